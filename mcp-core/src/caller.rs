@@ -136,6 +136,25 @@ impl Caller {
         self
     }
 
+    /// Takes away every scope that is not among these. Use it where a token may hold more than its user should have.
+    ///
+    /// ```
+    /// let caller = mcp_core::Caller::new("ada").with_scopes(["read", "write"]).limit_scopes(["read", "export"]);
+    /// assert_eq!(caller.scopes(), ["read"]);
+    /// ```
+    pub fn limit_scopes(mut self, allowed: impl IntoIterator<Item: Into<String>>) -> Self {
+        let allowed: Vec<String> = allowed.into_iter().map(Into::into).collect();
+        let inner = Arc::make_mut(&mut self.0);
+        if inner.identity == Identity::Local {
+            // The local user has every scope without listing any.
+            inner.identity = Identity::Subject("local".into());
+            inner.scopes = allowed;
+        } else {
+            inner.scopes.retain(|scope| allowed.contains(scope));
+        }
+        self
+    }
+
     /// Attaches a value, such as a plan or a token's claims. There is one of each type.
     pub fn with_extra<T: Clone + Send + Sync + 'static>(mut self, extra: T) -> Self {
         Arc::make_mut(&mut self.0).extras.insert(extra);

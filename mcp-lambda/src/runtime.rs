@@ -5,7 +5,6 @@ use std::env;
 use lambda_http::lambda_runtime::layers::TracingLayer;
 use lambda_http::lambda_runtime::{LambdaEvent, LambdaInvocation, Runtime};
 use mcp_tower::BoxError;
-use mcp_tower::transport::Invocation;
 use serde_json::value::RawValue;
 use tower::layer::layer_fn;
 use tower::{Service, ServiceExt, service_fn};
@@ -24,13 +23,9 @@ pub(crate) async fn serve(mut function: Function) -> Result<(), BoxError> {
     if env::var_os("AWS_LAMBDA_RUNTIME_API").is_none() {
         return Err("AWS_LAMBDA_RUNTIME_API is not set: run this on Lambda, or under `cargo lambda watch`".into());
     }
-    let mut warnings = Invocation::warnings();
     if cfg!(panic = "abort") {
-        warnings.push(ABORT_WARNING);
-    }
-    for warning in warnings {
         // Not through `tracing`: standard error reaches CloudWatch with nothing set up.
-        eprintln!("WARN mcp-lambda: {warning}");
+        eprintln!("WARN mcp-lambda: {ABORT_WARNING}");
     }
     function.is_managed = env::var_os("AWS_LAMBDA_MAX_CONCURRENCY").is_some();
 

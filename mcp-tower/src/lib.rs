@@ -36,7 +36,6 @@ pub mod endpoint;
 mod folder;
 pub mod guards;
 mod lazy_timer;
-mod per_process;
 mod rate_limit;
 #[cfg(feature = "redis")]
 mod redis;

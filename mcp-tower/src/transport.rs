@@ -61,12 +61,6 @@ impl Invocation {
         self.background.finished().await;
     }
 
-    /// What would fail across instances in the services that exist now, wherever they are mounted.
-    #[doc(hidden)] // For mcp-lambda, which pins this crate's version.
-    pub fn warnings() -> Vec<&'static str> {
-        crate::per_process::warnings()
-    }
-
     pub(crate) fn limit(&self, mut request: Request) -> Request {
         if let Some(deadline) = self.deadline {
             request = request.deadline(deadline);

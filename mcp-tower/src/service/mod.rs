@@ -8,6 +8,7 @@ mod pipeline;
 mod recheck;
 mod rejection;
 mod response;
+mod serverless;
 mod sessions;
 mod settings;
 mod task_runner;
@@ -84,9 +85,7 @@ impl McpService {
     }
 
     fn set(mut self, change: impl FnOnce(&mut Settings)) -> Self {
-        let settings = Arc::make_mut(&mut self.0);
-        change(settings);
-        settings.count_per_process();
+        change(Arc::make_mut(&mut self.0));
         self
     }
 

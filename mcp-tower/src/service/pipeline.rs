@@ -16,6 +16,7 @@ use super::origin;
 use super::recheck::Recheck;
 use super::rejection::{self, Rejection};
 use super::response::{self, Response};
+use super::serverless;
 use super::sessions::{Lease, SESSION_ID};
 use super::settings::Settings;
 use super::upload::Upload;
@@ -87,6 +88,7 @@ fn not_allowed(methods: HeaderValue) -> Response {
 }
 
 async fn post<B: http_body::Body>(settings: &Arc<Settings>, parts: &mut Parts, body: B) -> Result<Response, Rejection> {
+    serverless::check(settings, parts)?;
     let accepts = Accepts::of(&parts.headers)?;
     media::expect_json(&parts.headers)?;
     // A body that says it is too large is turned away before any authenticator is troubled.

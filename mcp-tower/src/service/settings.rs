@@ -10,7 +10,6 @@ use mcp_core::Server;
 use super::sessions::Sessions;
 use crate::auth::Chain;
 use crate::driver::Background;
-use crate::per_process::{InUse, PerProcess};
 use crate::rate_limit::RateLimit;
 use crate::transport::Invocation;
 use crate::util::MAX_MESSAGE_SIZE;
@@ -43,12 +42,11 @@ pub(super) struct Settings {
     pub(super) sessions: Option<Sessions>,
     pub(super) background: Background,
     pub(super) workers: Workers,
-    per_process: Vec<InUse>,
 }
 
 impl Settings {
     pub(super) fn new(server: Server) -> Self {
-        let mut settings = Self {
+        Self {
             workers: Workers::new(&server),
             server,
             max_body_size: MAX_MESSAGE_SIZE,
@@ -66,27 +64,7 @@ impl Settings {
             rate_limit: None,
             sessions: None,
             background: Background::default(),
-            per_process: Vec::new(),
-        };
-        settings.count_per_process();
-        settings
-    }
-
-    /// Notes which of the present settings would fail across instances.
-    pub(super) fn count_per_process(&mut self) {
-        let counts_in_memory = self.rate_limit.as_ref().is_some_and(|limit| limit.is_per_process);
-        let settings = [
-            (PerProcess::StateKey, !self.server.has_state_key()),
-            (PerProcess::Notifier, self.server.has_local_notifier()),
-            (
-                PerProcess::Tasks,
-                self.workers.runner().is_some_and(|runner| !runner.has_shared_queue()),
-            ),
-            (PerProcess::Sessions, self.sessions.is_some()),
-            (PerProcess::RateLimit, counts_in_memory),
-        ];
-        let in_use = settings.into_iter().filter(|(_, is_in_use)| *is_in_use);
-        self.per_process = in_use.map(|(setting, _)| setting.in_use()).collect();
+        }
     }
 
     /// The client's address, as the service's own closure or else its host gives it.
