@@ -9,6 +9,7 @@ use jsonschema::{
 use serde_json::Value;
 
 use super::decode::DecodeError;
+use super::effort::{Effort, MAX_STEPS};
 use super::first_error::first_error;
 use super::formats::Formats;
 use super::node::Node;
@@ -32,7 +33,7 @@ pub(crate) struct Enforced {
 }
 
 pub(crate) struct Contract {
-    /// Boxed because `explainer` knows the subschemas by address.
+    /// Boxed because `explainer` and `effort` know the subschemas by address.
     schema: Box<Value>,
     formats: Formats,
     keeps_nulls: bool,
@@ -40,6 +41,7 @@ pub(crate) struct Contract {
     validator: OnceLock<Option<Validator<JsonText>>>,
     explainer: OnceLock<Option<Validators>>,
     backtracking: Option<Backtracking>,
+    effort: OnceLock<Effort>,
 }
 
 impl Contract {
@@ -52,6 +54,7 @@ impl Contract {
             validator: OnceLock::new(),
             explainer: OnceLock::new(),
             backtracking: None,
+            effort: OnceLock::new(),
         };
         if plain::is_plain(&contract.schema) {
             return Ok(contract);
@@ -98,6 +101,20 @@ impl Contract {
         self.validator.get_or_init(compile).as_ref()
     }
 
+    fn effort(&self) -> &Effort {
+        self.effort.get_or_init(|| Effort::of(&self.schema))
+    }
+
+    /// Whether [`admit`](Self::admit) or [`check`](Self::check) may take more than a few milliseconds for this text.
+    #[allow(dead_code)]
+    pub(crate) fn is_slow(&self, json: &str) -> bool {
+        self.backtracking.is_some() || self.effort().is_slow(json)
+    }
+
+    fn is_too_costly(&self, text: &str) -> bool {
+        self.effort().is_excessive(&self.schema, text)
+    }
+
     /// Every use of a validator goes through here. `text` is what `root` was parsed from.
     fn metered<T>(&self, root: JsonTextNode<'_>, text: &str, validate: impl FnOnce() -> T) -> Result<T, Overrun> {
         match &self.backtracking {
@@ -126,6 +143,12 @@ impl Contract {
         // Vetting comes first, because the validator hands text that it cannot read to serde_json.
         let numbers = sent.vet().map_err(|flaw| Path::Root.describe(&flaw))?;
         let text: &str = sent;
+        if self.is_too_costly(text) {
+            return Err(format!(
+                "{}: checking this much against the schema could take over {MAX_STEPS} steps; send less at once",
+                Path::Root
+            ));
+        }
         let needs_repair = match numbers {
             Numbers::Plain => false,
             Numbers::WholeFloats => untyped,
@@ -170,8 +193,10 @@ impl Contract {
     /// `value` with its near misses repaired, whether or not that makes it valid.
     pub(crate) fn mend(&self, mut value: Value) -> Value {
         let text = value.to_string();
-        // What repair refuses is left as it was, for validation to refuse later.
-        let _ = self.repair(&mut value, &text);
+        // What cannot be repaired is left as it was, for validation to refuse later.
+        if !self.is_too_costly(&text) {
+            let _ = self.repair(&mut value, &text);
+        }
         value
     }
 
@@ -216,6 +241,9 @@ impl Contract {
     pub(crate) fn check(&self, text: &str) -> Result<(), String> {
         if json::has_reserved_key(text) {
             return Err(Problem::ReservedKey.to_string());
+        }
+        if self.is_too_costly(text) {
+            return Err(format!("checking it could take over {MAX_STEPS} steps"));
         }
         let document = JsonText::parse(text.as_bytes()).map_err(|error| without_position(&error))?;
         let validator = self.validator().ok_or("the schema does not compile")?;

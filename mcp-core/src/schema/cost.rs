@@ -21,7 +21,7 @@ const REFUSED_KEYWORDS: [&str; 5] = [
 ];
 
 /// The keywords whose subschemas apply to the same value as the schema that has them.
-const IN_PLACE: [&str; 8] = [
+pub(super) const IN_PLACE: [&str; 8] = [
     "allOf",
     "anyOf",
     "oneOf",

@@ -13,6 +13,7 @@ mod cost;
 mod decode;
 mod derive;
 mod dialect;
+mod effort;
 mod first_error;
 mod flatten;
 pub(crate) mod form;

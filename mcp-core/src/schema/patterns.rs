@@ -139,7 +139,7 @@ impl<'a> Found<'a> {
 }
 
 /// Whether a pattern may use more than a finite automaton can do. A wrong yes costs only a little time.
-fn may_backtrack(source: &str) -> bool {
+pub(super) fn may_backtrack(source: &str) -> bool {
     /// The escapes for characters and classes. Other letters and digits are backreferences or assertions.
     const PLAIN_ESCAPES: &[u8] = b"dDsSwWpPfnrtvux";
     let bytes = source.as_bytes();

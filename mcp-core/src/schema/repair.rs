@@ -14,7 +14,7 @@ use super::{formats, walk};
 use crate::json::{self, Problem, container_limit};
 
 /// JSON inside strings can nest further than the parser's own limit.
-const MAX_DEPTH: usize = 256;
+pub(super) const MAX_DEPTH: usize = 256;
 
 /// How many times over the text may be read, as JSON inside strings that are themselves in such JSON.
 const MAX_READINGS: usize = 16;

@@ -5,11 +5,13 @@
 
 mod print;
 mod size;
+mod speed;
 mod strict;
 
 use serde_json::Value;
 
 pub(super) use self::size::count_states;
+pub(super) use self::speed::Speed;
 use self::strict::Strict;
 use super::portable::Use;
 use super::walk;

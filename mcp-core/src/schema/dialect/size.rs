@@ -12,13 +12,17 @@ const STATES_PER_RANGE: usize = 4;
 
 /// About how many states the automaton for `source` has. `None` if it is malformed or has a backreference.
 pub(in crate::schema) fn count_states(source: &str) -> Option<usize> {
+    Some(states(&parse(source)?).saturating_add(OVERHEAD))
+}
+
+pub(super) fn parse(source: &str) -> Option<Hir> {
     let mut text = Strict::of(source).text;
     // The parser knows no lookaround, which is about as large as a plain group.
     for opening in ["(?=", "(?!", "(?<=", "(?<!"] {
         text = text.replace(opening, "(?:");
     }
     let translated = jsonschema_regex::to_rust_regex(&text).ok()?;
-    Some(states(&regex_syntax::parse(&translated).ok()?).saturating_add(OVERHEAD))
+    regex_syntax::parse(&translated).ok()
 }
 
 fn states(pattern: &Hir) -> usize {
