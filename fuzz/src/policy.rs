@@ -71,6 +71,59 @@ enum Route {
     Via { hops: u8, note: Value },
 }
 
+/// What serde reads in its own way: aliases, flattened maps, untagged enums and `f32`. It writes back what it holds.
+#[derive(Deserialize, Serialize, JsonSchema)]
+struct Payment {
+    #[serde(alias = "k", skip_serializing_if = "Option::is_none")]
+    amount: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    share: Option<Single>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    approval: Option<Approval>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    parts: Option<Vec<Payment>>,
+    #[serde(flatten)]
+    fee: Fee,
+    #[serde(flatten)]
+    rest: BTreeMap<String, Value>,
+}
+
+#[derive(Deserialize, Serialize, JsonSchema)]
+struct Fee {
+    #[serde(alias = "l", skip_serializing_if = "Option::is_none")]
+    fee: Option<f64>,
+}
+
+#[derive(Deserialize, Serialize, JsonSchema)]
+#[serde(untagged)]
+enum Approval {
+    Approved {
+        #[serde(alias = "m")]
+        amount: u64,
+        approver: String,
+    },
+    Instant {
+        #[schemars(range(max = 100))]
+        amount: u64,
+    },
+    Count(u8),
+    Share(Single),
+}
+
+/// Is written with all its digits if it is whole, and else with the fewest that name it.
+#[derive(Deserialize, JsonSchema)]
+struct Single(f32);
+
+impl Serialize for Single {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if self.0.fract() == 0.0 {
+            serializer.serialize_f64(self.0.into())
+        } else {
+            serializer.serialize_f32(self.0)
+        }
+    }
+}
+
 /// A server with one tool, a guard and an interceptor.
 #[derive(Debug)]
 pub struct Watched(Server);
@@ -94,6 +147,12 @@ impl Watched {
     /// A tool whose schema is derived from a type with most kinds of field.
     pub fn derived() -> Self {
         Self::new::<Transfer>(Tool::new("t", "A tool."))
+    }
+
+    /// Tools of a type that serde does not read as its schema says, without and with unknown fields.
+    pub fn loosely_read() -> [Self; 2] {
+        let tool = Tool::new("t", "A tool.");
+        [tool.clone(), tool.allow_unknown_fields()].map(Self::new::<Payment>)
     }
 
     /// The server itself.
@@ -147,7 +206,9 @@ fn is_same(text: &str, tree: &Value) -> bool {
             raws.len() == items.len() && raws.iter().zip(items).all(|(raw, item)| is_same(raw.get(), item))
         }),
         Value::String(string) => serde_json::from_str::<String>(text).is_ok_and(|read| read == *string),
-        Value::Number(number) if text.contains(['.', 'e', 'E']) => text.parse().ok() == number.as_f64(),
+        Value::Number(number) if text.contains(['.', 'e', 'E']) => text.parse::<f64>().is_ok_and(|float| {
+            Some(float) == number.as_f64() && number.as_i128().is_none_or(|integer| integer == float as i128)
+        }),
         // A tree holds `-0` as a float, and an integer field reads it as zero.
         Value::Number(number) if text == "0" => number.as_f64() == Some(0.0),
         Value::Number(number) if number.is_f64() => number
@@ -193,7 +254,7 @@ fn collect_strings(value: &Value, strings: &mut Vec<String>) {
     }
 }
 
-static SERVERS: LazyLock<[Watched; 3]> = LazyLock::new(|| {
+static SERVERS: LazyLock<[Watched; 5]> = LazyLock::new(|| {
     let schema = json!({
         "type": "object",
         "properties": {
@@ -203,8 +264,11 @@ static SERVERS: LazyLock<[Watched; 3]> = LazyLock::new(|| {
         },
     });
     let explicit = Tool::new("t", "A tool.").input_schema(schema);
+    let [loose, lenient] = Watched::loosely_read();
     [
         Watched::derived(),
+        loose,
+        lenient,
         Watched::new::<Value>(explicit.clone()),
         Watched::new::<Verbatim>(explicit),
     ]

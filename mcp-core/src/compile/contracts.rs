@@ -42,15 +42,21 @@ impl Check<'_> {
     }
 
     /// Sets the input contract, and returns the schema to publish.
-    pub(super) fn input(&mut self, source: Source, leniency: Leniency) -> Option<Value> {
-        let (published, _) = self.described_input(source, leniency)?;
+    pub(super) fn input(&mut self, source: Source, input_type: Generate) -> Option<Value> {
+        let (published, _) = self.described_input(source, input_type, Leniency::default())?;
         Some(published)
     }
 
     /// Like [`input`](Self::input), with the patterns that the schema has only in its descriptions.
-    pub(super) fn described_input(&mut self, source: Source, leniency: Leniency) -> Option<(Value, Vec<String>)> {
+    pub(super) fn described_input(
+        &mut self,
+        source: Source,
+        input_type: Generate,
+        leniency: Leniency,
+    ) -> Option<(Value, Vec<String>)> {
         let is_untrusted = self.screen("input", &source)?;
-        let schemas = self.schema("input", Schemas::input(source, leniency))?;
+        let input_type = (!self.entry.handler.untyped).then_some(input_type);
+        let schemas = self.schema("input", Schemas::input(source, input_type, leniency))?;
         if is_untrusted {
             self.compiler.schema_bytes += self.schema("input", schema::compiled_size(&schemas.enforced.schema))?;
         }
@@ -81,13 +87,5 @@ impl Check<'_> {
             .into_warnings()
             .for_each(|warning| self.warn(warning));
         Some(published)
-    }
-
-    pub(super) fn warn_of_backtracking(&mut self, input: Generate) {
-        for name in schema::backtracking_types(input) {
-            self.warn(format_args!(
-                "takes `{name}`, a recursive untagged enum that a small input can make very slow to read; give it a tag"
-            ));
-        }
     }
 }

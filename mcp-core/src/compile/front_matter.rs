@@ -3,6 +3,8 @@
 use serde_json::{Map, Value};
 use serde_saphyr::MergeKeyPolicy;
 
+use crate::json;
+
 const MAX_BYTES: usize = 64 << 10;
 const MAX_NAME: usize = 64;
 const MAX_DESCRIPTION: usize = 1024;
@@ -86,7 +88,10 @@ fn parse(yaml: &str) -> Result<Map<String, Value>, String> {
         budget: serde_saphyr::budget! { max_total_scalar_bytes: 2 * MAX_BYTES, max_depth: 32 },
     };
     match serde_saphyr::from_str_with_options(yaml, options) {
-        Ok(Value::Object(fields)) => Ok(fields),
+        Ok(Value::Object(mut fields)) => {
+            fields.values_mut().for_each(json::round_numbers);
+            Ok(fields)
+        }
         Ok(_) => Err("has front matter without fields; give `name` and `description`".to_owned()),
         Err(error) => Err(format!(
             "has front matter that is not YAML: {}; quote any value that has `: ` in it",

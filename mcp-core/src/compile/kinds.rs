@@ -11,7 +11,7 @@ use crate::item::TaskUse;
 use crate::protocol::Op;
 use crate::protocol::routing::Mirrored;
 use crate::registry::{Entry, UriTemplate, is_uri};
-use crate::schema::{self, Generate, Hazards, Leniency, Source, walk};
+use crate::schema::{self, Generate, Hazards, Source};
 
 impl Check<'_> {
     pub(super) fn tool(mut self, tool: Tool, input_type: Generate, output_type: Option<Generate>) -> Entry {
@@ -29,11 +29,9 @@ impl Check<'_> {
             None => self.derived(input_type),
         };
         let origin = source.origin();
-        let (input, described_patterns) = self.described_input(source, tool.leniency).unwrap_or_default();
-        // Only recursive types backtrack. A derived schema with no `$ref` rules them out, and a given one tells nothing.
-        if !self.entry.handler.untyped && (!is_derived || !walk::references(&input).is_empty()) {
-            self.warn_of_backtracking(input_type);
-        }
+        let (input, described_patterns) = self
+            .described_input(source, input_type, tool.leniency)
+            .unwrap_or_default();
         let mut hazards = Hazards::of_input(&input, origin, &described_patterns);
         if is_derived && self.entry.handler.untyped {
             hazards.add_untyped();
@@ -123,7 +121,7 @@ impl Check<'_> {
             }
             _ => Source::Derived(input),
         };
-        if let Some(schema) = self.input(source, Leniency::default())
+        if let Some(schema) = self.input(source, input)
             && let Some(template) = &template
         {
             self.placeholders(&text, template.names(), &schema);
@@ -180,10 +178,10 @@ impl Check<'_> {
         if positions.len() < given.len() {
             self.mistake("has two arguments of the same name; rename one");
         }
-        let schema = self.input(source, Leniency::default()).unwrap_or_default();
+        let schema = self.input(source, input).unwrap_or_default();
         let mut declared: Vec<_> = fields(&schema).collect();
         // Some clients take a prompt's arguments by position.
-        declared.sort_by_key(|(name, _)| positions.get(name.as_str()));
+        declared.sort_by_key(|(name, _)| (positions.get(name.as_str()), *name));
         let mut arguments = Vec::new();
         for (name, field) in declared {
             if !is_scalar(field) {
@@ -216,8 +214,7 @@ impl Check<'_> {
             self.mistake("has a name that is reserved or not printable ASCII; use one like `com.example/search`");
         }
         self.unique("name", name.clone());
-        self.warn_of_backtracking(input);
-        self.input(Source::Derived(input), Leniency::default());
+        self.input(Source::Derived(input), input);
         let output = output
             .and_then(|output| self.output(Source::Derived(output)))
             .unwrap_or_default();

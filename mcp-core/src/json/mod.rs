@@ -8,6 +8,7 @@ mod finite;
 mod flaw;
 mod keys;
 mod number;
+mod precision;
 mod scan;
 mod shared;
 mod strings;
@@ -19,6 +20,7 @@ pub(crate) use finite::Finite;
 pub(crate) use flaw::{Flaw, Problem, Step};
 pub(crate) use keys::{Keys, has_reserved_key};
 pub(crate) use number::{Numbers, Rounding};
+pub(crate) use precision::{keeps_digits, round_numbers};
 pub(crate) use scan::Scan;
 pub(crate) use shared::{HoldsJson, SharedJson};
 pub(crate) use strings::strings;
@@ -37,7 +39,9 @@ pub(crate) fn parse_exact(text: &str) -> Result<Value, Flaw> {
 }
 
 fn build(vetted: &str) -> Result<Value, Flaw> {
-    serde_json::from_str(vetted).map_err(Flaw::from)
+    let mut value = serde_json::from_str(vetted)?;
+    round_numbers(&mut value);
+    Ok(value)
 }
 
 /// The error's message with no line and column, which mean nothing in a part of a message.

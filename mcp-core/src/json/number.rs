@@ -1,7 +1,5 @@
 //! Tells the numbers that every reader takes alike from those that need a closer look.
 
-use serde_json::Number;
-
 use super::{Flaw, Problem};
 
 /// An integer written in this many bytes always fits 64 bits.
@@ -55,10 +53,11 @@ fn read_other(text: &str, rounding: Rounding) -> Result<(usize, Numbers), Flaw> 
     if is_short_fraction(written) {
         return Ok((written.len(), Numbers::Plain));
     }
-    let number: Number = written.parse()?;
-    let Some(float) = number.as_f64().filter(|float| number.is_f64() && float.fract() == 0.0) else {
+    // Unlike a `Number`, an `f64` has the same range whatever features serde_json has.
+    let float: f64 = serde_json::from_str(written)?;
+    if float.fract() != 0.0 || is_integer(written) {
         return Ok((written.len(), Numbers::Plain));
-    };
+    }
     if rounding == Rounding::Allowed || written.len() <= SHORT_INTEGER || written.contains(['.', 'e', 'E']) {
         return Ok((written.len(), Numbers::WholeFloats));
     }
@@ -67,6 +66,11 @@ fn read_other(text: &str, rounding: Rounding) -> Result<(usize, Numbers), Flaw> 
         return Err(Problem::InexactInteger.into());
     }
     Ok((written.len(), Numbers::WideIntegers))
+}
+
+/// Whether a tree holds this number as an integer.
+pub(super) fn is_integer(written: &str) -> bool {
+    written.parse::<u64>().is_ok() || written.parse::<i64>().is_ok_and(|integer| integer != 0)
 }
 
 /// Whether this is a number like `-19.95`, which is known to be a fraction without being parsed.

@@ -7,33 +7,28 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::derive::{Generate, document};
-use super::node::{Document, Node, address};
-use super::portable::Use;
+use super::node::{Node, address};
 use super::walk;
 
-/// The names of the untagged enums in an input type that serde may need exponential time to read.
-pub(crate) fn backtracking_types(generate: Generate) -> Vec<String> {
-    let schema = document(generate, Use::Input);
-    let document = Document::new(&schema);
-    let root = document.root();
-    let definitions = schema["$defs"].as_object().into_iter().flatten();
-    let slow = definitions.filter(|(_, definition)| backtracks(root.at(definition)));
-    slow.map(|(name, _)| name.clone()).collect()
-}
-
-/// Whether two variants of `union` can hold it again in the same place.
-///
-/// schemars writes an untagged enum as `anyOf`, and a tagged one as `oneOf`.
-fn backtracks(union: Node<'_>) -> bool {
+/// Whether two variants of `union`, which is in the definition `owner`, can hold that again in the same place.
+pub(super) fn backtracks<'a>(union: Node<'a>, owner: Node<'a>) -> bool {
     let variants: Vec<_> = union
         .nodes("anyOf")
-        .filter(|variant| reaches(*variant, union))
+        .filter(|variant| reaches(*variant, owner))
         .collect();
     variants.iter().enumerate().any(|(at, first)| {
-        variants[at + 1..]
-            .iter()
-            .any(|second| first.types().overlaps(second.types()) && meet(*first, *second, union))
+        variants[at + 1..].iter().any(|second| {
+            first.types().overlaps(second.types()) && !have_tags(*first, *second) && meet(*first, *second, owner)
+        })
+    })
+}
+
+/// Whether both are tagged variants of an enum that has untagged ones too. serde reads only the one that is named.
+fn have_tags(first: Node<'_>, second: Node<'_>) -> bool {
+    let mut fields = first.properties().into_iter().flatten();
+    fields.any(|(name, field)| {
+        let tags = field.get("const").zip(second.schema["properties"][name].get("const"));
+        tags.is_some_and(|(ours, theirs)| ours != theirs)
     })
 }
 
@@ -45,8 +40,15 @@ fn meet(first: Node<'_>, second: Node<'_>, union: Node<'_>) -> bool {
     first.is_empty() || second.is_empty() || first.iter().any(|name| second.contains(name))
 }
 
-/// The names of the fields of `variant` that can hold `union`.
+/// The names of the fields of `variant` that can hold `union`. Empty if a field of any name can.
 fn fields_with<'a>(variant: Node<'a>, union: Node<'a>) -> Vec<&'a String> {
+    let mut maps = variant
+        .conjuncts()
+        .into_iter()
+        .filter_map(|node| node.get("additionalProperties"));
+    if maps.any(|values| reaches(variant.at(values), union)) {
+        return Vec::new();
+    }
     let fields = variant.conjuncts().into_iter().filter_map(Node::properties).flatten();
     fields
         .filter(|(_, field)| reaches(variant.at(field), union))

@@ -15,6 +15,7 @@ use super::formats::Formats;
 use super::node::Node;
 use super::path::Path;
 use super::patterns::{Backtracking, MAX_STEPS_PER_STRING, Overrun, Pattern};
+use super::reading::Reading;
 use super::repair::{Blanks, Doubts};
 use super::violations::{self, Instance, Validators};
 use super::{dialect, plain, repair, unique, walk};
@@ -30,6 +31,7 @@ pub(crate) struct Enforced {
     pub(super) formats: Formats,
     /// Whether null for an optional field means something else than leaving it out.
     pub(super) keeps_nulls: bool,
+    pub(super) reading: Option<Box<Reading>>,
 }
 
 pub(crate) struct Contract {
@@ -37,6 +39,7 @@ pub(crate) struct Contract {
     schema: Box<Value>,
     formats: Formats,
     keeps_nulls: bool,
+    reading: Option<Box<Reading>>,
     /// Checks JSON text in place, so a valid value never becomes a tree.
     validator: OnceLock<Option<Validator<JsonText>>>,
     explainer: OnceLock<Option<Validators>>,
@@ -51,6 +54,7 @@ impl Contract {
             schema: Box::new(enforced.schema),
             formats: enforced.formats,
             keeps_nulls: enforced.keeps_nulls,
+            reading: enforced.reading,
             validator: OnceLock::new(),
             explainer: OnceLock::new(),
             backtracking: None,
@@ -140,6 +144,19 @@ impl Contract {
         untyped: bool,
         decode: impl Fn(&str) -> Result<T, DecodeError>,
     ) -> Result<(T, Option<String>), String> {
+        let (decoded, repaired) = self.validate_and_decode(sent, untyped, &decode)?;
+        if let Some(reading) = &self.reading {
+            reading.refuse_aliases(repaired.as_deref().unwrap_or(sent), decode)?;
+        }
+        Ok((decoded, repaired))
+    }
+
+    fn validate_and_decode<T>(
+        &self,
+        sent: &SharedJson,
+        untyped: bool,
+        decode: impl Fn(&str) -> Result<T, DecodeError>,
+    ) -> Result<(T, Option<String>), String> {
         // Vetting comes first, because the validator hands text that it cannot read to serde_json.
         let numbers = sent.vet().map_err(|flaw| Path::Root.describe(&flaw))?;
         let text: &str = sent;
@@ -156,6 +173,7 @@ impl Contract {
             Numbers::WideIntegers => true,
         };
         if !needs_repair
+            && !self.reading.as_ref().is_some_and(|reading| reading.rounds(text))
             && let Ok(document) = JsonText::parse(text.as_bytes())
             && self
                 .is_valid(document.root(), text)
@@ -166,6 +184,8 @@ impl Contract {
         }
         let mut value = json::parse(text).map_err(|flaw| Path::Root.describe(&flaw))?;
         let doubts = self.repair(&mut value, text)?;
+        // The order is the same whether or not serde_json keeps the order of keys.
+        value.sort_all_objects();
         let repaired = value.to_string();
         let document =
             JsonText::parse(repaired.as_bytes()).map_err(|_| Path::Root.describe(&Problem::TooDeep.into()))?;
@@ -205,7 +225,11 @@ impl Contract {
             are_ambiguous: self.keeps_nulls,
             is_forbidden: &|node, blank| self.forbids(node, blank),
         };
-        repair::repair(&self.schema, blanks, value, sent)
+        let doubts = repair::repair(&self.schema, blanks, value, sent)?;
+        if let Some(reading) = &self.reading {
+            reading.round(value);
+        }
+        Ok(doubts)
     }
 
     /// Whether one of this schema's subschemas is certain to refuse a string.

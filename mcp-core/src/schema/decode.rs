@@ -7,7 +7,7 @@ use serde_path_to_error::Segment;
 use super::formats;
 use super::node::{Branch, Document, Node};
 use super::path::Path;
-use crate::json::without_position;
+use crate::json::{self, without_position};
 use crate::util::cut;
 
 /// A path or a message of serde's is cut to this many characters in a refusal.
@@ -23,10 +23,25 @@ pub(crate) struct DecodeError {
 pub(crate) fn decode<T: DeserializeOwned>(text: &str) -> Result<T, DecodeError> {
     // Each type gets its own copy of this code, and that for a tree is smaller than that for text.
     let locate = |value: &Value| Some(serde_path_to_error::deserialize::<_, T>(value).err()?.path().clone());
-    serde_json::from_str(text).map_err(|error| DecodeError { error, locate })
+    // With its digits kept, a float in text looks like a map to an enum or a flattened struct. One in a tree does not.
+    let decoded = match json::keeps_digits().then(|| json::parse(text)) {
+        Some(Ok(value)) => serde_path_to_error::deserialize(&value).map_err(|error| error.into_inner()),
+        _ => serde_json::from_str(text),
+    };
+    decoded.map_err(|error| DecodeError { error, locate })
 }
 
 impl DecodeError {
+    /// The field of a struct that was given twice, if that is what went wrong.
+    pub(super) fn repeated_field(&self) -> Option<String> {
+        let problem = without_position(&self.error);
+        Some(problem.strip_prefix("duplicate field `")?.strip_suffix('`')?.to_owned())
+    }
+
+    pub(super) fn fits_no_variant(&self) -> bool {
+        self.error.to_string().starts_with("data did not match")
+    }
+
     /// The line that refuses `value`, which `schema` allows.
     pub(super) fn describe(&self, schema: &Value, value: &Value) -> String {
         let place = (self.locate)(value);

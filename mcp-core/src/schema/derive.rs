@@ -11,8 +11,10 @@ use super::flatten::{flatten, flatten_literally, into_object};
 use super::formats::Formats;
 use super::hazards::Origin;
 use super::portable::{self, Use};
-use super::publish;
+use super::reading::Reading;
 use super::walk::{self, has_type, list};
+use super::{publish, untagged, variants};
+use crate::json;
 
 pub(crate) type Generate = fn(&mut SchemaGenerator) -> Schema;
 
@@ -110,18 +112,58 @@ const NOT_AN_OBJECT: &str =
     "is not an object; take a struct with named fields and put this type in one of them, or take `NoArgs`";
 
 impl Schemas {
-    pub(crate) fn input(source: Source, leniency: Leniency) -> Result<Self, String> {
-        let mut schema = match source {
-            Source::Derived(generate) => flatten(&document(generate, Use::Input))?,
-            Source::Imported(schema) => flatten_literally(&schema)?,
-            Source::Explicit(schema) => return Self::as_written(schema, Formats::Standard, leniency),
+    /// `input_type` is the type that reads the values, whatever their schema. `None` if it takes any JSON as it is.
+    pub(crate) fn input(source: Source, input_type: Option<Generate>, leniency: Leniency) -> Result<Self, String> {
+        match source {
+            Source::Derived(generate) => Self::derived(&input_document(generate)?, leniency),
             Source::Plain(generate) => {
-                let document = document(generate, Use::Input);
-                expect_object(&flatten(&document)?)?;
-                let schema = Wrap::Object.apply(without_rewriting(document));
-                return Self::as_written(schema, Formats::Taken, leniency);
+                let document = input_document(generate)?;
+                let as_derived = Leniency {
+                    unknown_fields: true,
+                    nulls: true,
+                };
+                let mut enforced = Self::derived(&document, as_derived)?.enforced;
+                enforced.keeps_nulls = leniency.nulls;
+                Ok(Self {
+                    published: Wrap::Object.apply(without_rewriting(document)),
+                    enforced,
+                    described_patterns: Vec::new(),
+                })
             }
-        };
+            Source::Imported(mut schema) => {
+                json::round_numbers(&mut schema);
+                Self::rewritten(flatten_literally(&schema)?, leniency)?.read_by(input_type)
+            }
+            Source::Explicit(schema) => Self::as_written(schema, leniency)?.read_by(input_type),
+        }
+    }
+
+    fn derived(document: &Value, leniency: Leniency) -> Result<Self, String> {
+        let schema = flatten(document)?.into();
+        let reading = Reading::new(&schema, leniency.unknown_fields);
+        let mut schema = into_object(schema).unwrap_or_default();
+        if leniency.unknown_fields {
+            variants::separate(&mut schema);
+        }
+        let mut schemas = Self::rewritten(schema, leniency)?;
+        if let Value::Object(enforced) = &mut schemas.enforced.schema {
+            variants::reserve_fields(enforced);
+        }
+        schemas.enforced.reading = reading;
+        Ok(schemas)
+    }
+
+    /// Says which type reads the values of a given schema.
+    fn read_by(mut self, input_type: Option<Generate>) -> Result<Self, String> {
+        let Some(generate) = input_type else { return Ok(self) };
+        // A type may be too large to flatten, which is a reason to give a schema.
+        let own = flatten(&input_document(generate)?).ok();
+        let reading = own.and_then(|own| Reading::new(&own.into(), true));
+        self.enforced.reading = reading.map(|reading| reading.under(&self.enforced.schema));
+        Ok(self)
+    }
+
+    fn rewritten(mut schema: Object, leniency: Leniency) -> Result<Self, String> {
         expect_object(&schema)?;
         if walk::is_untyped(&schema) {
             schema.insert("additionalProperties".into(), json!({}));
@@ -144,6 +186,7 @@ impl Schemas {
                 schema: enforced.into(),
                 formats: Formats::Taken,
                 keeps_nulls: leniency.nulls,
+                reading: None,
             },
             described_patterns,
         })
@@ -155,9 +198,12 @@ impl Schemas {
         let is_rewritten = !matches!(source, Source::Plain(_));
         let document = match source {
             Source::Derived(generate) | Source::Plain(generate) => document(generate, Use::Output),
-            Source::Imported(schema) => schema,
+            Source::Imported(mut schema) => {
+                json::round_numbers(&mut schema);
+                schema
+            }
             Source::Explicit(schema) => {
-                let schemas = Self::as_written(schema, Formats::Standard, Leniency::default())?;
+                let schemas = Self::as_written(schema, Leniency::default())?;
                 return Ok(Some((schemas, Wrap::Object)));
             }
         };
@@ -192,13 +238,15 @@ impl Schemas {
                 schema: enforced.into(),
                 formats: Formats::Given,
                 keeps_nulls: false,
+                reading: None,
             },
             described_patterns,
         };
         Ok(Some((schemas, wrap)))
     }
 
-    fn as_written(schema: Value, formats: Formats, leniency: Leniency) -> Result<Self, String> {
+    fn as_written(mut schema: Value, leniency: Leniency) -> Result<Self, String> {
+        json::round_numbers(&mut schema);
         if schema.get("type").is_none_or(|name| name != "object") {
             return Err("is not an object; give its root `\"type\": \"object\"`".into());
         }
@@ -206,8 +254,9 @@ impl Schemas {
             published: schema.clone(),
             enforced: Enforced {
                 schema,
-                formats,
+                formats: Formats::Standard,
                 keeps_nulls: leniency.nulls,
+                reading: None,
             },
             described_patterns: Vec::new(),
         })
@@ -223,7 +272,31 @@ pub(super) fn document(generate: Generate, usage: Use) -> Value {
     let mut generator = settings.into_generator();
     let mut schema = generate(&mut generator);
     schema.insert("$defs".into(), generator.take_definitions(true).into());
-    schema.into()
+    let mut schema = schema.into();
+    if json::keeps_digits() {
+        widen_floats(&mut schema);
+        json::round_numbers(&mut schema);
+    }
+    schema
+}
+
+/// Gives the default of an `f32` the digits that it has when serde_json holds it as an `f64`.
+fn widen_floats(schema: &mut Value) {
+    if schema["format"] == "float"
+        && let Some(default) = schema["default"].as_f64()
+    {
+        schema["default"] = f64::from(default as f32).into();
+    }
+    for (keyword, value) in schema.as_object_mut().into_iter().flatten() {
+        walk::within_mut(keyword, value).for_each(widen_floats);
+    }
+}
+
+/// The [`document`] of a type that values are read into.
+fn input_document(generate: Generate) -> Result<Value, String> {
+    let document = document(generate, Use::Input);
+    untagged::check(&document).map_err(|error| error.to_string())?;
+    Ok(document)
 }
 
 /// The root type's own schema, with the definitions that it needs.

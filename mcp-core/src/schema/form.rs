@@ -9,6 +9,7 @@ use super::flatten::flatten;
 use super::formats::Formats;
 use super::portable::{self, Use};
 use super::publish::{format_in_words, note, pattern_in_words};
+use super::reading::Reading;
 use super::walk::{has_type, list};
 
 /// The only formats that the specification allows in a form.
@@ -20,6 +21,7 @@ pub(crate) fn schemas(generate: Generate) -> Result<(Value, Enforced), String> {
     if !has_type(&schema, "object") || schema.contains_key("anyOf") {
         return Err("a form must be a struct with named fields".into());
     }
+    let reading = Reading::new(&schema.clone().into(), true);
     portable::respell(&mut schema, Use::Form);
     let mut enforced = schema.clone();
     portable::bound_numbers(&mut enforced);
@@ -44,6 +46,7 @@ pub(crate) fn schemas(generate: Generate) -> Result<(Value, Enforced), String> {
         schema: enforced.into(),
         formats: Formats::Taken,
         keeps_nulls: false,
+        reading,
     };
     Ok((published, enforced))
 }
@@ -75,8 +78,9 @@ fn respell_field(field: &mut Object) -> bool {
         "format" if !FORMATS.iter().any(|allowed| value == allowed) => false,
         other => keywords.contains(&other),
     };
-    let unsent: Object;
+    let mut unsent: Object;
     (*field, unsent) = std::mem::take(field).into_iter().partition(is_sent);
+    unsent.sort_keys();
     for (keyword, value) in &unsent {
         let words = match (keyword.as_str(), value) {
             ("pattern", Value::String(pattern)) => pattern_in_words(pattern),

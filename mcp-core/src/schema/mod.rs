@@ -4,9 +4,12 @@
 //! clients are told also goes through [`publish`], and is searched for [`hazards`]. A value that the contract rejects
 //! gets one try at [`repair`], and is then explained by [`violations`].
 //!
+//! serde does not read a value quite as its schema says. [`untagged`], [`variants`] and [`reading`] close that gap.
+//!
 //! Imports point from those stages down to [`inline`], [`node`] and [`walk`], which know only the shape of a schema.
 
 mod additional;
+mod aliases;
 mod backtracking;
 mod contract;
 mod cost;
@@ -16,6 +19,7 @@ mod dialect;
 mod effort;
 mod first_error;
 mod flatten;
+mod floats;
 pub(crate) mod form;
 mod formats;
 mod hazards;
@@ -26,13 +30,15 @@ mod patterns;
 mod plain;
 mod portable;
 mod publish;
+mod reading;
 mod repair;
 mod rule;
 mod unique;
+mod untagged;
+mod variants;
 mod violations;
 pub(crate) mod walk;
 
-pub(crate) use backtracking::backtracking_types;
 pub(crate) use contract::{Contract, plain_validator};
 pub(crate) use cost::compiled_size;
 pub(crate) use decode::{DecodeError, decode};

@@ -20,7 +20,7 @@ const MAX_EXACT_INTEGER: f64 = (1_u64 << 53) as f64;
 pub(super) struct Types(u8);
 
 impl Types {
-    const NONE: Self = Self(0);
+    pub(super) const NONE: Self = Self(0);
     const STRING: Self = Self(1 << 0);
     const INTEGER: Self = Self(1 << 1);
     /// The numbers that are not integers.
@@ -30,12 +30,8 @@ impl Types {
     const OBJECT: Self = Self(1 << 5);
     const NULL: Self = Self(1 << 6);
     const NUMBER: Self = Self::INTEGER.or(Self::FRACTION);
-    const ANY: Self = Self::STRING
-        .or(Self::NUMBER)
-        .or(Self::BOOLEAN)
-        .or(Self::ARRAY)
-        .or(Self::OBJECT)
-        .or(Self::NULL);
+    pub(super) const SCALAR: Self = Self::STRING.or(Self::NUMBER).or(Self::BOOLEAN).or(Self::NULL);
+    const ANY: Self = Self::SCALAR.or(Self::ARRAY).or(Self::OBJECT);
 
     const NAMED: [(&str, Self); 7] = [
         ("string", Self::STRING),
@@ -64,7 +60,7 @@ impl Types {
         Self(self.0 | other.0)
     }
 
-    fn and(self, other: Self) -> Self {
+    pub(super) fn and(self, other: Self) -> Self {
         Self(self.0 & other.0)
     }
 
@@ -198,7 +194,7 @@ impl<'a> Node<'a> {
         Some(self.at(walk::resolve(self.document.root, reference)?))
     }
 
-    fn target(self) -> Option<Self> {
+    pub(super) fn target(self) -> Option<Self> {
         self.resolve(self.get("$ref")?.as_str()?)
     }
 

@@ -1,5 +1,7 @@
 //! Rewrites a flattened schema into the spellings that every client accepts.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Value, json};
 
 use super::Object;
@@ -35,7 +37,7 @@ pub(super) fn respell(schema: &mut Object, usage: Use) {
 
 /// Calls `visit` on the schemas that describe a part of the value or one form of it. Conditions such as `not` and
 /// `if` are left as written, because tightening one changes its meaning.
-fn for_children(schema: &mut Object, mut visit: impl FnMut(&mut Object)) {
+pub(super) fn for_children(schema: &mut Object, mut visit: impl FnMut(&mut Object)) {
     for (keyword, value) in schema {
         if matches!(
             keyword.as_str(),
@@ -293,7 +295,7 @@ pub(super) fn bound_numbers(schema: &mut Object) {
         Some("uint32") => Some((0.into(), u32::MAX.into())),
         Some("int64" | "int") => Some((i64::MIN.into(), i64::MAX.into())),
         Some("uint64" | "uint") => Some((0.into(), u64::MAX.into())),
-        Some("float") => Some((f32::MIN.into(), f32::MAX.into())),
+        Some("float") => Some((f64::from(f32::MIN).into(), f64::from(f32::MAX).into())),
         _ => None,
     };
     if let Some((minimum, maximum)) = range {
@@ -357,7 +359,8 @@ fn properties(schema: &Object) -> impl Iterator<Item = (&String, &Value)> {
 /// Describes a variant in one line, such as `- kind="circle", radius, label?: A circle.`
 fn describe_variant(variant: &Object) -> String {
     let mut fields = Vec::new();
-    for (name, field) in properties(variant) {
+    // Sorted, whether or not serde_json keeps the order of keys.
+    for (name, field) in properties(variant).collect::<BTreeMap<_, _>>() {
         let is_required = list(variant, "required").iter().any(|required| required == name);
         fields.push(match field["enum"].as_array().map(Vec::as_slice) {
             Some([tag]) => format!("{name}={tag}"),

@@ -139,7 +139,8 @@ impl Simplifier {
             return;
         };
         let Some(field) = named.values().next() else { return };
-        let sources: Vec<_> = named.keys().map(String::as_str).collect();
+        let mut sources: Vec<_> = named.keys().map(String::as_str).collect();
+        sources.sort_unstable();
         let sources = sources.join(" or ");
         // A map with keys of one form, such as numbers.
         let is_closed = schema.get("additionalProperties") == Some(&Value::Bool(false));

@@ -327,14 +327,13 @@ fn wrong_type(node: Node<'_>, value: &Value) -> String {
 }
 
 fn unknown_field(node: Node<'_>) -> String {
-    let names = node
-        .properties()
-        .into_iter()
-        .flatten()
+    let fields = node.properties().into_iter().flatten();
+    let mut names: Vec<_> = fields
+        .filter(|(_, field)| *field != false)
         .map(|(name, _)| name.as_str())
-        .collect::<Vec<_>>()
-        .join(", ");
-    match names.as_str() {
+        .collect();
+    names.sort_unstable();
+    match names.join(", ").as_str() {
         "" => "unknown field; none are allowed".into(),
         names => format!("unknown field; allowed: {}", cut(names, MAX_ALLOWED_CHARS)),
     }

@@ -27,6 +27,9 @@ const STRINGS: &[&str] = &[
 const NUMBERS: &[&str] = &[
     "-0",
     "0.5",
+    "0.99999999",
+    "1e-60",
+    "16777217",
     "1e2",
     "1e999",
     "9007199254740993",
@@ -95,6 +98,7 @@ impl Writer<'_> {
             }
             "string" => return pick(self.rng, STRINGS),
             "boolean" => self.rng.bool().to_string(),
+            "number" if self.one_in(3) => pick(self.rng, NUMBERS),
             _ if self.one_in(8) => pick(self.rng, NUMBERS),
             _ => pick(self.rng, &["0", "7", "200", "3.0"]),
         };
@@ -124,7 +128,7 @@ impl Writer<'_> {
                 members.push(format!(r#""{name}":{value}"#));
             }
         }
-        if schema["properties"].is_null() {
+        if schema["properties"].is_null() || (schema["additionalProperties"] == true && self.one_in(3)) {
             for _ in 0..self.count(depth) {
                 let keys = if self.one_in(12) { PRIVATE_KEYS } else { KEYS };
                 let key = pick(self.rng, keys);
@@ -178,6 +182,15 @@ fn policy_sees_what_a_typed_handler_gets() {
     let mut tally = Tally::default();
     tally.try_inputs(&Watched::derived(), &mut Rng::with_seed(1), 1500);
     tally.assert_is_telling();
+}
+
+#[test]
+fn policy_sees_what_a_handler_gets_through_aliases_flattened_maps_untagged_enums_and_f32() {
+    for watched in Watched::loosely_read() {
+        let mut tally = Tally::default();
+        tally.try_inputs(&watched, &mut Rng::with_seed(1), 1500);
+        tally.assert_is_telling();
+    }
 }
 
 #[test]

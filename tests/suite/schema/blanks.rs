@@ -150,7 +150,7 @@ async fn a_blank_for_another_variants_field_is_left_out() {
 #[tokio::test]
 async fn a_near_miss_is_repaired_if_every_branch_that_fits_reads_it_alike() {
     #[derive(Deserialize, Serialize, JsonSchema)]
-    #[serde(untagged)]
+    #[serde(untagged, deny_unknown_fields)]
     enum Either {
         A {
             n: Option<i32>,

@@ -295,45 +295,6 @@ fn ordinary_strings_pass_a_backtracking_pattern_in_any_number() {
     assert_says(&server, &json!({ "v": ["a-b", "a--b"] }), &refusal);
 }
 
-#[test]
-#[expect(dead_code, reason = "only their schemas matter")]
-fn an_enum_that_serde_reads_by_backtracking_is_named_in_a_warning() {
-    #[derive(Deserialize, JsonSchema)]
-    #[serde(untagged)]
-    enum Expression {
-        Sum { of: Vec<Expression>, plus: i32 },
-        Product { of: Vec<Expression>, times: i32 },
-        Number(i32),
-    }
-
-    #[derive(Deserialize, JsonSchema)]
-    #[serde(untagged)]
-    enum Filter {
-        All { all: Vec<Filter> },
-        Any { any: Vec<Filter> },
-        List(Vec<Filter>),
-        Word(String),
-    }
-
-    #[derive(Deserialize, JsonSchema)]
-    #[serde(tag = "kind")]
-    enum Tagged {
-        Sum { of: Vec<Tagged> },
-        Product { of: Vec<Tagged> },
-    }
-
-    let warning = |server: Server| server.warnings().iter().find(|line| line.contains("untagged")).cloned();
-    for tool in [tool(), tool().input_schema(json!({ "type": "object" }))] {
-        assert!(
-            warning(taking::<Of<Expression>>(tool))
-                .unwrap()
-                .contains("takes `Expression`")
-        );
-    }
-    assert_eq!(warning(taking::<Of<Filter>>(tool())), None);
-    assert_eq!(warning(taking::<Of<Tagged>>(tool())), None);
-}
-
 #[tokio::test]
 async fn rewriting_does_not_double_a_schema_with_each_level() {
     let wrappers: [fn(Value) -> Value; 4] = [
@@ -369,6 +330,22 @@ fn a_small_schema_that_spells_out_to_megabytes_is_a_mistake() {
         let tool = tool().input_schema(schema).rewrite_given_schemas();
         let error = builder().tool(tool, async |_: Value, _cx| Ok(())).build().unwrap_err();
         assert!(error.to_string().contains("has over 8388608 bytes"), "{error}");
+    }
+}
+
+#[test]
+fn a_deep_value_that_fits_no_branch_is_refused_without_trying_every_path() {
+    let form = |own: &str| {
+        let fields = json!({ "next": { "$ref": "#/$defs/chain" }, own: { "type": "integer" } });
+        json!({ "type": "object", "properties": fields, "required": ["next", own] })
+    };
+    let chain = json!({ "anyOf": [form("a"), form("b"), { "type": "integer" }] });
+    let schema =
+        json!({ "type": "object", "properties": { "v": { "$ref": "#/$defs/chain" } }, "$defs": { "chain": chain } });
+    let deep = (0..100).fold(json!("neither"), |next, _| json!({ "next": next, "z": 1 }));
+    for server in given(&schema) {
+        assert_says(&server, &json!({ "v": { "next": 1, "b": 1 } }), "ran");
+        assert_says(&server, &json!({ "v": deep }), "invalid arguments:\nv.");
     }
 }
 

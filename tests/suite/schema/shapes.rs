@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::num::NonZeroU8;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, Utc};
 use schemars::JsonSchema;
@@ -41,8 +41,6 @@ types! {
     pub(crate) struct Tree { name: String, children: Vec<Tree> }
     #[serde(tag = "op")]
     pub(crate) enum Filter { Not { of: Box<Filter> }, All { of: Vec<Filter> }, Is { name: String } }
-    #[serde(untagged)]
-    pub(crate) enum Chain { A { next: Box<Chain>, a: u8 }, B { next: Box<Chain>, b: u8 }, End(u8) }
     #[serde(rename_all = "camelCase")]
     pub(crate) struct Renamed { first_name: String, #[serde(rename = "type")] kind: u8, #[serde(skip)] _cache: u8 }
     pub(crate) struct Defaults { #[serde(default)] tags: Vec<u8>, #[serde(default = "ten")] limit: u8 }
@@ -265,14 +263,6 @@ async fn recursion() {
     let not = |of: Value| json!({ "op": "Not", "of": { "op": "All", "of": [of] } });
     let bad = (not(json!({ "op": "Is", "name": 1 })), "of.of[0].name: expected string");
     check::<Filter>(&[not(json!({ "op": "Is", "name": "a" }))], &[bad]).await;
-}
-
-#[tokio::test]
-async fn a_deep_value_that_fits_no_branch_is_refused_without_trying_every_path() {
-    let deep = (0..100).fold(json!("neither"), |next, _| json!({ "next": next, "z": 1 }));
-    let started = Instant::now();
-    check_field::<Chain>(json!([{ "next": 1, "b": 1 }]), &[(deep, "v.")]).await;
-    assert!(started.elapsed() < Duration::from_secs(30));
 }
 
 #[tokio::test]

@@ -8,6 +8,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::json::round_numbers;
+
 pub(super) const FORMAT: u64 = 1;
 
 /// Some editors put this before the text.
@@ -28,7 +30,8 @@ pub(super) struct File {
 impl File {
     pub(super) fn parse(text: &str) -> Result<Self, String> {
         let not_ours = |error: serde_json::Error| format!("it is not a contract: {error}");
-        let json: Value = serde_json::from_str(text.trim_start_matches(BYTE_ORDER_MARK)).map_err(not_ours)?;
+        let mut json: Value = serde_json::from_str(text.trim_start_matches(BYTE_ORDER_MARK)).map_err(not_ours)?;
+        round_numbers(&mut json);
         if let Some(format) = json.get("format").filter(|format| **format != FORMAT) {
             return Err(format!("it has format {format}, and this version reads only {FORMAT}"));
         }
@@ -47,7 +50,8 @@ impl File {
 
     pub(super) fn to_text(&self) -> String {
         let mut json = json!(self);
-        // Another crate in the build may have made serde_json keep the order of keys.
+        // Another crate in the build may have made serde_json keep the order of keys, or the digits of numbers.
+        round_numbers(&mut json);
         json.sort_all_objects();
         format!("{json:#}\n")
     }

@@ -15,6 +15,9 @@ const MAX_DEPTH: usize = 64;
 const MAX_ALIASED_EVENTS: usize = 500_000;
 const MAX_ALIASED_BYTES: usize = 16 << 20;
 
+/// With serde_json's feature `arbitrary_precision`, which any crate can turn on, a float is a map with this one key.
+const NUMBER_KEY: &str = "$serde_json::private::Number";
+
 pub(super) fn parse(bytes: &[u8]) -> Result<Value, String> {
     let (text, encoding, is_malformed) = UTF_8.decode(bytes);
     if is_malformed {
@@ -130,8 +133,13 @@ impl<'de> Visitor<'de> for TreeVisitor {
 
     fn visit_map<A: MapAccess<'de>>(self, mut access: A) -> Result<Value, A::Error> {
         let mut fields = Map::new();
-        while let Some((name, Tree(value))) = access.next_entry()? {
-            match fields.entry::<String>(name) {
+        while let Some((name, Tree(value))) = access.next_entry::<String, _>()? {
+            if name == NUMBER_KEY
+                && let Some(Ok(number)) = value.as_str().map(str::parse)
+            {
+                return self.visit_f64(number);
+            }
+            match fields.entry(name) {
                 Entry::Vacant(entry) => entry.insert(value),
                 Entry::Occupied(entry) => return Err(A::Error::custom(format!("duplicate key `{}`", entry.key()))),
             };
