@@ -1,7 +1,7 @@
 //! What `mcp-tower` and `mcp-lambda` share with this crate. They pin its version, and nothing here is kept stable.
 
 pub use crate::clock::Clock;
-pub use crate::definition::Relay;
+pub use crate::definition::{Clearing, Relay};
 pub use crate::limits::Hold;
 pub use crate::schema::{Inline, Inlined, Keep, References, measure_growth, resolve_reference};
 pub use crate::task_api::TaskRunner;

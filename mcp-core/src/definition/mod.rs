@@ -18,7 +18,7 @@ pub(crate) use common::{Authorizer, Common, Completer, Policy};
 pub use common::{Completion, Icon};
 pub use method::Method;
 pub use prompt::Prompt;
-pub use relay::Relay;
+pub use relay::{Clearing, Relay};
 pub(crate) use resource::Lister;
 pub use resource::{Resource, ResourceTemplate};
 #[cfg(feature = "skills")]

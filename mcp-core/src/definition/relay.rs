@@ -16,8 +16,8 @@ pub struct Relay {
     pub changes_data: bool,
     /// Whether the output schema is only the other system's word, so that a result that breaks it is still shown.
     pub shows_misfits: bool,
-    /// The argument in which a null could mean "clear this". The result names those that repair dropped.
-    pub clearing_argument: Option<String>,
+    /// Set if a null could be meant to clear a field. The result then names those that were not sent.
+    pub clearing_argument: Option<Clearing>,
     /// Whether a schema that does not compile leaves the tool out with a warning, instead of failing the build.
     pub is_skippable: bool,
     /// Asked for the output schema only if the tool ends up listed. No client ever sees that of an unlisted tool.
@@ -26,4 +26,16 @@ pub struct Relay {
     pub output_problem: Option<String>,
 }
 
+/// How a model has a field of a request's body sent as null.
+#[derive(Clone)]
+pub struct Clearing {
+    /// The name of the argument that is the body.
+    pub body: String,
+    /// The name of the argument that lists the fields to clear.
+    pub list: String,
+    /// Changes admitted arguments into those that are passed on. Returns whether they can be.
+    pub apply: Arc<dyn Fn(&mut Value) -> bool + Send + Sync>,
+}
+
 opaque_debug!(Relay);
+opaque_debug!(Clearing);

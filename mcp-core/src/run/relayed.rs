@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::definition::Relay;
+use crate::definition::{Clearing, Relay};
 use crate::json;
 use crate::output::{Content, ToolResult};
 use crate::registry::OutputContract;
@@ -51,20 +51,24 @@ fn spell_out(result: &mut ToolResult) {
     }
 }
 
-/// Names the nulls and blanks in `argument` that were sent but not admitted.
-pub(super) fn note_dropped_nulls(argument: &str, sent: &str, admitted: &str, result: &mut ToolResult) {
+/// Names the nulls and blanks in the body that the model sent and that were not passed on.
+pub(super) fn note_dropped_nulls(clearing: &Clearing, sent: &str, admitted: &str, result: &mut ToolResult) {
     // The last is an empty string in JSON that was itself sent inside a string.
     let may_have_blank = ["null", r#""""#, r#"\"\""#].iter().any(|blank| sent.contains(blank));
-    if sent == admitted || !may_have_blank {
+    if !may_have_blank {
         return;
     }
-    let (Ok(sent), Ok(admitted)) = (json::parse(sent), json::parse(admitted)) else {
+    let (Ok(sent), Ok(mut admitted)) = (json::parse(sent), json::parse(admitted)) else {
         return;
     };
+    if !(clearing.apply)(&mut admitted) {
+        return;
+    }
+    let Clearing { body, list, .. } = clearing;
     let sent = unquoted(&sent).unwrap_or(sent);
     let mut dropped = Vec::new();
-    let path = Path::Field(&Path::Root, argument);
-    find_dropped(&sent[argument], &admitted[argument], &path, &mut dropped);
+    let path = Path::Field(&Path::Root, body);
+    find_dropped(&sent[body], &admitted[body], &path, &mut dropped);
     if dropped.is_empty() {
         return;
     }
@@ -74,7 +78,8 @@ pub(super) fn note_dropped_nulls(argument: &str, sent: &str, admitted: &str, res
     }
     spell_out(result);
     result.content.push(Content::text(format!(
-        "\nThese fields were null or blank, so they were left out of the request, and none was cleared: {}",
+        "\nOnly a field that is named in `{list}` is cleared. These were null or blank, so they were left out of the \
+         request, and none was cleared: {}",
         dropped.join(", ")
     )));
 }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::future::poll_fn;
+use std::io::{self, ErrorKind};
 use std::ops::Deref;
 use std::pin::pin;
 use std::sync::Arc;
@@ -10,25 +11,29 @@ use std::time::Duration;
 use bytes::{Buf, Bytes};
 use http::header::USER_AGENT;
 use http::request::Parts;
-use http::{Extensions, HeaderName, HeaderValue, Request, Response, Uri};
+use http::{Extensions, HeaderName, HeaderValue, Method, Request, Response, Uri};
 use http_body::Body;
 use http_body_util::BodyExt;
-use mcp_core::{BoxError, Context, Error, Group, Tool, ToolOutput};
+use mcp_core::internal::describe;
+use mcp_core::{BoxError, Context, Error, Group, Item, Tool, ToolOutput};
 use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 use tower_service::Service;
 
 use super::headers;
 use super::payload::Payload;
-use super::response::{self, AnyBody};
+use super::response::{self, AnyBody, MAY_HAVE_RUN, Sent};
 use super::route::Route;
 use crate::util::BoxFuture;
 
-type Transport = dyn Fn(Request<String>) -> BoxFuture<'static, Result<Response<AnyBody>, BoxError>> + Send + Sync;
+type Transport = dyn Fn(Request<String>) -> BoxFuture<'static, Result<Response<AnyBody>, SendError>> + Send + Sync;
 type Hook = dyn Fn(Parts, Context) -> BoxFuture<'static, Result<Parts, Error>> + Send + Sync;
 
 /// Some servers refuse a request that does not name its program.
 const AGENT: &str = concat!("mcp-tower/", env!("CARGO_PKG_VERSION"));
+
+/// An error's sources can lead in a circle.
+const MAX_CAUSES: usize = 16;
 
 /// An HTTP API whose endpoints can be made tools: any tower service that takes an `http::Request<String>`, such as
 /// an axum router or a hyper client. Cloning is cheap.
@@ -65,8 +70,8 @@ impl Api {
         let transport = move |request| -> BoxFuture<'static, _> {
             let mut service = service.clone();
             Box::pin(async move {
-                poll_fn(|cx| service.poll_ready(cx)).await.map_err(Into::into)?;
-                Ok(service.call(request).await.map_err(Into::into)?.map(erase))
+                poll_fn(|cx| service.poll_ready(cx)).await.map_err(SendError::unready)?;
+                Ok(service.call(request).await.map_err(SendError::failed)?.map(erase))
             })
         };
         Self(Arc::new(Settings {
@@ -144,8 +149,9 @@ impl Api {
         self.set(|settings| settings.max_response_size = bytes)
     }
 
-    /// How long after its timeout a tool that [runs to completion](Tool::run_to_completion) still waits for the
-    /// endpoint to answer. The request is then dropped. The default is 10 minutes, and [`Duration::MAX`] is no limit.
+    /// How long after its timeout a write, or another tool that [runs to completion](Tool::run_to_completion), still
+    /// waits for the endpoint to answer. The request is then dropped. The default is 10 minutes, and [`Duration::MAX`]
+    /// is no limit.
     pub fn max_overrun(self, time: Duration) -> Self {
         self.set(|settings| settings.max_overrun = time)
     }
@@ -187,16 +193,27 @@ impl Api {
         read: fn(Payload) -> Result<R, Error>,
     ) -> Group {
         let api = self.clone();
+        // Dropping a request could stop the endpoint's handler halfway.
+        let tool = if route.changes_data() {
+            tool.run_to_completion()
+        } else {
+            tool
+        };
         let route = Arc::new(route);
         Group::new().tool(tool, move |arguments: Value, cx| async move {
             let request = route.request(api.0.base_url.as_deref().unwrap_or_default(), arguments)?;
-            let response = within_overrun(&cx, api.0.max_overrun, api.send(request, &cx)).await?;
+            let (response, sent) = within_overrun(&cx, api.0.max_overrun, api.send(request, &route, &cx)).await?;
             let limit = api.0.max_response_size;
-            read(response::receive(response, &route, limit, cx.deadline()).await?)
+            read(response::receive(response, &sent, &route, limit, cx.deadline()).await?)
         })
     }
 
-    async fn send(&self, request: Request<String>, cx: &Context) -> Result<Response<AnyBody>, Error> {
+    async fn send(
+        &self,
+        request: Request<String>,
+        route: &Route,
+        cx: &Context,
+    ) -> Result<(Response<AnyBody>, Sent), Error> {
         let settings = &*self.0;
         let (mut head, body) = request.into_parts();
         let is_local = settings.base_url.is_none();
@@ -215,7 +232,53 @@ impl Api {
         for hook in &settings.hooks {
             head = hook(head, cx.clone()).await?;
         }
-        Ok((settings.transport)(Request::from_parts(head, body)).await?)
+        let sent = Sent {
+            // The tool's word counts over the method's, as for a POST that searches or a GET that deletes.
+            changes_data: !cx.item().is_some_and(Item::is_read_only),
+            is_echoed: head.method == Method::TRACE,
+            secrets: route.credentials.carried_by(&head),
+        };
+        match (settings.transport)(Request::from_parts(head, body)).await {
+            Ok(response) => Ok((response, sent)),
+            Err(SendError {
+                cause,
+                may_have_arrived,
+            }) if may_have_arrived && sent.changes_data => {
+                let cause = sent.secrets.redact(&describe(&*cause));
+                tracing::error!(cause, "an endpoint did not answer a request that changes data");
+                Err(Error::tool(format_args!("the endpoint did not answer. {MAY_HAVE_RUN}")))
+            }
+            Err(error) => Err(error.cause.into()),
+        }
+    }
+}
+
+/// Why a request has no response.
+struct SendError {
+    cause: BoxError,
+    may_have_arrived: bool,
+}
+
+impl SendError {
+    fn unready(cause: impl Into<BoxError>) -> Self {
+        Self {
+            cause: cause.into(),
+            may_have_arrived: false,
+        }
+    }
+
+    /// The client can be any service, so only a refused connection shows that nothing was sent.
+    fn failed(cause: impl Into<BoxError>) -> Self {
+        let cause = cause.into();
+        let first: &dyn std::error::Error = &*cause;
+        let is_refused = std::iter::successors(Some(first), |error| error.source())
+            .take(MAX_CAUSES)
+            .filter_map(|error| error.downcast_ref::<io::Error>())
+            .any(|error| error.kind() == ErrorKind::ConnectionRefused);
+        Self {
+            cause,
+            may_have_arrived: !is_refused,
+        }
     }
 }
 

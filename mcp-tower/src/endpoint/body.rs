@@ -7,7 +7,8 @@ use http::HeaderValue;
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
-use super::query::{ArrayStyle, MAX_SIZE, Pairs, Style, Taken, encode, scalar};
+use super::credentials::Credentials;
+use super::query::{ArrayStyle, MAX_SIZE, Pairs, Style, Taken, decode, encode, scalar};
 
 /// How many bytes of a digest make a multipart boundary. Each is written as two digits.
 const BOUNDARY_BYTES: usize = 20;
@@ -32,6 +33,34 @@ pub(super) struct Field {
     pub(super) style: Style,
     /// The type of its part in a multipart body, if that is not the default.
     pub(super) content_type: Option<String>,
+}
+
+impl Format {
+    /// The names at the top of the body that `value` becomes.
+    pub(super) fn keys<'a>(&self, value: &'a Value) -> Vec<&'a String> {
+        let is_exploded = |name: &str| match self {
+            Self::Json | Self::Text => false,
+            Self::Form(fields) | Self::Multipart(fields) => {
+                (fields.get(name)).is_some_and(|field| field.style == Style::Flat(ArrayStyle::Repeat))
+            }
+        };
+        let mut keys = Vec::new();
+        for (name, value) in value.as_object().into_iter().flatten() {
+            match value {
+                Value::Object(inner) if is_exploded(name) => keys.extend(inner.keys()),
+                _ => keys.push(name),
+            }
+        }
+        keys
+    }
+
+    /// Whether a field at the top of such a body is a credential.
+    pub(super) fn is_credential(&self, credentials: &Credentials, field: &str) -> bool {
+        match self {
+            Self::Json | Self::Text => credentials.in_json(field),
+            Self::Form(_) | Self::Multipart(_) => credentials.in_form(field),
+        }
+    }
 }
 
 impl Body {
@@ -124,9 +153,7 @@ fn multipart(fields: &Fields, value: &Value) -> Result<(HeaderValue, String), St
         } else {
             let mut pairs = Pairs::default();
             pairs.write(name, value, style, &taken)?;
-            pairs
-                .decoded()
-                .try_for_each(|(name, text)| add_part(&name, None, &text))?;
+            decode(&pairs.0).try_for_each(|(name, text)| add_part(&name, None, &text))?;
         }
     }
     let _ = write!(body, "--{boundary}--\r\n");

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use super::api::Api;
 use super::body::{Body, Format};
+use super::credentials::Credentials;
 use super::payload::Payload;
 use super::query::{ArrayStyle, Style};
 use super::reference::{has_type, items, resolve};
@@ -87,6 +88,8 @@ impl Endpoint {
     }
 
     /// Adds the fields of a struct as the query's parameters. A nested struct or map is written as `name[key]=…`.
+    ///
+    /// A credential, such as `access_token` or `api_key`, is not an argument. Add it with [`Api::before_send`].
     pub fn query<Q: JsonSchema>(mut self) -> Self {
         self.queries.push(SchemaGenerator::subschema_for::<Q>);
         self
@@ -100,8 +103,8 @@ impl Endpoint {
 
     /// Takes the JSON body as the argument `name`. With an `Option`, the model may leave it out.
     ///
-    /// As in any tool, null for an optional field means that it is left out. For a PATCH that clears a field with
-    /// null, use [`Tool::keep_nulls`].
+    /// As in any tool, null for an optional field means that it is left out. A PATCH also gets the argument `clear`,
+    /// which names the `Option` fields to send as null.
     pub fn body<B: JsonSchema>(mut self, name: impl Into<String>) -> Self {
         self.body = Some((name.into(), SchemaGenerator::subschema_for::<B>));
         self
@@ -116,6 +119,7 @@ impl Endpoint {
     }
 
     /// The error completes the sentence "the tool …".
+    #[track_caller]
     fn register(self, api: &Api, tool: Tool) -> Result<Group, String> {
         let template = Template::parse(&self.template)?;
         let mut generator = SchemaSettings::draft2020_12().into_generator();
@@ -133,6 +137,18 @@ impl Endpoint {
             });
             arguments.extend(fields.ok_or("has a query type that is not a struct with named fields; use one")?);
         }
+        let credentials = Credentials::default();
+        let is_credential =
+            |each: &Argument| matches!(&each.place, Place::Query(name, _) if credentials.in_query(name));
+        let (left_out, mut arguments): (Vec<_>, Vec<_>) = arguments.into_iter().partition(is_credential);
+        let mut group = Group::new();
+        for Argument { name, .. } in left_out.iter().filter(|each| each.required) {
+            group = group.warning(format_args!(
+                "tool `{}` requires `{name}` in its query, which is a credential and so not an argument; send it \
+                 with `before_send`",
+                tool.name()
+            ));
+        }
         if let Some((name, schema)) = body {
             if name.is_empty() {
                 return Err("has a body with no name; give it one, such as `order`".into());
@@ -149,9 +165,11 @@ impl Endpoint {
                 schema,
             });
         }
-        let (route, defaults) = Route::new(self.method, template, arguments, definitions)?;
+        // Every `Option` is nullable, but only a PATCH tells null from a field that is left out.
+        let clears = self.method == Method::PATCH && tool.drops_nulls();
+        let (route, defaults) = Route::new(self.method, template, arguments, definitions, clears)?;
         let defaults = defaults.relay(route.relay());
-        Ok((self.register)(api, tool.with_defaults(defaults), route))
+        Ok(group.merge((self.register)(api, tool.with_defaults(defaults), route)))
     }
 }
 
@@ -168,7 +186,11 @@ impl Api {
     #[track_caller]
     pub fn tool(&self, tool: Tool, endpoint: Endpoint) -> Group {
         let name = tool.name().to_owned();
-        match self.check().and_then(|()| endpoint.register(self, tool)) {
+        let registered = match self.check() {
+            Ok(()) => endpoint.register(self, tool),
+            Err(problem) => Err(problem),
+        };
+        match registered {
             Ok(group) => group,
             Err(problem) => Group::new().mistake(format_args!("tool `{name}` {problem}")),
         }

@@ -20,6 +20,8 @@
 
 mod api;
 mod body;
+mod clearing;
+mod credentials;
 mod definition;
 mod headers;
 #[cfg(feature = "openapi")]
@@ -30,6 +32,7 @@ mod reference;
 mod reserved;
 mod response;
 mod route;
+mod shape;
 mod template;
 
 pub use api::{Api, ToolCall};

@@ -69,13 +69,18 @@ impl Payload {
         Decoded { text, is_malformed }
     }
 
-    /// The error for a body that the model does not get, for a reason that it may know.
-    pub(super) fn withheld(&self, reason: impl Display) -> Error {
-        let advice = if self.changes_data {
+    /// Ends an error about a request that succeeded.
+    pub(super) fn advice(&self) -> &'static str {
+        if self.changes_data {
             ". Do not repeat the request"
         } else {
             ""
-        };
+        }
+    }
+
+    /// The error for a body that the model does not get, for a reason that it may know.
+    pub(super) fn withheld(&self, reason: impl Display) -> Error {
+        let advice = self.advice();
         Error::tool(format_args!(
             "the request succeeded, but its response cannot be returned: {reason}{advice}"
         ))
@@ -151,7 +156,8 @@ impl Payload {
         let size = self.bytes.len();
         let kind = kind.map_or("binary data".into(), essence);
         Err(Error::tool(format!(
-            "the request succeeded, but a tool cannot return its {size} bytes of {kind}"
+            "the request succeeded, but a tool cannot return its {size} bytes of {kind}{}",
+            self.advice()
         )))
     }
 }

@@ -81,10 +81,9 @@ impl Taken {
     }
 
     pub(super) fn check(&self, key: &str) -> Result<(), String> {
-        // Web frameworks take the first in place of the method, and the second is OAuth's (RFC 6750, section 2.3).
-        const ALWAYS: [&str; 2] = ["_method", "access_token"];
         let loose = Self::loosely(key);
-        if ALWAYS.contains(&loose.as_str()) || self.0.contains(&loose) {
+        // Web frameworks take `_method` in place of the method.
+        if loose == "_method" || self.0.contains(&loose) {
             return Err(format!("the key `{key:.64}` is the name of another parameter"));
         }
         Ok(())
@@ -134,16 +133,6 @@ impl Pairs {
                 contents.iter().try_for_each(|(text, _)| self.push(name, &encode(text)))
             }
         }
-    }
-
-    /// Each name and value, as the server will read them.
-    pub(super) fn decoded(&self) -> impl Iterator<Item = (Cow<'_, str>, Cow<'_, str>)> {
-        let decode = |text| percent_decode_str(text).decode_utf8_lossy();
-        let pairs = self.0.split('&').filter(|pair| !pair.is_empty());
-        pairs.map(move |pair| {
-            let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
-            (decode(name), decode(value))
-        })
     }
 
     /// Adds a value. Null and an empty list add nothing, and what is nested is written as `name[key][0]`.
@@ -207,6 +196,15 @@ fn check_key(key: &str) -> Result<(), String> {
         return Err(format!("a key must have 1 to {MAX_KEY} bytes and no square bracket"));
     }
     Ok(())
+}
+
+/// Each name and value of a query or a form, as the server will read them.
+pub(super) fn decode(pairs: &str) -> impl Iterator<Item = (Cow<'_, str>, Cow<'_, str>)> {
+    let decode = |text| percent_decode_str(text).decode_utf8_lossy();
+    pairs.split('&').filter(|pair| !pair.is_empty()).map(move |pair| {
+        let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
+        (decode(name), decode(value))
+    })
 }
 
 pub(super) fn encode(text: &str) -> String {

@@ -9,6 +9,7 @@ use http_body_util::BodyExt;
 use http_body_util::combinators::UnsyncBoxBody;
 use mcp_core::{BoxError, Error};
 
+use super::credentials::Secrets;
 use super::payload::{Payload, describe};
 use super::route::Route;
 
@@ -21,6 +22,17 @@ const SHOWN: usize = 4000;
 /// be first to. It spares a tool that runs to completion, which must still not wait on a stalled body for ever.
 const GRACE: Duration = Duration::from_secs(1);
 
+/// Ends the error of a write whose outcome is unknown.
+pub(super) const MAY_HAVE_RUN: &str = "The request may have taken effect, so check that before repeating it";
+
+/// What the reading of a response must know of its request.
+pub(super) struct Sent {
+    pub(super) changes_data: bool,
+    /// Whether a successful response repeats the request, as that to a TRACE does.
+    pub(super) is_echoed: bool,
+    pub(super) secrets: Secrets,
+}
+
 /// Why a body was not read.
 enum Unread {
     TimedOut,
@@ -30,18 +42,22 @@ enum Unread {
 /// The body of a 2xx or 304 response. Any other status is an error.
 pub(super) async fn receive(
     response: Response<AnyBody>,
+    sent: &Sent,
     route: &Route,
     limit: usize,
     deadline: Option<Instant>,
 ) -> Result<Payload, Error> {
     let (head, body) = response.into_parts();
-    let changes_data = route.changes_data();
+    let changes_data = sent.changes_data;
     let mut payload = Payload::new(&head, changes_data);
     let answered = || format!("the endpoint answered {}", describe(head.status));
     match head.status.as_u16() {
         200..=299 | 304 => match read(body, &head.headers, limit, deadline).await {
             Ok(bytes) if bytes.len() <= limit => {
                 payload.bytes = bytes;
+                if sent.is_echoed {
+                    payload.bytes = sent.secrets.redact(&String::from_utf8_lossy(&payload.bytes)).into();
+                }
                 Ok(payload)
             }
             Ok(_) if changes_data => {
@@ -51,25 +67,41 @@ pub(super) async fn receive(
                 "{}, but the response is too large (the limit is {limit} bytes); ask for less, with a filter or a page",
                 answered()
             ))),
-            Err(Unread::TimedOut) => Err(Error::tool(
-                "timed out while reading the endpoint's response; the request itself succeeded",
-            )),
+            Err(Unread::TimedOut) => Err(Error::tool(format_args!(
+                "timed out while reading the endpoint's response; the request itself succeeded{}",
+                payload.advice()
+            ))),
             Err(Unread::Failed(cause)) => Err(payload.unreadable(cause)),
         },
         401 | 403 => Err(Error::denied(answered())),
         400..=499 => {
             // No character is more than four times as long in another encoding as in UTF-8.
             payload.bytes = read(body, &head.headers, 4 * SHOWN, deadline).await.unwrap_or_default();
-            Err(Error::tool(explain(head.status, &payload.text())))
+            // An API that refuses a request often quotes it.
+            Err(Error::tool(explain(head.status, &sent.secrets.redact(&payload.text()))))
         }
         // The body is neither shown nor logged, because error pages echo arguments and credentials.
-        status => match route.explained.iter().find(|(statuses, _)| statuses.contains(&status)) {
-            Some((_, meaning)) => {
-                tracing::warn!("{}", answered());
-                Err(Error::tool(explain(head.status, meaning)))
-            }
-            None => Err(answered().into()),
-        },
+        status => {
+            let meaning = route.explained.iter().find(|(statuses, _)| statuses.contains(&status));
+            // A write that succeeds may be answered with 303, and a gateway may give up on one that goes on.
+            let may_have_run = changes_data && !matches!(status, 307 | 308);
+            let summary = match meaning {
+                Some((_, meaning)) => {
+                    tracing::warn!("{}", answered());
+                    explain(head.status, meaning)
+                }
+                None if may_have_run => {
+                    tracing::error!("{}", answered());
+                    "the endpoint did not confirm the request".into()
+                }
+                None => return Err(answered().into()),
+            };
+            Err(Error::tool(if may_have_run {
+                format!("{}. {MAY_HAVE_RUN}", summary.trim_end_matches('.'))
+            } else {
+                summary
+            }))
+        }
     }
 }
 

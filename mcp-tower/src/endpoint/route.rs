@@ -3,16 +3,19 @@
 use std::collections::HashMap;
 use std::fmt::Display;
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
 use http::header::{ACCEPT, CONTENT_LENGTH, CONTENT_TYPE};
 use http::{HeaderName, HeaderValue, Method, Request};
-use mcp_core::internal::Relay;
+use mcp_core::internal::{Clearing, Relay};
 use mcp_core::{Error, Tool};
 use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value, json};
 
-use super::body::Body;
-use super::query::{Pairs, Style, Taken, scalar};
+use super::body::{Body, Format};
+use super::clearing::Clearable;
+use super::credentials::Credentials;
+use super::query::{Pairs, Style, Taken, decode, scalar};
 use super::template::Template;
 
 /// `http::Uri` holds a little more, and most servers take far less.
@@ -27,6 +30,8 @@ pub(super) struct Route {
     method: Method,
     template: Template,
     arguments: Vec<Argument>,
+    clearable: Option<Arc<Clearable>>,
+    pub(super) credentials: Arc<Credentials>,
     /// What every request's query begins with, encoded.
     pub(super) fixed_query: String,
     /// The names that have a meaning of their own in the query.
@@ -70,12 +75,18 @@ impl Place {
 
 impl Route {
     /// Also returns the tool's defaults: its hints, and an input schema that has `definitions` as its `$defs`.
+    ///
+    /// With `clears`, a JSON body that has nullable optional fields gets an argument that clears them.
     pub(super) fn new(
         method: Method,
         template: Template,
         mut arguments: Vec<Argument>,
         definitions: Map<String, Value>,
+        clears: bool,
     ) -> Result<(Self, Tool), String> {
+        let mut input = json!({ "type": "object" });
+        input["$defs"] = definitions.into();
+        let clearable = if clears { clearable(&input, &arguments) } else { None };
         let mut properties = Map::new();
         let mut required = Vec::new();
         let mut places = HashMap::new();
@@ -105,9 +116,10 @@ impl Route {
             }
             properties.insert(name.clone(), schema.take());
         }
-        let mut input = json!({ "type": "object" });
+        if let Some(clearable) = &clearable {
+            properties.insert(clearable.argument.clone(), clearable.schema());
+        }
         input["properties"] = properties.into();
-        input["$defs"] = definitions.into();
         if !required.is_empty() {
             input["required"] = required.into();
         }
@@ -121,6 +133,8 @@ impl Route {
             method,
             template,
             arguments,
+            clearable: clearable.map(Arc::new),
+            credentials: Arc::default(),
             fixed_query: String::new(),
             query_names,
             explained: Vec::new(),
@@ -139,21 +153,16 @@ impl Route {
         !only_reads(&self.method)
     }
 
-    /// The name of the argument that is the body.
-    pub(super) fn body(&self) -> Option<&str> {
-        let is_body = |argument: &&Argument| matches!(argument.place, Place::Body(_));
-        self.arguments
-            .iter()
-            .find(is_body)
-            .map(|argument| argument.name.as_str())
-    }
-
     /// What the core must know to answer for the endpoint.
     pub(super) fn relay(&self) -> Relay {
-        let is_patch = self.method == Method::PATCH;
+        let clearing = self.clearable.clone().map(|clearable| Clearing {
+            body: clearable.body.clone(),
+            list: clearable.argument.clone(),
+            apply: Arc::new(move |arguments| clearable.apply(arguments).is_ok()),
+        });
         Relay {
             changes_data: self.changes_data(),
-            clearing_argument: if is_patch { self.body().map(str::to_owned) } else { None },
+            clearing_argument: clearing,
             ..Relay::default()
         }
     }
@@ -165,7 +174,11 @@ impl Route {
     }
 
     /// Only declared arguments are read, whatever else the tool's schema lets through.
-    pub(super) fn request(&self, base_url: &str, values: Value) -> Result<Request<String>, Error> {
+    pub(super) fn request(&self, base_url: &str, mut values: Value) -> Result<Request<String>, Error> {
+        if let Some(clearable) = &self.clearable {
+            let refuse = |error| invalid(&clearable.argument, error);
+            clearable.apply(&mut values).map_err(refuse)?;
+        }
         let path = self.path(&values)?;
         let mut request = Request::builder()
             .method(self.method.clone())
@@ -180,6 +193,7 @@ impl Route {
                 continue;
             };
             let refuse = |problem| invalid(name, problem);
+            let written = query.0.len();
             match place {
                 Place::Path(_) => {}
                 Place::Query(key, style) => query.write(key, value, *style, &self.query_names).map_err(refuse)?,
@@ -187,10 +201,15 @@ impl Route {
                 Place::Header(header) => request = request.header(header, header_value(value).map_err(refuse)?),
                 Place::Body(form) => {
                     let (content_type, text) = form.write(value).map_err(refuse)?;
+                    let is_credential = |key: &str| form.format.is_credential(&self.credentials, key);
+                    refuse_credentials(name, form.format.keys(value), is_credential)?;
                     request = request.header(CONTENT_TYPE, content_type);
                     body = text;
                 }
             }
+            // A free-form object can have any key, whatever its schema leaves out.
+            let keys = decode(&query.0[written..]).map(|(key, _)| key);
+            refuse_credentials(name, keys, |key| self.credentials.in_query(key))?;
         }
         // Some servers refuse a POST of unknown length, even an empty one.
         if !body.is_empty() || [Method::POST, Method::PUT, Method::PATCH].contains(&self.method) {
@@ -229,6 +248,35 @@ impl Route {
             ));
         }
         Ok(path)
+    }
+}
+
+/// What can be cleared in the JSON body among `arguments`, whose references point into `document`.
+fn clearable(document: &Value, arguments: &[Argument]) -> Option<Clearable> {
+    let is_json = |body: &Body| matches!(body.format, Format::Json);
+    let is_json_body = |argument: &&Argument| matches!(&argument.place, Place::Body(body) if is_json(body));
+    let body = arguments.iter().find(is_json_body)?;
+    let mut name = "clear".to_owned();
+    while arguments.iter().any(|argument| argument.name == name) {
+        name += "_fields";
+    }
+    Clearable::of(document, &body.schema, body.name.clone(), name)
+}
+
+fn refuse_credentials(
+    argument: &str,
+    keys: impl IntoIterator<Item: AsRef<str>>,
+    is_credential: impl Fn(&str) -> bool,
+) -> Result<(), Error> {
+    match keys.into_iter().find(|key| is_credential(key.as_ref())) {
+        Some(key) => Err(invalid(
+            argument,
+            format_args!(
+                "`{:.64}` is a credential, which the server supplies; leave it out",
+                key.as_ref()
+            ),
+        )),
+        None => Ok(()),
     }
 }
 

@@ -5,6 +5,7 @@ use std::io;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
+use cap_fs_ext::MetadataExt;
 use cap_std::fs::Dir;
 use mcp_core::internal::encode_path;
 
@@ -32,16 +33,37 @@ pub(super) struct Found {
     pub(super) size: Option<u64>,
 }
 
+#[derive(Default)]
 pub(super) struct Lister {
-    pub(super) root: Root,
     /// The most lately read is last.
     kept: Mutex<VecDeque<Kept>>,
 }
 
 struct Kept {
-    folder: String,
-    modified: SystemTime,
+    version: Version,
     names: Arc<[Name]>,
+}
+
+/// Tells a folder from any other, such as one that took its place, and from itself before a change.
+#[derive(Clone, Copy, PartialEq)]
+struct Version {
+    /// Its device and inode.
+    folder: (u64, u64),
+    modified: SystemTime,
+}
+
+impl Version {
+    fn of(dir: &Dir) -> io::Result<Self> {
+        let metadata = dir.dir_metadata()?;
+        Ok(Self {
+            folder: (metadata.dev(), metadata.ino()),
+            modified: metadata.modified()?.into_std(),
+        })
+    }
+
+    fn has_settled(self) -> bool {
+        self.modified.elapsed().is_ok_and(|age| age > COARSEST_CLOCK)
+    }
 }
 
 struct Name {
@@ -51,54 +73,64 @@ struct Name {
 }
 
 impl Lister {
-    pub(super) fn new(root: Root) -> Self {
-        Self {
-            root,
-            kept: Mutex::default(),
-        }
-    }
-
     /// Links, pipes and devices are among what is found, but do not count towards the query's `count`.
-    pub(super) fn find(&self, query: &Query) -> io::Result<Vec<Found>> {
+    pub(super) fn find(&self, root: &Root, query: &Query) -> io::Result<Vec<Found>> {
         let mut search = Search {
             lister: self,
+            root,
             query,
             missing: query.count,
             found: Vec::new(),
         };
-        search.visit(&self.root.dir, "")?;
+        search.visit(&root.dir, "")?;
         Ok(search.found)
     }
 
-    fn names(&self, dir: &Dir, folder: &str) -> io::Result<Arc<[Name]>> {
-        let modified = dir.dir_metadata()?.modified()?.into_std();
-        let is_current = |kept: &&Kept| kept.folder == folder && kept.modified == modified;
-        if let Some(kept) = lock(&self.kept).iter().find(is_current) {
+    /// Whether `dir` lists this very name, byte for byte.
+    pub(super) fn lists(&self, root: &Root, dir: &Dir, name: &str) -> io::Result<bool> {
+        if Version::of(dir)?.has_settled() {
+            let names = self.names(root, dir)?;
+            let has = |key: String| names.binary_search_by(|listed| listed.key.cmp(&key)).is_ok();
+            if has(encode_path(name)) || has(encode_path(name) + "/") {
+                return Ok(true);
+            }
+        }
+        // Some file systems do not keep a folder's time, so the kept names may lack a new file.
+        for entry in dir.entries()? {
+            if entry?.file_name() == name {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    fn names(&self, root: &Root, dir: &Dir) -> io::Result<Arc<[Name]>> {
+        let version = Version::of(dir)?;
+        if let Some(kept) = lock(&self.kept).iter().find(|kept| kept.version == version) {
             return Ok(kept.names.clone());
         }
-        let has_settled = modified.elapsed().is_ok_and(|age| age > COARSEST_CLOCK);
-        let names = self.read_names(dir)?;
+        let has_settled = version.has_settled();
+        let names = Self::read_names(root, dir)?;
         if has_settled && names.len() > LARGE {
             let mut kept = lock(&self.kept);
-            kept.retain(|kept| kept.folder != folder);
+            kept.retain(|kept| kept.version.folder != version.folder);
             if kept.len() == MAX_KEPT {
                 kept.pop_front();
             }
             kept.push_back(Kept {
-                folder: folder.to_owned(),
-                modified,
+                version,
                 names: names.clone(),
             });
         }
         Ok(names)
     }
 
-    fn read_names(&self, dir: &Dir) -> io::Result<Arc<[Name]>> {
+    fn read_names(root: &Root, dir: &Dir) -> io::Result<Arc<[Name]>> {
         let mut names = Vec::new();
         for entry in dir.entries()? {
             let entry = entry?;
             match entry.file_name().into_string() {
-                Ok(text) if self.root.admits(&text) => {
+                Ok(text) if root.admits(&text) => {
                     let slash = if entry.file_type()?.is_dir() { "/" } else { "" };
                     let key = encode_path(&text) + slash;
                     names.push(Name { key, text });
@@ -114,6 +146,7 @@ impl Lister {
 
 struct Search<'a> {
     lister: &'a Lister,
+    root: &'a Root,
     query: &'a Query,
     /// How many more files are wanted.
     missing: usize,
@@ -124,7 +157,7 @@ impl Search<'_> {
     /// `folder` is the path of `dir`: empty, or ending in `/`.
     fn visit(&mut self, dir: &Dir, folder: &str) -> io::Result<()> {
         let Query { prefix, after, .. } = self.query;
-        let names = self.lister.names(dir, folder)?;
+        let names = self.lister.names(self.root, dir)?;
         let encoded_folder = encode_path(folder);
         let key_of = |name: &Name| format!("{encoded_folder}{}", name.key);
         let leads_to = |key: &str, path: &str| key.ends_with('/') && path.starts_with(key);

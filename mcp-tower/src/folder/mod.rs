@@ -34,8 +34,10 @@ pub struct Folder {
 impl Folder {
     /// The folder at this path. If it cannot be opened, `build()` says so.
     pub fn new(path: impl Into<PathBuf>) -> Self {
+        let path = path.into();
         Self {
-            path: path.into(),
+            // It is opened for each request, by when the working directory may be another.
+            path: std::path::absolute(&path).unwrap_or(path),
             max_file_size: 8 << 20,
             has_dot_files: false,
         }
@@ -64,7 +66,7 @@ impl Folder {
             ));
         };
         match self.open() {
-            Ok(root) => resources::serve(root, base.to_owned(), template),
+            Ok(_) => resources::serve(self, base.to_owned(), template),
             Err(problem) => Group::new().mistake(problem),
         }
     }

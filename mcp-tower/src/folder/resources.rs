@@ -8,6 +8,7 @@ use mcp_core::{Context, Error, Group, Resource, ResourceContents, ResourceTempla
 use serde_json::Value;
 use tokio::sync::Semaphore;
 
+use super::Folder;
 use super::listing::{Found, Lister, Query};
 use super::root::{ReadError, Root};
 
@@ -20,20 +21,22 @@ const SUGGESTIONS: usize = 101;
 /// How many files one completion looks at, if the caller may read few of them.
 const MAX_CANDIDATES: usize = 1000;
 
-/// What an open folder counts as in a catalogue, so that the cache cannot use up a process's file descriptors.
-const DESCRIPTOR_BYTES: usize = 64 * 1024;
+/// What a folder counts as in a catalog, for the names that it keeps.
+const HELD_BYTES: usize = 64 * 1024;
 
 #[derive(Clone)]
 struct Files {
+    folder: Arc<Folder>,
     lister: Arc<Lister>,
     /// What goes before a file's path in its URI.
     base: Arc<str>,
     threads: Arc<Semaphore>,
 }
 
-pub(super) fn serve(root: Root, base: String, template: ResourceTemplate) -> Group {
+pub(super) fn serve(folder: Folder, base: String, template: ResourceTemplate) -> Group {
     let files = Files {
-        lister: Arc::new(Lister::new(root)),
+        folder: Arc::new(folder),
+        lister: Arc::default(),
         base: base.into(),
         threads: Arc::new(Semaphore::new(MAX_THREADS)),
     };
@@ -45,29 +48,32 @@ pub(super) fn serve(root: Root, base: String, template: ResourceTemplate) -> Gro
         });
     let group = Group::new().resource_template(template, async move |placeholders: Value, _| {
         let path = placeholders["path"].as_str().ok_or_else(Error::not_found)?.to_owned();
-        files.blocking(move |lister| read(&lister.root, &path)).await
+        files.blocking(move |lister, root| read(lister, root, &path)).await
     });
-    group.last_holds(DESCRIPTOR_BYTES)
+    group.last_holds(HELD_BYTES)
 }
 
 impl Files {
     async fn blocking<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&Lister) -> Result<T, Error> + Send + 'static,
+        work: impl FnOnce(&Lister, &Root) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
         let thread = self.threads.clone().acquire_owned().await?;
-        let lister = self.lister.clone();
+        let (folder, lister) = (self.folder.clone(), self.lister.clone());
         tokio::task::spawn_blocking(move || {
             // The work goes on if the call is cancelled, so it keeps its place until it ends.
             let _thread = thread;
-            work(&lister)
+            // A deploy may have put another folder at the path.
+            work(&lister, &folder.open()?)
         })
         .await?
     }
 
     /// The regular files that a query finds, with their sizes.
     async fn find(&self, query: Query) -> Result<impl Iterator<Item = (String, u64)>, Error> {
-        let found = self.blocking(move |lister| Ok(lister.find(&query)?)).await?;
+        let found = self
+            .blocking(move |lister, root| Ok(lister.find(root, &query)?))
+            .await?;
         Ok(found.into_iter().filter_map(|Found { path, size }| Some((path, size?))))
     }
 
@@ -116,8 +122,9 @@ impl Files {
     }
 }
 
-fn read(root: &Root, path: &str) -> Result<ResourceContents, Error> {
-    let bytes = root.read(path).map_err(|error| match error {
+fn read(lister: &Lister, root: &Root, path: &str) -> Result<ResourceContents, Error> {
+    let bytes = root.read(path, |dir, name| lister.lists(root, dir, name));
+    let bytes = bytes.map_err(|error| match error {
         ReadError::NotFound => Error::not_found(),
         ReadError::TooLarge { limit } => Error::tool(format!("the file is too large; the limit is {limit} bytes")),
         ReadError::Io(error) if error.kind() == ErrorKind::PermissionDenied => Error::denied(error),

@@ -46,13 +46,19 @@ impl Root {
     /// Whether this is one plain name on this system, and not a hidden one.
     pub(super) fn admits(&self, name: &str) -> bool {
         let is_one_name = Path::new(name).components().eq([Component::Normal(name.as_ref())]);
-        // On Windows these spell a file's other streams and its short name, which a dot file has too.
-        let is_alias = cfg!(windows) && name.contains([':', '~']);
-        is_one_name && !is_alias && (self.has_dot_files || !name.starts_with('.'))
+        is_one_name && (self.has_dot_files || !name.starts_with('.'))
     }
 
     /// The bytes of the regular file at `path`, whose parts are joined by `/`.
-    pub(super) fn read(&self, path: &str) -> Result<Vec<u8>, ReadError> {
+    ///
+    /// A file system may open a file under many names: in another case or Unicode form, with a dot at the end, or by a
+    /// short name. Access rules go by name, so only the one that its folder lists is accepted. `is_listed` is asked
+    /// that, with the open folder and the name.
+    pub(super) fn read(
+        &self,
+        path: &str,
+        is_listed: impl Fn(&Dir, &str) -> io::Result<bool>,
+    ) -> Result<Vec<u8>, ReadError> {
         let names: Vec<_> = path.split('/').collect();
         let [folders @ .., name] = &names[..] else {
             return Err(ReadError::NotFound);
@@ -60,12 +66,17 @@ impl Root {
         if folders.len() > MAX_DEPTH || !names.iter().all(|name| self.admits(name)) {
             return Err(ReadError::NotFound);
         }
+        let expect_listed = |dir: &Dir, name| is_listed(dir, name)?.then_some(()).ok_or(ReadError::NotFound);
         let mut dir = self.dir.try_clone()?;
         for folder in folders {
-            dir = open_folder(&dir, folder)?.ok_or(ReadError::NotFound)?;
+            let inner = open_folder(&dir, folder)?.ok_or(ReadError::NotFound)?;
+            expect_listed(&dir, folder)?;
+            dir = inner;
         }
         // Opening a pipe or a device has effects of its own, so the name is looked at first.
-        self.check(&dir.symlink_metadata(name)?)?;
+        let metadata = dir.symlink_metadata(name)?;
+        expect_listed(&dir, name)?;
+        self.check(&metadata)?;
         // It may have been replaced since. These options keep that harmless, and what was opened is checked again.
         let mut options = OpenOptions::new();
         options.read(true).follow(FollowSymlinks::No).nonblock(true);

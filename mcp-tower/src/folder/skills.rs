@@ -4,18 +4,19 @@ use mcp_core::Skills;
 
 use super::Folder;
 use super::listing::{Found, Lister, Query};
-use super::root::ReadError;
+use super::root::{ReadError, Root};
 
 /// Reads the skills now, and blocks while it does. Later changes on disk are not served, so digests stay true.
 impl From<Folder> for Skills {
     #[track_caller]
     fn from(folder: Folder) -> Self {
-        let lister = folder.open().map(Lister::new);
-        let lister = lister.as_ref().map_err(String::clone);
-        let paths = lister.clone().and_then(|lister| {
-            paths(lister).map_err(|problem| format!("the folder of skills {:?} {problem}", folder.path))
+        let root = folder.open();
+        let root = root.as_ref().map_err(String::clone);
+        let paths = root.clone().and_then(|root| {
+            paths(root).map_err(|problem| format!("the folder of skills {:?} {problem}", folder.path))
         });
-        Self::read(paths, |path| match lister.clone()?.root.read(path) {
+        // Each path is as the folder has listed it.
+        Self::read(paths, |path| match root.clone()?.read(path, |_, _| Ok(true)) {
             Ok(bytes) => Ok(bytes.into()),
             Err(ReadError::NotFound) => Err("is no longer there".to_owned()),
             Err(ReadError::TooLarge { limit }) => Err(format!("has over {limit} bytes; see `Folder::max_file_size`")),
@@ -25,14 +26,14 @@ impl From<Folder> for Skills {
 }
 
 /// The error completes the sentence "the folder …".
-fn paths(lister: &Lister) -> Result<Vec<String>, String> {
+fn paths(root: &Root) -> Result<Vec<String>, String> {
     let everything = Query {
         prefix: String::new(),
         after: String::new(),
         count: usize::MAX,
     };
-    let found = lister
-        .find(&everything)
+    let found = Lister::default()
+        .find(root, &everything)
         .map_err(|error| format!("cannot be read: {error}"))?;
     if let Some(Found { path, .. }) = found.iter().find(|found| found.size.is_none()) {
         return Err(format!(

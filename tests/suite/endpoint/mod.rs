@@ -8,6 +8,7 @@ mod overrun;
 mod remote;
 mod responses;
 mod strays;
+mod writes;
 
 use axum::Router;
 use axum::http::request::Parts;
@@ -115,6 +116,10 @@ fn document(method: &str, path: &str, mut operation: Value) -> Value {
 
 fn import(document: Value) -> Group {
     Api::in_process(echo()).import(Operations::of(document).all())
+}
+
+fn import_with_output_schemas(document: Value) -> Group {
+    Api::in_process(echo()).import(Operations::of(document).all().with_output_schemas())
 }
 
 /// A request body or a response that is JSON.

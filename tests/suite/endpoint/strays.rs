@@ -33,6 +33,10 @@ fn create() -> Operations {
     Operations::of(document("post", "/", json!({ "responses": responses }))).all()
 }
 
+fn checked() -> Operations {
+    create().with_output_schemas()
+}
+
 async fn imported(api: Api, operations: Operations) -> Value {
     let server = server(api.import(operations));
     let result = result_of(&server, json!({})).await;
@@ -51,7 +55,7 @@ async fn a_null_or_an_unlisted_field_is_still_a_result() {
         (r#"{"id":7,"new":true}"#, json!({ "id": 7, "new": true })),
         (r#"{"id":7,"note":null}"#, json!({ "id": 7 })),
     ] {
-        let result = imported(answering(201, &[JSON], body), create()).await;
+        let result = imported(answering(201, &[JSON], body), checked()).await;
         assert_eq!(
             (result.get("isError"), &result["structuredContent"]),
             (None, &structured)
@@ -61,7 +65,7 @@ async fn a_null_or_an_unlisted_field_is_still_a_result() {
 }
 
 #[tokio::test]
-async fn a_response_that_no_client_would_take_is_shown_as_a_success() {
+async fn a_response_that_strays_is_a_success_and_is_marked_only_under_an_output_schema() {
     for (status, headers, body, shown) in [
         (201, &[JSON][..], r#"{"id":null}"#, r#"{"id":null}"#),
         (201, &[JSON], "[7]", "[7]"),
@@ -83,13 +87,13 @@ async fn a_response_that_no_client_would_take_is_shown_as_a_success() {
         ),
         (202, &[("location", "/jobs/7")], "", "202 Accepted\nLocation: /jobs/7"),
     ] {
-        let text = text_of(&imported(answering(status, headers, body), create()).await);
+        let text = text_of(&imported(answering(status, headers, body), checked()).await);
         assert!(
             text.starts_with("The request succeeded, so do not repeat it.") && text.ends_with(shown),
             "{text}"
         );
 
-        let unchecked = imported(answering(status, headers, body), create().without_output_schemas()).await;
+        let unchecked = imported(answering(status, headers, body), create()).await;
         assert!(
             unchecked.get("isError").is_none() && text_of(&unchecked).contains(shown),
             "{unchecked}"
@@ -106,7 +110,7 @@ async fn a_stray_response_passes_the_output_guards() {
             Verdict::Allow
         }
     };
-    let guarded = create().customize(move |_, tool| tool.output_guard(guard));
+    let guarded = checked().customize(move |_, tool| tool.output_guard(guard));
     let result = imported(answering(201, &[JSON], r#"{"id":null,"card":"4242"}"#), guarded).await;
     assert_eq!(text_of(&result), "Blocked: a card");
 }
@@ -163,10 +167,10 @@ async fn a_documented_redirect_or_server_error_can_be_shown_without_its_body() {
             create().show_server_errors(),
             "503 Service Unavailable: The shop is closed.",
         ),
-        (500, create().show_server_errors(), "internal error"),
-        (503, create(), "internal error"),
+        (500, create().show_server_errors(), "the endpoint did not confirm"),
+        (503, create(), "the endpoint did not confirm"),
         (303, create(), "303 See Other: The order exists already."),
-        (302, create().show_server_errors(), "internal error"),
+        (302, create().show_server_errors(), "the endpoint did not confirm"),
     ] {
         let text = text_of(&imported(answering(status, &[], "hunter2"), operations).await);
         assert!(text.starts_with(start) && !text.contains("hunter2"), "{text}");
@@ -174,11 +178,12 @@ async fn a_documented_redirect_or_server_error_can_be_shown_without_its_body() {
 }
 
 #[tokio::test]
-async fn an_unlisted_tool_has_no_output_schema_to_break() {
+async fn a_tool_that_is_unlisted_or_opted_out_has_no_output_schema_to_break() {
     let api = answering(201, &[JSON], r#"{"id":null}"#);
     for tools in [
-        Group::new().merge(api.import(create())).unlisted(),
-        api.import(create().customize(|_, tool| tool.unlisted())),
+        Group::new().merge(api.import(checked())).unlisted(),
+        api.import(checked().customize(|_, tool| tool.unlisted())),
+        api.import(checked().without_output_schemas()),
     ] {
         let result = result_of(&server(tools), json!({})).await;
         assert_eq!(result["structuredContent"], json!({ "id": null }));

@@ -58,6 +58,56 @@ async fn any_name_is_listed_under_a_uri_that_reads_it() {
     }
 }
 
+/// This bites where the temporary folder ignores case, as on macOS, or is on exFAT.
+#[tokio::test]
+async fn a_file_has_no_other_spelling() {
+    let disk = Disk::with(&["Staff/Salaries 2027.md", "caf\u{e9}.md", "\u{f6}l.md"]);
+    let client = client(disk.server());
+    for path in [
+        "staff/Salaries%202027.md",
+        "Staff/SALARIES%202027.MD",
+        "Staff./Salaries%202027.md",
+        "Staff/Salaries%202027.md.",
+        "Staff/Salaries%202027.md%20",
+        "Staff/Salaries%202027.md::$DATA",
+        "Staff/SALARI~1.MD",
+        "cafe\u{301}.md",
+        "\u{d6}l.md",
+    ] {
+        assert_not_found(&client, path).await;
+    }
+    assert_eq!(
+        text(&client, "Staff/Salaries%202027.md").await,
+        "Staff/Salaries 2027.md"
+    );
+}
+
+/// `/proc` opens a thread's folder by a name that it does not list, as another file system opens an alias.
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_name_that_opens_but_is_not_listed_is_not_found() {
+    let own_thread = || fs::read_link("/proc/thread-self").unwrap();
+    // A thread of the blocking pool outlives its job, and is never the main one.
+    let thread = tokio::task::spawn_blocking(own_thread).await.unwrap();
+    let alias = format!("{}/comm", thread.file_name().unwrap().display());
+    let client = client(builder().merge(Folder::new("/proc").serve(docs())));
+    assert_not_found(&client, &alias).await;
+    let name = fs::read_to_string(format!("/proc/{alias}")).unwrap();
+    assert_eq!(text(&client, &format!("{}/comm", thread.display())).await, name);
+}
+
+#[tokio::test]
+async fn a_folder_that_is_replaced_is_served_as_it_now_is() {
+    let disk = Disk::with(&["both", "old"]);
+    let client = client(disk.server());
+    assert_eq!(text(&client, "old").await, "old");
+    fs::rename(disk.path(""), disk.path("../aside")).unwrap();
+    disk.write("both", "new");
+    assert_eq!(text(&client, "both").await, "new");
+    assert_not_found(&client, "old").await;
+    assert_eq!(listed(&client).await, ["docs:///both"]);
+}
+
 #[tokio::test]
 async fn the_name_gives_the_media_type_and_the_bytes_decide_between_text_and_blob() {
     let disk = Disk::with(&[]);

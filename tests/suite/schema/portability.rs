@@ -121,7 +121,7 @@ async fn an_imported_tool_is_rewritten_and_warned_of_like_a_derived_one() {
     let responses = json!({ "200": { "content": { "application/json": { "schema": result } } } });
     let operation = json!({ "operationId": "it", "parameters": parameters, "responses": responses });
     let document = json!({ "openapi": "3.0.3", "paths": { "/": { "get": operation } } });
-    let tools = Api::in_process(axum::Router::new()).import(Operations::of(document).all());
+    let tools = Api::in_process(axum::Router::new()).import(Operations::of(document).all().with_output_schemas());
     let server = builder().merge(tools).build().unwrap();
     let found = server.warnings();
     assert!(

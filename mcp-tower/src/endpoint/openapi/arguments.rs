@@ -5,10 +5,12 @@ use serde_json::{Map, Value, json};
 
 use super::operation::Operation;
 use super::schema::{Converter, INPUT_DETAILS, Stop};
+use super::security::credential_fields;
 use super::signature::{Parameter, Signature, is_required};
 use super::version::Version;
 use super::{encoding, names, request_body};
 use crate::endpoint::body::Format;
+use crate::endpoint::credentials::Credentials;
 use crate::endpoint::definition::{expect_scalar, fields};
 use crate::endpoint::payload::is_json;
 use crate::endpoint::query::{ArrayStyle, Style};
@@ -27,6 +29,7 @@ pub(super) struct Reader<'a> {
     pub(super) fixed_names: &'a [String],
     pub(super) header_arguments: &'a [HeaderName],
     pub(super) forwarded_headers: &'a [HeaderName],
+    pub(super) credentials: &'a Credentials,
 }
 
 pub(super) struct Inputs {
@@ -59,6 +62,9 @@ impl<'a> Reader<'a> {
     }
 
     fn arguments(&self, converter: &mut Converter<'a>) -> Result<Vec<Argument>, Stop> {
+        if let Some(name) = self.placeholders.iter().find(|name| self.credentials.in_path(name)) {
+            return Err(format!("has the credential `{name}` in its path; put that in the base URL").into());
+        }
         let mut arguments = Vec::new();
         for parameter in &self.signature.parameters {
             let Parameter { place, name, .. } = *parameter;
@@ -100,9 +106,21 @@ impl<'a> Reader<'a> {
             Some(media) => (Style::Nested(ArrayStyle::Repeat), &media.definition["schema"]),
             None => (encoding::style(name, definition)?, &definition["schema"]),
         };
-        let schema = converter.argument(schema, definition)?;
+        if self.credentials.in_query(name) {
+            if is_required(definition) && !self.credentials.is_declared(name) {
+                converter.warn(format!(
+                    "requires `{name}` in its query, which is a credential and so not an argument; send it with \
+                     `before_send`"
+                ));
+            }
+            return Ok(Vec::new());
+        }
         // Each field of an exploded object is a parameter of its own.
-        if style == Style::Flat(ArrayStyle::Repeat)
+        let is_exploded = style == Style::Flat(ArrayStyle::Repeat);
+        let is_credential = |field: &str| is_exploded && self.credentials.in_query(field);
+        let hidden = credential_fields(self.signature.document, schema, is_credential);
+        let schema = converter.argument_without(schema, definition, hidden)?;
+        if is_exploded
             && schema.get("properties").is_some()
             && let Some(mut fields) = fields(&schema, |name| Place::Query(name, Style::Nested(ArrayStyle::Repeat)))
         {
@@ -115,8 +133,10 @@ impl<'a> Reader<'a> {
     }
 
     fn whole_query(&self, converter: &mut Converter<'a>, parameter: &Parameter<'a>) -> Result<Argument, Stop> {
+        let is_credential = |_: &Format, field: &str| self.credentials.in_query(field);
+        let version = self.operation.version;
         let (form, schema) =
-            request_body::read(converter, self.signature, self.operation.version, parameter.definition)?;
+            request_body::read(converter, self.signature, version, parameter.definition, is_credential)?;
         if matches!(form.format, Format::Multipart(_)) {
             return Err(format!("has the multipart query `{}`", parameter.name).into());
         }
@@ -169,7 +189,9 @@ impl<'a> Reader<'a> {
             }
             return Ok(None);
         }
-        let (form, schema) = request_body::read(converter, self.signature, self.operation.version, body)?;
+        let is_credential = |format: &Format, field: &str| format.is_credential(self.credentials, field);
+        let (form, schema) =
+            request_body::read(converter, self.signature, self.operation.version, body, is_credential)?;
         if !required && is_empty_object(&schema) {
             return Ok(None);
         }

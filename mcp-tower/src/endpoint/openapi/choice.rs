@@ -7,8 +7,8 @@ use http::HeaderName;
 use mcp_core::Tool;
 use serde_json::Value;
 
-use super::credentials::{is_credential, is_routing};
 use super::operation::Operation;
+use super::security::{credentials, is_routing};
 use super::signature::Signature;
 
 type Predicate = dyn Fn(&Operation<'_>) -> bool + Send + Sync;
@@ -80,7 +80,7 @@ impl Operations {
             customizers: Vec::new(),
             base_path: String::new(),
             header_arguments: Vec::new(),
-            output_schemas: true,
+            output_schemas: false,
             skips_unusable: false,
             shows_server_errors: false,
         }
@@ -165,22 +165,30 @@ impl Operations {
         self
     }
 
-    /// Puts a path such as `/api/v1` before every operation's. The document's `servers` and `basePath` are never used.
+    /// Puts a path such as `/api/v1` before every operation's. No address is taken from the document.
     pub fn base_path(mut self, path: &str) -> Self {
         self.base_path = path.trim_end_matches('/').into();
         self
     }
 
-    /// Gives the tools no output schemas, so that results are not validated. This makes the list of tools much
-    /// smaller and the import faster, and suits an API that often strays from its document. An
-    /// [unlisted](Tool::unlisted) tool never gets one.
+    /// Publishes the document's schemas of the responses as output schemas, for an API that keeps to them, as one does
+    /// whose document is made from its own types. An [unlisted](Tool::unlisted) tool never gets one.
+    ///
+    /// Clients throw away a result that breaks its tool's schema, so such a response is sent as text that says that
+    /// the request succeeded, marked `isError`.
+    pub fn with_output_schemas(mut self) -> Self {
+        self.output_schemas = true;
+        self
+    }
+
+    /// Undoes [`with_output_schemas`](Self::with_output_schemas).
     pub fn without_output_schemas(mut self) -> Self {
         self.output_schemas = false;
         self
     }
 
     /// Tells the model of a 5xx response that the operation documents, by its status and the document's description of
-    /// it. Otherwise that is an internal error. The response's body is never shown.
+    /// it. Otherwise only the log has the status. The response's body is never shown.
     pub fn show_server_errors(mut self) -> Self {
         self.shows_server_errors = true;
         self
@@ -203,8 +211,9 @@ impl Operations {
     pub(super) fn mistakes(&self, operations: &[Operation<'_>], forwarded_headers: &[HeaderName]) -> Vec<String> {
         let selectors = self.chosen.iter().chain(&self.excepted);
         let mut mistakes: Vec<_> = selectors.filter_map(|selector| selector.check(operations)).collect();
+        let credentials = credentials(&self.document);
         for header in &self.header_arguments {
-            let problem = if is_credential(&self.document, header) {
+            let problem = if credentials.in_header(header) {
                 "it is a credential, or is named like one; add it with `before_send`"
             } else if is_routing(header) {
                 "it decides how a request is routed or read"

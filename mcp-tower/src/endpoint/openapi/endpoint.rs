@@ -2,22 +2,22 @@
 
 use std::sync::Arc;
 
-use http::Method;
 use mcp_core::Tool;
 use percent_encoding::utf8_percent_encode;
 
-use super::arguments::{Inputs, Reader};
+use super::arguments::Reader;
 use super::choice::Operations;
 use super::operation::Operation;
 use super::rivals::Rivals;
+use super::servers::Destination;
 use super::signature::Signature;
 use super::swagger::Upgraded;
 use super::version::Version;
-use super::{credentials, results, schema, servers, shape};
+use super::{results, schema, security, servers};
 use crate::endpoint::api::Api;
-use crate::endpoint::body::{Body, Format};
-use crate::endpoint::query::Pairs;
-use crate::endpoint::route::{Place, Route};
+use crate::endpoint::credentials::Credentials;
+use crate::endpoint::query::decode;
+use crate::endpoint::route::Route;
 use crate::endpoint::template::{ILLEGAL, Template};
 
 /// The fields that an Operation Object has in any version.
@@ -44,8 +44,8 @@ pub(super) struct Importer<'a> {
     api: &'a Api,
     choice: &'a Operations,
     rivals: Arc<Rivals>,
-    /// The names under which the document's API keys go in a query.
-    query_keys: Vec<&'a str>,
+    credentials: Arc<Credentials>,
+    destination: Destination<'a>,
     /// Whether a tool is skipped if its schemas do not compile. An import's only tool never is.
     is_skippable: bool,
 }
@@ -58,12 +58,14 @@ pub(super) struct Imported {
 
 impl<'a> Importer<'a> {
     /// `operations` are all that the document has, and `chosen` is how many of them are to be tools.
-    pub(super) fn new(api: &'a Api, choice: &'a Operations, operations: &[Operation<'_>], chosen: usize) -> Self {
+    pub(super) fn new(api: &'a Api, choice: &'a Operations, operations: &[Operation<'a>], chosen: usize) -> Self {
+        let base_url = api.base_url().map(|url| [url, &choice.base_path].concat());
         Self {
             api,
             choice,
             rivals: Arc::new(Rivals::new(&choice.base_path, operations)),
-            query_keys: credentials::key_names(choice.document(), "query"),
+            credentials: Arc::new(security::credentials(choice.document())),
+            destination: Destination::of(choice.document(), operations, base_url.as_deref()),
             is_skippable: choice.skips_unusable && chosen > 1,
         }
     }
@@ -82,6 +84,14 @@ impl<'a> Importer<'a> {
         if let Some(flaw) = &operation.flaw {
             return Err(flaw.clone());
         }
+        let elsewhere = self.destination.elsewhere(operation);
+        if let Some(address) = elsewhere
+            && self.destination.is_certain
+        {
+            return Err(format!(
+                "is served at `{address}`; import it with an `Api` that has that base URL"
+            ));
+        }
         let mut imported = if operation.version == Version::Swagger2 {
             self.build(
                 operation,
@@ -95,7 +105,7 @@ impl<'a> Importer<'a> {
             let problem = format!("has the field `{field}`, which OpenAPI does not define, so it is not read");
             imported.warnings.push(problem);
         }
-        if let Some(address) = servers::own_address(operation) {
+        if let Some(address) = elsewhere {
             let problem = format!("has its own server, `{address}`, but is sent where the others are");
             imported.warnings.push(problem);
         }
@@ -110,8 +120,8 @@ impl<'a> Importer<'a> {
         if query.contains(['{', '}']) {
             return Err("has a placeholder in the query of its path; make that a query parameter".into());
         }
-        let fixed_query = Pairs(utf8_percent_encode(query, ILLEGAL).to_string());
-        let fixed_names: Vec<_> = fixed_query.decoded().map(|(name, _)| name.into_owned()).collect();
+        let fixed_query = utf8_percent_encode(query, ILLEGAL).to_string();
+        let fixed_names: Vec<_> = decode(&fixed_query).map(|(name, _)| name.into_owned()).collect();
         let reader = Reader {
             operation,
             signature,
@@ -119,31 +129,15 @@ impl<'a> Importer<'a> {
             fixed_names: &fixed_names,
             header_arguments: &self.choice.header_arguments,
             forwarded_headers: self.api.forwarded_headers(),
+            credentials: &self.credentials,
         };
-        let mut inputs = reader.read()?;
-        let nullable = if operation.is_read_only() {
-            None
-        } else {
-            nullable_field(&inputs)
-        };
-        if let Some(field) = &nullable
-            && method == Method::PATCH
-            && tool.drops_nulls()
-        {
-            inputs.warnings.push(format!(
-                "cannot clear `{field}`, since a null is left out of the request; to send nulls, give its tool \
-                 `keep_nulls` with `customize`"
-            ));
-        }
-
-        let (mut route, defaults) = Route::new(method.clone(), template, inputs.arguments, inputs.definitions)?;
+        let inputs = reader.read()?;
+        let clears = !operation.is_read_only() && tool.drops_nulls();
+        let (mut route, defaults) = Route::new(method.clone(), template, inputs.arguments, inputs.definitions, clears)?;
+        route.credentials = self.credentials.clone();
         route.is_taken = Some(Box::new(self.rivals.check_for(method, &path)));
-        route.fixed_query = fixed_query.0;
-        for name in fixed_names
-            .iter()
-            .map(String::as_str)
-            .chain(self.query_keys.iter().copied())
-        {
+        route.fixed_query = fixed_query;
+        for name in &fixed_names {
             route.query_names.add(name);
         }
         route.explained = results::failures(signature, self.choice.shows_server_errors)?;
@@ -156,29 +150,10 @@ impl<'a> Importer<'a> {
         }
         relay.shows_misfits = true;
         relay.is_skippable = self.is_skippable;
-        if nullable.is_some() {
-            relay.clearing_argument = route.body().map(str::to_owned);
-        }
         Ok(Imported {
             tool: tool.with_defaults(defaults.relay(relay)),
             route,
             warnings: inputs.warnings,
         })
     }
-}
-
-/// An optional field of a JSON body that may also be null.
-fn nullable_field(inputs: &Inputs) -> Option<String> {
-    let is_json_body = |place: &Place| {
-        matches!(
-            place,
-            Place::Body(Body {
-                format: Format::Json,
-                ..
-            })
-        )
-    };
-    let body = inputs.arguments.iter().find(|argument| is_json_body(&argument.place))?;
-    let mut schemas = std::iter::once(&body.schema).chain(inputs.definitions.values());
-    schemas.find_map(shape::nullable_option).map(str::to_owned)
 }

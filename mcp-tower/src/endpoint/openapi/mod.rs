@@ -5,7 +5,6 @@
 
 mod arguments;
 mod choice;
-mod credentials;
 mod dialect;
 mod encoding;
 mod endpoint;
@@ -15,8 +14,8 @@ mod request_body;
 mod results;
 mod rivals;
 mod schema;
+mod security;
 mod servers;
-mod shape;
 mod signature;
 mod swagger;
 #[cfg(feature = "yaml")]

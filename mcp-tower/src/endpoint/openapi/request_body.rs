@@ -8,12 +8,13 @@ use serde_json::{Value, json};
 
 use super::encoding;
 use super::schema::{Converter, Stop};
-use super::shape::{forms, parts, properties};
+use super::security::credential_fields;
 use super::signature::{Media, Signature};
 use super::version::Version;
 use crate::endpoint::body::{Body, Fields, Format};
 use crate::endpoint::payload::is_json;
 use crate::endpoint::reference::{has_type, items};
+use crate::endpoint::shape::{forms, parts, properties};
 
 /// The forms that a tool can send, from the best to the worst.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -29,12 +30,14 @@ enum Kind {
     Multipart,
 }
 
-/// How to write the `content` of `owner`, a body or a parameter, and the schema of its argument.
+/// How to write the `content` of `owner`, a body or a parameter, and the schema of its argument. That lacks the fields
+/// that are files or credentials.
 pub(super) fn read<'a>(
     converter: &mut Converter<'a>,
     signature: &Signature<'a>,
     version: Version,
     owner: &'a Value,
+    is_credential: impl Fn(&Format, &str) -> bool,
 ) -> Result<(Body, Value), Stop> {
     let document = signature.document;
     let offered = signature.content(owner)?;
@@ -65,7 +68,9 @@ pub(super) fn read<'a>(
     for file in &files {
         converter.warn(format!("is served without its field `{file}`, which is a file"));
     }
-    let mut schema = converter.argument_without(schema, owner, files)?;
+    let mut hidden = credential_fields(document, schema, |field| is_credential(&format, field));
+    hidden.extend(files);
+    let mut schema = converter.argument_without(schema, owner, hidden)?;
     // The schema of an XML or CSV body describes what it holds, not its text.
     if kind == Kind::Text && !has_type(&schema, "string") {
         schema = json!({ "type": "string" });

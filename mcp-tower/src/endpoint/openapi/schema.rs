@@ -8,9 +8,9 @@ use std::collections::BTreeSet;
 use mcp_core::internal::{Inline, Inlined, Keep, References, measure_growth};
 use serde_json::{Map, Value, json};
 
-use super::shape::{forbidden_field, parts, properties};
 use super::{dialect, names};
 use crate::endpoint::reference::target;
+use crate::endpoint::shape::{parts, properties};
 
 /// About how many bytes of JSON one operation's schemas may take.
 const INPUT_BUDGET: usize = 256 << 10;
@@ -123,6 +123,16 @@ pub(super) fn output(document: &Value, forms: &[Value]) -> Result<Option<Value>,
         }
     }
     Ok(None)
+}
+
+/// A field that one of `parts` lists and another forbids.
+fn forbidden_field<'a>(parts: &[&'a Value]) -> Option<&'a str> {
+    let is_closed = |part: &&&Value| part["additionalProperties"] == false && part.get("patternProperties").is_none();
+    parts.iter().filter(is_closed).find_map(|closed| {
+        let mut listed = parts.iter().flat_map(|part| properties(part));
+        let (name, _) = listed.find(|(name, _)| closed["properties"].get(name).is_none())?;
+        Some(name.as_str())
+    })
 }
 
 impl<'a> Inline<'a> for Converter<'a> {

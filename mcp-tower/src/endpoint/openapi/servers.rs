@@ -1,4 +1,8 @@
-//! Notices where a document's own addresses suggest that requests will go astray. They are never used.
+//! Notices where a document's own addresses show that requests would go astray.
+//!
+//! Nothing is ever sent to them, because whoever wrote the document would then choose who gets the credentials.
+
+use std::collections::HashSet;
 
 use http::Uri;
 use serde_json::Value;
@@ -11,13 +15,51 @@ fn urls(servers: &Value) -> Vec<&str> {
     urls.map(|url| url.trim_end_matches('/')).collect()
 }
 
-/// The address that an operation has to itself, apart from the rest of the API.
-pub(super) fn own_address<'a>(operation: &Operation<'a>) -> Option<&'a str> {
-    let common = urls(&operation.document["servers"]);
-    let lists = [operation.own.field("servers"), operation.item.field("servers")];
-    let own = lists.into_iter().map(urls).find(|own| !own.is_empty())?;
-    let is_apart = !common.is_empty() && !own.iter().any(|url| common.contains(url));
-    if is_apart { own.first().copied() } else { None }
+/// The servers that an operation lists for itself, or else the document's.
+fn servers_of<'a>(operation: &Operation<'a>) -> Vec<&'a str> {
+    let lists = [
+        operation.own.field("servers"),
+        operation.item.field("servers"),
+        &operation.document["servers"],
+    ];
+    lists
+        .into_iter()
+        .map(urls)
+        .find(|list| !list.is_empty())
+        .unwrap_or_default()
+}
+
+/// The addresses of the server that requests are sent to.
+pub(super) struct Destination<'a> {
+    addresses: HashSet<&'a str>,
+    /// Whether the document has the base URL. One that it lacks may be a gateway to all of its servers.
+    pub(super) is_certain: bool,
+}
+
+impl<'a> Destination<'a> {
+    /// There is no `base_url` in process.
+    pub(super) fn of(document: &'a Value, operations: &[Operation<'a>], base_url: Option<&str>) -> Self {
+        let common = urls(&document["servers"]);
+        let is_base = |url: &&str| base_url.is_some_and(|base_url| url.eq_ignore_ascii_case(base_url));
+        let lists = operations.iter().map(servers_of).chain([common.clone()]);
+        let addresses: HashSet<_> = lists.filter(|list| list.iter().any(is_base)).flatten().collect();
+        let is_certain = !addresses.is_empty();
+        Self {
+            addresses: if is_certain {
+                addresses
+            } else {
+                common.into_iter().collect()
+            },
+            is_certain,
+        }
+    }
+
+    /// The address of an operation that is served somewhere else.
+    pub(super) fn elsewhere<'o>(&self, operation: &Operation<'o>) -> Option<&'o str> {
+        let own = servers_of(operation);
+        let is_here = self.addresses.is_empty() || own.iter().any(|url| self.addresses.contains(url));
+        if is_here { None } else { own.first().copied() }
+    }
 }
 
 /// The path under which the document puts its operations, if `base_url` has none.

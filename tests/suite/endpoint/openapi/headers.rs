@@ -77,8 +77,18 @@ fn a_credential_or_a_routing_header_cannot_be_made_an_argument() {
         "X-API-Key",
         "PRIVATE-TOKEN",
         "X-Registry-Auth",
+        "X_Shop",
+        "AccessToken",
+        "XApiKey",
+        "X-JWT-Assertion",
     ];
-    let routing = ["Host", "Content-Length", "X-HTTP-Method-Override", "X-Forwarded-For"];
+    let routing = [
+        "Host",
+        "Content-Length",
+        "X-HTTP-Method-Override",
+        "X-Forwarded-For",
+        "X_Forwarded_For",
+    ];
     for (headers, problem) in [
         (&credentials[..], "is a credential"),
         (&routing, "routed"),

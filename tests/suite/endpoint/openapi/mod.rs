@@ -1,6 +1,7 @@
 //! Tools imported from an OpenAPI document.
 
 mod bodies;
+mod credentials;
 mod documents;
 mod headers;
 mod nulls;

@@ -25,11 +25,13 @@ fn returning(schemas: Value) -> Value {
 
 fn answering(document: Value, answer: Value) -> Server {
     let router = Router::new().route("/", post(async move || axum::Json(answer)));
-    server(Api::in_process(router).import(Operations::of(document).all()))
+    server(Api::in_process(router).import(Operations::of(document).all().with_output_schemas()))
 }
 
 async fn published(schemas: Value) -> (Value, Value) {
-    let mut tool = listed(&server(import(round_trip(schemas)))).await.remove(0);
+    let mut tool = listed(&server(import_with_output_schemas(round_trip(schemas))))
+        .await
+        .remove(0);
     (
         tool["inputSchema"]["properties"]["body"].take(),
         tool["outputSchema"].take(),
@@ -225,17 +227,25 @@ async fn a_tool_has_an_output_schema_only_if_every_success_is_json() {
         ),
         (json!({ "default": number }), Value::Null),
     ] {
-        let server = server(import(document("get", "/", json!({ "responses": responses }))));
+        let server = server(import_with_output_schemas(document(
+            "get",
+            "/",
+            json!({ "responses": responses }),
+        )));
         assert_eq!(listed(&server).await[0]["outputSchema"], expected, "{responses}");
     }
 }
 
 #[tokio::test]
-async fn results_are_not_validated_without_output_schemas() {
+async fn results_are_validated_only_with_output_schemas() {
     let document = returning(json!({ "A": { "type": "integer" } }));
-    assert!(call(&server(import(document.clone())), json!({})).await.is_err());
+    assert!(
+        call(&server(import_with_output_schemas(document.clone())), json!({}))
+            .await
+            .is_err()
+    );
 
-    let server = server(Api::in_process(echo()).import(Operations::of(document).all().without_output_schemas()));
+    let server = server(import(document));
     assert_eq!(listed(&server).await[0].get("outputSchema"), None);
     assert_eq!(call(&server, json!({})).await.unwrap()["method"], "POST");
 }
@@ -296,7 +306,7 @@ async fn wide_and_shallow_references_that_multiply_are_bounded_too() {
     schemas["8"] = json!({});
     assert_input_is_cut(&schemas).await;
     assert!(
-        listed(&server(import(returning(schemas)))).await[0]["outputSchema"]
+        listed(&server(import_with_output_schemas(returning(schemas)))).await[0]["outputSchema"]
             .to_string()
             .len()
             < 32 << 10
@@ -313,7 +323,7 @@ async fn unions_that_multiply_the_fields_beside_them_are_bounded_too() {
     schemas["20"] = json!({});
     assert_input_is_cut(&schemas).await;
     assert!(
-        listed(&server(import(returning(schemas)))).await[0]["outputSchema"]
+        listed(&server(import_with_output_schemas(returning(schemas)))).await[0]["outputSchema"]
             .to_string()
             .len()
             < 64 << 10

@@ -75,8 +75,10 @@ async fn an_option_skips_what_cannot_be_a_tool() {
             "`post_other` is skipped: it has an input schema that does not compile",
         ),
     ] {
-        assert_eq!(mistakes(import(beside(item.clone()))).len(), 1);
-        let server = server(importing(Operations::of(beside(item)).all().skip_unusable()));
+        assert_eq!(mistakes(import_with_output_schemas(beside(item.clone()))).len(), 1);
+        let server = server(importing(
+            Operations::of(beside(item)).all().with_output_schemas().skip_unusable(),
+        ));
         assert_warning(&server, warning);
         assert_eq!(listed(&server).await.len(), 1);
         let skipped = TestClient::new(&server).call::<Value>("post_other", json!({})).await;
@@ -134,4 +136,43 @@ fn a_base_url_that_lacks_the_documents_prefix_is_a_warning() {
     let at = |url| server(Api::remote(url, echo()).import(Operations::of(document.clone()).all()));
     assert_warning(&at("http://127.0.0.1/"), "puts its paths under `/v2`");
     assert_eq!(at("http://127.0.0.1/v2").warnings(), [""; 0]);
+}
+
+#[tokio::test]
+async fn an_operation_of_another_server_is_not_sent_to_this_one() {
+    let mut document = beside(json!({ "servers": [{ "url": "https://files.example" }], "delete": {} }));
+    document["servers"] = json!([{ "url": "https://api.example" }, { "url": "https://test.example/" }]);
+    let at = |url, operations| Api::remote(url, echo()).import(operations);
+    let all = || Operations::of(document.clone()).all();
+    for (url, name, uri, elsewhere) in [
+        (
+            "https://api.example",
+            "it",
+            "https://api.example/",
+            "https://files.example",
+        ),
+        (
+            "https://test.example",
+            "it",
+            "https://test.example/",
+            "https://files.example",
+        ),
+        (
+            "https://files.example",
+            "delete_other",
+            "https://files.example/other",
+            "https://api.example",
+        ),
+    ] {
+        assert_mistake(at(url, all()), &format!("is served at `{elsewhere}`"));
+        let server = server(at(url, all().skip_unusable()));
+        assert_eq!((server.warnings().len(), listed(&server).await.len()), (1, 1));
+        let sent: Value = TestClient::new(&server).call(name, json!({})).await.unwrap();
+        assert_eq!(sent["uri"], uri);
+    }
+
+    // No request, and so no credential, goes to an address that only the document has.
+    let gateway = server(at("https://gateway.example", all()));
+    let sent: Value = TestClient::new(&gateway).call("delete_other", json!({})).await.unwrap();
+    assert_eq!(sent["uri"], "https://gateway.example/other");
 }

@@ -16,7 +16,7 @@ fn swagger(operation: Value) -> Value {
 
 #[tokio::test]
 async fn parameters_a_body_and_a_response_have_their_schemas() {
-    let server = server(import(swagger(json!({
+    let server = server(import_with_output_schemas(swagger(json!({
         "parameters": [
             { "in": "path", "name": "id", "type": "integer", "required": true, "description": "Its number." },
             { "in": "query", "name": "limit", "type": "integer", "maximum": 5, "exclusiveMaximum": true },
