@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fmt;
 use std::hash::{BuildHasher, RandomState};
 use std::net::IpAddr;
-use std::sync::{Arc, Mutex, Once};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use mcp_core::internal::describe;
@@ -15,10 +15,15 @@ use tokio::time::Instant;
 use crate::consult::consult;
 use crate::util::{BoxFuture, lock, subscriber};
 
+/// For how many addresses the unknown ones count together. One allowance would let one client lock the others out, and
+/// none would be no limit.
+pub(crate) const UNKNOWN_ADDRESSES: u64 = 100;
+
 /// Allows each caller so many requests in a window that opens with the first of them. More get 429 and `Retry-After`.
 ///
-/// Anonymous requests and failed logins count against their address, or for IPv6 its /64. Those whose
-/// [address](crate::McpService::peer_address) is unknown share one allowance.
+/// Anonymous requests count against their [address](crate::McpService::peer_address), or for IPv6 its /64. Those whose
+/// address is unknown share 100 allowances, or one on a service with no authenticator. A request that must sign in
+/// first is not counted, so it always gets its challenge.
 #[derive(Clone)]
 #[must_use]
 pub struct RateLimit {
@@ -120,14 +125,20 @@ impl RateLimit {
 
     /// Counts one request. If it is refused, the error says why, and how long the client should wait.
     pub(crate) async fn admit(&self, caller: Option<&Caller>, peer: Option<IpAddr>) -> Result<(), (Refusal, Duration)> {
-        let key = allowance_key(caller, peer);
-        let allowance = Allowance::new(&key, self.requests, self.window);
+        let (key, allowances) = match (caller.map(Caller::key), peer) {
+            (Some(Some(key)), _) => (key.to_string(), 1),
+            (_, Some(address)) => (format!("address:{}", subscriber(address)), 1),
+            (Some(None), None) => ("address:unknown".into(), UNKNOWN_ADDRESSES),
+            // With neither an authenticator nor addresses, the service has only one caller.
+            (None, None) => ("address:unknown".into(), 1),
+        };
+        let allowance = Allowance::new(&key, self.requests.saturating_mul(allowances), self.window);
         let counted = match consult(self.store.count(allowance)).await {
             Ok(counted) => counted,
             Err(cause) => Err(cause.into()),
         };
         match counted {
-            Ok(usage) if usage.requests > self.requests => Err((Refusal::RateLimited, usage.remaining)),
+            Ok(usage) if usage.requests > allowance.requests => Err((Refusal::RateLimited, usage.remaining)),
             Ok(_) => Ok(()),
             Err(error) => {
                 tracing::warn!(cause = describe(&*error), "the rate limit's store failed");
@@ -147,24 +158,6 @@ impl fmt::Debug for RateLimit {
             .field("requests", &self.requests)
             .field("window", &self.window)
             .finish_non_exhaustive()
-    }
-}
-
-/// Names whom a request counts against: its caller, or else its address.
-fn allowance_key(caller: Option<&Caller>, peer: Option<IpAddr>) -> String {
-    static WARNING: Once = Once::new();
-
-    if let Some(key) = caller.and_then(Caller::key) {
-        return key.to_string();
-    }
-    match peer {
-        Some(address) => format!("address:{}", subscriber(address)),
-        None => {
-            WARNING.call_once(|| {
-                tracing::warn!("anonymous callers share one rate limit; set `McpService::peer_address`");
-            });
-            "address:unknown".into()
-        }
     }
 }
 

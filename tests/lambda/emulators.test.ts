@@ -75,7 +75,7 @@ test("all four front doors under AWS's emulator, with no settings", async (t) =>
 });
 
 test("a deadline under AWS's emulator", async (t) => {
-  const invoke = await awsEmulator(t, { ...SETTINGS, AWS_LAMBDA_FUNCTION_TIMEOUT: "3" });
+  const invoke = await awsEmulator(t, { ...SETTINGS, MCP_ALLOW_UNAUTHENTICATED: "true", AWS_LAMBDA_FUNCTION_TIMEOUT: "3" });
   const add = async () => assert.deepEqual((await invoke(events(ADD).functionUrl)).structuredContent, { sum: 42 });
   await add();
   const late = await invoke(events({ name: "wait", arguments: { seconds: 30 } }).functionUrl);

@@ -33,16 +33,27 @@ async fn each_caller_has_an_allowance_of_its_own() {
 }
 
 #[tokio::test]
-async fn failed_logins_count_against_their_address_and_lock_no_caller_out() {
+async fn failed_logins_are_always_challenged_and_lock_nobody_out() {
     let client = serve(limited(RateLimit::new(2, HOUR))).await;
-    for (guess, expected) in [("one", "401"), ("two", "401"), ("three", "429")] {
-        assert_eq!(
-            answer(&bearing(&client, guess).with("x-forwarded-for", guess), "public").await,
-            expected
-        );
+    for guess in ["one", "two", "three"] {
+        assert_eq!(answer(&bearing(&client, guess), "public").await, "401");
     }
-    assert_eq!(answer(&client, "public").await, "429");
+    assert_eq!(answer(&client, "public").await, "anonymous");
     assert_eq!(answer(&bearing(&client, "ada-key"), "public").await, "ada");
+}
+
+#[tokio::test]
+async fn unknown_addresses_count_as_a_hundred_where_callers_can_be_told_apart() {
+    let limit = || RateLimit::new(2, HOUR);
+    for (service, allowed) in [
+        (limited(limit()), 200),
+        (McpService::new(server()).rate_limit(limit()), 2),
+    ] {
+        for _ in 0..allowed {
+            assert_eq!(respond(&service, request_from(None)).await, "anonymous");
+        }
+        assert_eq!(respond(&service, request_from(None)).await, "429");
+    }
 }
 
 #[tokio::test(start_paused = true)]
@@ -57,7 +68,7 @@ async fn retry_after_says_when_the_window_closes_and_refusals_do_not_extend_it()
         (0, Some(60)),
     ] {
         advance(Duration::from_millis(wait_ms)).await;
-        let response = service.clone().oneshot(request_from(None)).await.unwrap();
+        let response = service.clone().oneshot(request_from(Some("192.0.2.1"))).await.unwrap();
         assert_eq!(
             response.headers().get("retry-after"),
             retry_after.map(Into::into).as_ref(),
@@ -76,7 +87,7 @@ async fn addresses_of_one_subscriber_share_an_allowance() {
         (Some("::ffff:192.0.2.1"), Some("::ffff:192.0.2.2"), false),
         (Some("2001:db8:0:1::1"), Some("2001:db8:0:1:ffff::2"), true),
         (Some("2001:db8:0:1::1"), Some("2001:db8:0:2::1"), false),
-        (None, None, true),
+        (None, None, false),
         (None, Some("192.0.2.1"), false),
     ] {
         let service = limited(RateLimit::new(1, HOUR));
@@ -136,8 +147,8 @@ impl RateStore for Store {
 async fn a_store_is_asked_by_subject_or_address_and_never_sees_a_key() {
     let asked = Trail::default();
     let client = serve(limited(RateLimit::new(5, HOUR).store(Store::Full(asked.clone())))).await;
-    for key in ["ada-key", "wrong"] {
-        let reply = bearing(&client, key).post(&tool_call("public", json!({}))).await;
+    for client in [bearing(&client, "ada-key"), client] {
+        let reply = client.post(&tool_call("public", json!({}))).await;
         assert_eq!((reply.status.as_u16(), reply.header("retry-after")), (429, "17"));
     }
     assert_eq!(asked.take(), ["caller:ada 5/3600s", "address:127.0.0.1 5/3600s"]);

@@ -81,8 +81,7 @@ async fn main() -> Result<(), BoxError> {
         oauth = oauth.introspect(id, secret).introspection_cache_for(REVOCATION_DELAY);
     }
 
-    // A client that was shown the public tool would never begin to sign in.
-    let service = McpService::new(server()?).authenticator(oauth).require_sign_in(true);
+    let service = McpService::new(server()?).authenticator(oauth);
     let app = axum::Router::new()
         .nest_service("/mcp", service.clone())
         .route_service("/.well-known/{*name}", service);

@@ -9,7 +9,10 @@ const STREAMING: (&str, &str) = ("INVOKE_MODE", "RESPONSE_STREAM");
 
 fn command(env: &[(&str, &str)]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_lambda"));
-    command.env_clear().envs(env.iter().copied());
+    command
+        .env_clear()
+        .env("MCP_ALLOW_UNAUTHENTICATED", "true")
+        .envs(env.iter().copied());
     command
 }
 

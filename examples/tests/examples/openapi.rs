@@ -185,7 +185,7 @@ async fn another_machine_needs_a_key() {
         let config = Config::from_vars(settings.iter().copied()).unwrap();
         let service = config.service(Server::builder("api", "1")).unwrap();
         let peer = ConnectInfo(peer.parse::<SocketAddr>().unwrap());
-        let app = routes::router(service, config.authenticates()).layer(Extension(peer));
+        let app = routes::router(service).layer(Extension(peer));
         let mut client = Client::of(app).await.at("/mcp").with("x-forwarded-for", "127.0.0.1");
         if !key.is_empty() {
             client = client.with("x-api-key", key);

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use http::HeaderMap;
 use http::header::AUTHORIZATION;
 use http::request::Parts;
 use mcp_core::internal::describe;
@@ -11,7 +12,7 @@ use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
 use super::authenticator::{Authenticator, Decision, Denial};
-use super::headers::{API_KEY, bearer_token, quoted, single_value};
+use super::headers::{API_KEY, bearer_token, has_credential, quoted, single_value};
 use crate::util::BoxFuture;
 
 /// Admits requests with a known key in `Authorization: Bearer`, or in `X-Api-Key` when there is no `Authorization`
@@ -31,6 +32,7 @@ use crate::util::BoxFuture;
 pub struct ApiKeys {
     keys: Vec<(KeyDigest, Caller)>,
     store: Option<Arc<dyn DynKeyStore>>,
+    prefix: Option<String>,
     realm: String,
 }
 
@@ -90,11 +92,13 @@ impl ApiKeys {
         Self {
             keys: Vec::new(),
             store: None,
+            prefix: None,
             realm: "mcp".into(),
         }
     }
 
     /// Admits whoever shows `key` as `caller`. Space around a key is ignored, and an empty key matches nothing.
+    /// A key that is given to two different callers admits neither.
     pub fn key(mut self, key: impl AsRef<str>, caller: Caller) -> Self {
         self.keys.push((KeyDigest::of(key.as_ref()), caller));
         self
@@ -106,11 +110,33 @@ impl ApiKeys {
         self
     }
 
+    /// Says what every key begins with, such as `sk_`. That tells a wrong key from the opaque token of an OAuth issuer
+    /// whose tokens have no prefix.
+    pub fn prefix(mut self, prefix: impl AsRef<str>) -> Self {
+        self.prefix = Some(prefix.as_ref().trim().to_owned()).filter(|prefix| !prefix.is_empty());
+        self
+    }
+
     /// Sets the challenge's realm. The default is `mcp`.
     pub fn realm(mut self, realm: impl Into<String>) -> Self {
         self.realm = realm.into();
         self
     }
+
+    /// Every key is compared, so the time taken does not say which one matched.
+    fn holders(&self, digest: KeyDigest) -> Vec<&Caller> {
+        let matching = self.keys.iter().filter(|(key, _)| *key == digest);
+        matching.map(|(_, caller)| caller).collect()
+    }
+}
+
+fn shown_key(headers: &HeaderMap) -> Option<&str> {
+    let key = if headers.contains_key(AUTHORIZATION) {
+        bearer_token(headers)
+    } else {
+        single_value(headers, &API_KEY)
+    };
+    key.filter(|key| !key.is_empty())
 }
 
 impl Default for ApiKeys {
@@ -121,35 +147,42 @@ impl Default for ApiKeys {
 
 impl Authenticator for ApiKeys {
     async fn authenticate(&self, request: &Parts) -> Decision {
-        let headers = &request.headers;
-        let key = if headers.contains_key(AUTHORIZATION) {
-            bearer_token(headers)
-        } else if headers.contains_key(&API_KEY) {
-            single_value(headers, &API_KEY)
-        } else {
+        if !has_credential(&request.headers) {
             return Decision::Absent;
-        };
-        let Some(digest) = key.filter(|key| !key.is_empty()).map(KeyDigest::of) else {
+        }
+        let Some(key) = shown_key(&request.headers) else {
             return Decision::Invalid;
         };
-        // Every key is compared, so the time taken does not say which one matched.
-        let mut known = None;
-        for (key, caller) in &self.keys {
-            if *key == digest {
-                known = Some(caller);
+        let digest = KeyDigest::of(key);
+        if let [first, ref others @ ..] = self.holders(digest)[..] {
+            let is_same = |other: &&Caller| other.key() == first.key() && other.scopes() == first.scopes();
+            if others.iter().all(is_same) {
+                return Decision::Admit(first.clone());
+            }
+            tracing::warn!("an API key was given to two different callers, so it admits neither");
+            return Decision::Invalid;
+        }
+        // The store is asked even about a key without the prefix, which would otherwise go on to an issuer.
+        let stored = match &self.store {
+            Some(store) => store.find(digest).await,
+            None => Ok(None),
+        };
+        match stored {
+            Ok(Some(caller)) => Decision::Admit(caller),
+            Ok(None) if self.prefix.as_ref().is_some_and(|prefix| !key.starts_with(prefix)) => Decision::Absent,
+            Ok(None) => Decision::Invalid,
+            Err(error) => {
+                tracing::warn!(cause = describe(&*error), "the key store failed");
+                Decision::Unavailable
             }
         }
-        match (known, &self.store) {
-            (Some(caller), _) => Decision::Admit(caller.clone()),
-            (None, None) => Decision::Invalid,
-            (None, Some(store)) => match store.find(digest).await {
-                Ok(caller) => caller.map_or(Decision::Invalid, Decision::Admit),
-                Err(error) => {
-                    tracing::warn!(cause = describe(&*error), "the key store failed");
-                    Decision::Unavailable
-                }
-            },
-        }
+    }
+
+    fn recognizes(&self, request: &Parts) -> bool {
+        shown_key(&request.headers).is_some_and(|key| {
+            self.prefix.as_ref().is_some_and(|prefix| key.starts_with(prefix))
+                || !self.holders(KeyDigest::of(key)).is_empty()
+        })
     }
 
     fn challenge(&self, denial: &Denial) -> Option<String> {

@@ -7,16 +7,25 @@ use serde_json::Value;
 
 use crate::util::BoxFuture;
 
-/// One way of proving who is calling. A service's authenticators are alternatives: any one of them admits.
+/// One way of proving who is calling. A service's authenticators are alternatives, and their order does not matter.
 pub trait Authenticator: Send + Sync + 'static {
     /// Judges a request's credential. Taking over 10 seconds counts as [`Decision::Unavailable`].
     fn authenticate(&self, request: &Parts) -> impl Future<Output = Decision> + Send;
 
     /// Whether the request's credential is this authenticator's, good or bad, as an issuer's name or a prefix shows.
     ///
-    /// Later authenticators are then not shown it, unless they recognize the request too. So a bad one is a 401
-    /// whatever becomes of the others, and is not sent to someone else's issuer. The default is `false`.
+    /// If any authenticator recognizes a request, only those that do are asked about it. So a bad credential is a 401
+    /// whatever becomes of the others. The default is `false`.
     fn recognizes(&self, request: &Parts) -> bool {
+        let _ = request;
+        false
+    }
+
+    /// Whether [`authenticate`](Self::authenticate) would send the request's credential to another service.
+    ///
+    /// It is then asked only if the credential can be nobody else's: no other authenticator would send it too, and
+    /// each has found it [`Absent`](Decision::Absent). The default is `false`.
+    fn forwards(&self, request: &Parts) -> bool {
         let _ = request;
         false
     }
@@ -79,8 +88,7 @@ impl Denial {
 pub(super) trait DynAuthenticator: Send + Sync {
     fn authenticate<'a>(&'a self, request: &'a Parts) -> BoxFuture<'a, Decision>;
     fn recognizes(&self, request: &Parts) -> bool;
-    /// Whether this would send the request's credential to an issuer that it may not belong to.
-    fn would_guess(&self, request: &Parts) -> bool;
+    fn forwards(&self, request: &Parts) -> bool;
     fn challenge(&self, denial: &Denial) -> Option<String>;
     fn well_known(&self, name: &str) -> Option<Value>;
 }
@@ -95,13 +103,8 @@ impl<T: Authenticator> DynAuthenticator for T {
         shelter("an authenticator", || Authenticator::recognizes(self, request)).unwrap_or(false)
     }
 
-    #[cfg_attr(not(feature = "oauth"), allow(unused_variables))]
-    fn would_guess(&self, request: &Parts) -> bool {
-        #[cfg(feature = "oauth")]
-        if let Some(oauth) = (self as &dyn std::any::Any).downcast_ref::<super::OAuth>() {
-            return oauth.would_guess(request);
-        }
-        false
+    fn forwards(&self, request: &Parts) -> bool {
+        shelter("an authenticator", || Authenticator::forwards(self, request)).unwrap_or(true)
     }
 
     fn challenge(&self, denial: &Denial) -> Option<String> {

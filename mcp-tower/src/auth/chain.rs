@@ -1,6 +1,6 @@
 //! A service's authenticators and hooks, taken together: one decision, one challenge and one document of metadata.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use http::request::Parts;
 use mcp_core::{Caller, Error, OutcomeKind};
@@ -8,7 +8,8 @@ use serde_json::Value;
 
 use super::authenticator::{Authenticator, Decision, Denial, DynAuthenticator};
 use super::headers::has_credential;
-use super::issued::{self, Issued};
+use super::issued::{Issued, Issuers};
+use super::verdict::Verdict;
 use crate::consult::consult;
 use crate::util::BoxFuture;
 
@@ -22,16 +23,10 @@ type Hook = dyn Fn(Caller) -> BoxFuture<'static, Result<Caller, Error>> + Send +
 
 #[derive(Clone, Default)]
 pub(crate) struct Chain {
-    links: Vec<Link>,
-    /// Each issuer that a link advertises, once, in order.
-    issuers: Vec<String>,
+    links: Vec<Arc<dyn DynAuthenticator>>,
+    issuers: Issuers,
     hooks: Vec<Arc<Hook>>,
-}
-
-#[derive(Clone)]
-struct Link {
-    authenticator: Arc<dyn DynAuthenticator>,
-    issuer: Option<String>,
+    has_warned: OnceLock<()>,
 }
 
 /// What a chain makes of a request.
@@ -59,15 +54,12 @@ impl Chain {
     pub(crate) fn add(&mut self, authenticator: impl Authenticator) {
         let metadata = Authenticator::well_known(&authenticator, METADATA);
         let issuer = metadata.and_then(|metadata| Some(metadata[ISSUERS][0].as_str()?.to_owned()));
-        if let Some(issuer) = &issuer
-            && !self.issuers.contains(issuer)
-        {
-            self.issuers.push(issuer.clone());
-        }
-        self.links.push(Link {
-            authenticator: Arc::new(authenticator),
-            issuer,
-        });
+        self.issuers.advertised.extend(issuer);
+        self.links.push(Arc::new(authenticator));
+    }
+
+    pub(crate) fn keep_subjects_of(&mut self, issuer: &str) {
+        self.issuers.unqualified = Some(issuer.trim().to_owned());
     }
 
     pub(crate) fn add_hook(&mut self, hook: Arc<Hook>) {
@@ -80,19 +72,18 @@ impl Chain {
 
     /// Whether clients are sent to an OAuth issuer.
     pub(crate) fn has_issuer(&self) -> bool {
-        !self.issuers.is_empty()
+        !self.issuers.advertised.is_empty()
     }
 
     pub(crate) async fn judge(&self, request: &Parts) -> Judgement {
-        let (link, mut caller) = match self.admit(request).await {
-            Ok(admitted) => admitted,
-            Err(decision) => return Judgement::without_caller(decision),
+        let (link, caller) = match self.admit(request).await {
+            Verdict::Admitted(link, caller) => (link, caller),
+            Verdict::Anonymous(caller) => return Judgement::without_caller(Decision::Admit(caller)),
+            Verdict::Absent => return Judgement::without_caller(Decision::Absent),
+            Verdict::Invalid | Verdict::Ambiguous => return Judgement::without_caller(Decision::Invalid),
+            Verdict::Unavailable => return Judgement::without_caller(Decision::Unavailable),
         };
-        if self.issuers.len() > 1
-            && let Some(issuer) = &self.links[link].issuer
-        {
-            caller = issued::keep_apart(caller, issuer, &self.issuers);
-        }
+        let mut caller = self.issuers.keep_apart(caller);
         let mut unresolved = None;
         for hook in &self.hooks {
             unresolved.get_or_insert_with(|| caller.clone());
@@ -101,49 +92,68 @@ impl Chain {
                 Err(decision) => return Judgement::without_caller(decision),
             };
         }
+        // Such as from a header or a column that was left empty. All who had it would be one caller.
+        if [unresolved.as_ref(), Some(&caller)]
+            .into_iter()
+            .flatten()
+            .any(has_blank_name)
+        {
+            tracing::warn!("a caller is refused, as its subject or its tenant is blank");
+            return Judgement::without_caller(Decision::Invalid);
+        }
         Judgement {
             decision: Decision::Admit(caller),
             proof: Proof::Accepted { link, unresolved },
         }
     }
 
-    /// The first link that admits somebody, and whom. Otherwise the weightiest of the links' decisions.
-    async fn admit(&self, request: &Parts) -> Result<(usize, Caller), Decision> {
-        // A credential that no authenticator even looks at is still a wrong one.
-        let mut verdict = if has_credential(&request.headers) {
-            Decision::Invalid
-        } else {
-            Decision::Absent
-        };
-        let mut is_recognized = false;
-        let mut turns = Turns::default();
-        while let Some(index) = turns.next(&self.links, request) {
-            let authenticator = &self.links[index].authenticator;
-            if is_recognized && !authenticator.recognizes(request) {
-                continue;
-            }
-            let decision = match consult(authenticator.authenticate(request)).await {
-                Ok(Decision::Admit(caller)) if caller.subject().is_some() => return Ok((index, caller)),
-                Ok(decision) => decision,
-                Err(cause) => {
-                    tracing::warn!(cause, "an authenticator failed");
-                    Decision::Unavailable
-                }
-            };
-            if !is_recognized && authenticator.recognizes(request) {
-                is_recognized = true;
-                // The credential is not for the earlier ones, so it does not matter whether they are down.
-                verdict = Decision::Invalid;
-            }
-            verdict = match (decision, verdict) {
-                (Decision::Unavailable, _) | (_, Decision::Unavailable) => Decision::Unavailable,
-                (Decision::Invalid, _) | (_, Decision::Invalid) => Decision::Invalid,
-                // An anonymous caller is kept for its extras, but neither excuses a wrong credential nor hides a right one.
-                (decision, Decision::Absent) => decision,
-                (_, anonymous) => anonymous,
-            };
+    /// Asks the links that recognize the request, or all of them if none does.
+    async fn admit(&self, request: &Parts) -> Verdict {
+        let all = 0..self.links.len();
+        let recognizes = |link: &usize| self.links[*link].recognizes(request);
+        let mut candidates: Vec<_> = all.clone().filter(recognizes).collect();
+        let is_recognized = !candidates.is_empty();
+        if !is_recognized {
+            candidates.extend(all);
         }
-        Err(verdict)
+
+        let mut verdict = Verdict::Absent;
+        let mut forwarders = Vec::new();
+        for link in candidates {
+            if self.links[link].forwards(request) {
+                forwarders.push(link);
+            } else {
+                verdict = verdict.and(self.ask(link, request).await);
+            }
+        }
+        match (&forwarders[..], &verdict) {
+            ([], _) | (_, Verdict::Admitted(..) | Verdict::Ambiguous | Verdict::Unavailable) => {}
+            (&[link], Verdict::Absent | Verdict::Anonymous(_)) => verdict = verdict.and(self.ask(link, request).await),
+            _ => {
+                self.has_warned.get_or_init(|| {
+                    tracing::warn!(
+                        "a token was refused unchecked, as it may belong to another authenticator; tell them apart \
+                         with `OAuth::introspection_prefix` or `ApiKeys::prefix`"
+                    );
+                });
+                verdict = Verdict::Invalid;
+            }
+        }
+        // A credential that no authenticator even looks at is still a wrong one.
+        if is_recognized || has_credential(&request.headers) {
+            verdict = verdict.and(Verdict::Invalid);
+        }
+        verdict
+    }
+
+    async fn ask(&self, link: usize, request: &Parts) -> Verdict {
+        match consult(self.links[link].authenticate(request)).await {
+            Ok(decision) => Verdict::of(link, decision),
+            Err(cause) => {
+                tracing::warn!(cause, "an authenticator failed");
+                Verdict::Unavailable
+            }
+        }
     }
 
     /// The links' challenges, each once. Clients read only the first, so that is a bearer challenge if there is one, and
@@ -158,6 +168,14 @@ impl Chain {
             Proof::Accepted { link, unresolved } => (self.links.get(*link), unresolved.as_ref().or(caller)),
             Proof::Nothing | Proof::Refused => (None, None),
         };
+        // A client that asked the issuer for a scope which a hook takes away would only be sent back for it again.
+        if let (Some(admitted), Some(resolved)) = (admitted, caller)
+            && required_scopes
+                .iter()
+                .any(|scope| admitted.has_scope(scope) && !resolved.has_scope(scope))
+        {
+            return Vec::new();
+        }
         let held_scopes = match admitted {
             Some(caller) if !required_scopes.is_empty() => match caller.extra::<Issued>() {
                 Some(issued) => issued.scopes.clone(),
@@ -172,7 +190,7 @@ impl Chain {
         };
         let mut challenges = Vec::new();
         for link in admitting.into_iter().chain(&self.links) {
-            if let Some(challenge) = link.authenticator.challenge(&denial)
+            if let Some(challenge) = link.challenge(&denial)
                 && !challenges.contains(&challenge)
             {
                 challenges.push(challenge);
@@ -184,7 +202,7 @@ impl Chain {
 
     /// The first link's document of this name. A resource's metadata also names the issuers that later links give it.
     pub(crate) fn well_known(&self, name: &str) -> Option<Value> {
-        let mut documents = self.links.iter().filter_map(|link| link.authenticator.well_known(name));
+        let mut documents = self.links.iter().filter_map(|link| link.well_known(name));
         let mut first = documents.next()?;
         if !name.starts_with(METADATA) {
             return Some(first);
@@ -214,25 +232,9 @@ impl Judgement {
     }
 }
 
-/// The order in which links are asked: as they were added, and then the first of those that would only guess.
-#[derive(Default)]
-struct Turns {
-    next: usize,
-    guesser: Option<usize>,
-}
-
-impl Turns {
-    fn next(&mut self, links: &[Link], request: &Parts) -> Option<usize> {
-        while let Some(link) = links.get(self.next) {
-            let index = self.next;
-            self.next += 1;
-            if !link.authenticator.would_guess(request) {
-                return Some(index);
-            }
-            self.guesser.get_or_insert(index);
-        }
-        self.guesser.take()
-    }
+fn has_blank_name(caller: &Caller) -> bool {
+    let mut names = caller.subject().into_iter().chain(caller.tenant());
+    names.any(|name| name.trim().is_empty())
 }
 
 async fn resolve(hook: &Hook, caller: Caller) -> Result<Caller, Decision> {

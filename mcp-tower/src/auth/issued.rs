@@ -1,5 +1,7 @@
 //! What an issuer said of a caller, and how the subjects of several issuers are kept apart.
 
+use std::collections::BTreeSet;
+
 use mcp_core::Caller;
 
 /// What stands between an issuer and a subject. An issuer's URL has no fragment, so it never has this itself.
@@ -9,27 +11,44 @@ const SEPARATOR: char = '#';
 #[derive(Clone)]
 #[cfg_attr(not(feature = "oauth"), allow(dead_code))]
 pub(super) struct Issued {
+    pub(super) issuer: String,
     pub(super) subject: String,
     pub(super) scopes: Vec<String>,
 }
 
-/// Names a caller of `issuer`, which is one of `issuers`, so that no caller of another has its subject.
-///
-/// The first issuer's subjects stay as they are, so that adding a second does not rename anybody. The exception is
-/// one that looks like a qualified subject, since some issuers let users choose theirs.
-pub(super) fn keep_apart(caller: Caller, issuer: &str, issuers: &[String]) -> Caller {
-    let subject = match caller.extra::<Issued>() {
-        Some(issued) if caller.subject() == Some(&issued.subject) => &issued.subject,
-        // The application has named this caller itself.
-        _ => return caller,
-    };
-    let is_first = issuers.first().is_some_and(|first| first == issuer);
-    let looks_qualified = subject
-        .split_once(SEPARATOR)
-        .is_some_and(|(front, _)| issuers.iter().any(|known| known == front));
-    if is_first && !looks_qualified {
-        return caller;
+/// The issuers of a service.
+#[derive(Clone, Default)]
+pub(super) struct Issuers {
+    /// Those that clients are told of.
+    pub(super) advertised: BTreeSet<String>,
+    /// The one whose subjects stay as they are, if the application has named it.
+    pub(super) unqualified: Option<String>,
+}
+
+impl Issuers {
+    /// Names the caller of a token so that no caller of another issuer has its subject.
+    pub(super) fn keep_apart(&self, caller: Caller) -> Caller {
+        // Any other caller has been named by the application itself.
+        let is_as_issued = |issued: &&Issued| caller.subject() == Some(&issued.subject);
+        match caller.extra().filter(is_as_issued) {
+            Some(Issued { issuer, subject, .. }) if self.must_qualify(issuer, subject) => {
+                let qualified = format!("{issuer}{SEPARATOR}{subject}");
+                caller.with_subject(qualified)
+            }
+            _ => caller,
+        }
     }
-    let qualified = format!("{issuer}{SEPARATOR}{subject}");
-    caller.with_subject(qualified)
+
+    fn must_qualify(&self, issuer: &str, subject: &str) -> bool {
+        let has_others = self.advertised.iter().any(|other| other != issuer);
+        // Some issuers let users choose their subjects.
+        let looks_qualified = || {
+            let front = subject.split_once(SEPARATOR);
+            front.is_some_and(|(front, _)| self.advertised.contains(front))
+        };
+        match &self.unqualified {
+            Some(unqualified) => unqualified != issuer || (has_others && looks_qualified()),
+            None => has_others,
+        }
+    }
 }

@@ -10,6 +10,7 @@ mod headers;
 mod issued;
 #[cfg(feature = "oauth")]
 mod oauth;
+mod verdict;
 
 pub use api_keys::{ApiKeys, KeyDigest, KeyStore};
 pub use authenticator::{Authenticator, Decision, Denial};

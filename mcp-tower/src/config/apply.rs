@@ -10,6 +10,9 @@ use crate::{McpService, Sessions, tool_catalog};
 impl Config {
     /// Builds the server and its HTTP service with every setting applied. A misspelt tool is one of the mistakes.
     ///
+    /// Unless a setting or later code gives it an authenticator, the service answers only peers that are
+    /// [known](McpService::peer_address) to be on loopback. [`McpService::allow_unauthenticated`] lifts that.
+    ///
     /// A value or a ring of state keys replaces the builder's. Guards and denied tools add to the builder's, and an
     /// allow list only narrows it. `false` does not undo what the code switched on.
     #[track_caller]
@@ -22,6 +25,9 @@ impl Config {
             .with(settings.max_sessions, Sessions::max)
             .with(settings.session_idle_timeout.map(Timeout::get), Sessions::idle_timeout);
         let service = McpService::new(self.server(builder)?)
+            .expect_authenticator()
+            .when(settings.allow_unauthenticated, McpService::allow_unauthenticated)
+            .with(&settings.oauth_keep_subjects_of, McpService::keep_subjects_of)
             .with(self.api_keys(), McpService::authenticator)
             .with(settings.require_sign_in, McpService::require_sign_in)
             .when(settings.challenge_in_results, McpService::challenge_in_results)
@@ -31,7 +37,9 @@ impl Config {
             )
             .with(self.rate_limit(), McpService::rate_limit)
             .allow_origins(settings.allowed_origins.iter().flatten().map(|origin| &origin.0))
-            .allow_hosts(settings.allowed_hosts.iter().flatten().map(|host| &host.0))
+            .with(&settings.allowed_hosts, |service, hosts| {
+                service.allow_hosts(hosts.0.iter().map(|host| &host.0))
+            })
             .when(settings.loopback_only, McpService::loopback_only)
             .when(settings.sessions, |service| service.sessions(sessions))
             .with(settings.max_body_size.map(|size| size.0), McpService::max_body_size)
@@ -65,7 +73,7 @@ impl Config {
             .tool_lists(
                 (
                     "`MCP_TOOL_ALLOW` or the setting `tool_allow`",
-                    settings.tool_allow.as_deref().unwrap_or_default(),
+                    settings.tool_allow.as_ref().map_or(&[], |tools| &tools.0),
                 ),
                 (
                     "`MCP_TOOL_DENY` or the setting `tool_deny`",

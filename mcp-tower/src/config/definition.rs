@@ -5,6 +5,7 @@ use std::fmt;
 use mcp_core::Caller;
 use serde::{Serialize, Serializer};
 
+use super::fluent::Fluent;
 use super::settings::Settings;
 use crate::auth::ApiKeys;
 use crate::rate_limit::RateLimit;
@@ -14,8 +15,8 @@ use crate::rate_limit::RateLimit;
 /// The key `tool_deny` is the variable `MCP_TOOL_DENY`, and so on; `docs/configuration.md` lists them. A setting that
 /// is absent leaves what the code chose. Neither `Debug` nor `Serialize` shows a secret.
 ///
-/// [`service`](Self::service) and [`stdio`](Self::stdio) are the only ways to apply it, and each goes from a builder
-/// to a transport, so that there is no half-configured server to mount without its keys.
+/// [`service`](Self::service) and [`stdio`](Self::stdio) each go from a builder to a transport. A service whose keys
+/// were forgotten answers only its own machine.
 ///
 /// ```
 /// use mcp_tower::{BoxError, Config, NoArgs, Server, Tool};
@@ -66,6 +67,7 @@ impl Config {
         let Settings {
             api_keys,
             api_key_scopes,
+            api_key_prefix,
             api_key_realm,
             ..
         } = &self.settings;
@@ -79,10 +81,10 @@ impl Config {
         for key in api_keys.iter().flatten() {
             keys = key.add_to(keys, scopes);
         }
-        if let Some(realm) = api_key_realm {
-            keys = keys.realm(realm);
-        }
-        Some(keys)
+        Some(
+            keys.with(api_key_prefix, ApiKeys::prefix)
+                .with(api_key_realm, ApiKeys::realm),
+        )
     }
 
     /// The authenticator that [`service`](Self::service) uses for `oauth_issuer`, to check tokens on other routes as well.

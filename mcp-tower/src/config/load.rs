@@ -9,8 +9,10 @@ use serde_json::Value;
 
 use super::definition::Config;
 use super::error::ConfigError;
+use super::secrets;
 use super::settings::KEYS;
 use super::spelling::{self, Spelling};
+use super::values::is_blank;
 
 fn variable(key: &str) -> String {
     format!("MCP_{}", key.to_ascii_uppercase())
@@ -60,15 +62,14 @@ impl Config {
             let key = lowercase.strip_prefix("mcp_").filter(|key| KEYS.contains(key));
             match (key, value.as_ref().to_str()) {
                 // A deployment's template leaves a variable empty when it has no value for it.
-                (Some(key), Some(value)) if value.trim().is_empty() && has_entries(&before[key]) => {
+                (Some(key), Some(value)) if is_blank(value) && has_entries(&before[key]) => {
                     mistakes.push(format!(
                         "`{name}` is empty, which would clear the list in `{key}`; unset one of them"
                     ));
                 }
                 (Some(key), Some(value)) => entries.push((key.to_owned(), value.into())),
                 (Some(_), None) => mistakes.push(format!("`{name}` is not UTF-8")),
-                (None, _) if spelling::is_fatal_miss(rest) => mistakes.push(unknown(name, rest, variable)),
-                (None, _) if spelling::meant(rest).is_some() => tracing::warn!("{}", unknown(name, rest, variable)),
+                (None, _) if spelling::meant(rest).is_some() => mistakes.push(unknown(name, rest, variable)),
                 (None, _) => tracing::info!(variable = name, "ignored, as it is not one of this server's settings"),
             }
         }
@@ -110,6 +111,19 @@ impl Config {
         if settings.sessions.is_none() && (settings.max_sessions.is_some() || settings.session_idle_timeout.is_some()) {
             let [max, idle, sessions] = ["max_sessions", "session_idle_timeout", "sessions"].map(spell);
             return Err(format!("`{max}` and `{idle}` do nothing unless `{sessions}` is `true`"));
+        }
+        let keys = settings.api_keys.as_deref().unwrap_or_default();
+        if secrets::has_key_of_two_callers(keys) {
+            return Err(format!(
+                "`{}` gives one key to two different callers",
+                spell("api_keys")
+            ));
+        }
+        if let Some(prefix) = &settings.api_key_prefix
+            && !keys.iter().all(|key| key.starts_with(prefix))
+        {
+            let [keys, prefix] = ["api_keys", "api_key_prefix"].map(spell);
+            return Err(format!("`{keys}` has a key that does not begin with `{prefix}`"));
         }
         #[cfg(feature = "oauth")]
         {

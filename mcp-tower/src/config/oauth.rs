@@ -21,14 +21,45 @@ pub(super) fn authenticators(settings: &Settings, spell: Spelling) -> Result<Vec
         let oauth = authenticator(&whole, str::to_owned);
         all.push(oauth.map_err(|problem| format!("`{others}` has an item (number {number}) in which {problem}"))?);
     }
-    let others_settings = settings.oauth_other_issuers.iter().flatten().map(|other| &other.0);
-    if share_opaque_tokens(others_settings.chain([settings])) {
+    if share_opaque_tokens(issuers(settings)) {
         return Err(format!(
             "`{others}` leaves it unclear whose an opaque token is; give all but one issuer an \
              `oauth_introspection_prefix`, none of which begins with another"
         ));
     }
+    if issuers(settings).any(|issuer| shares_tokens_with_keys(issuer, settings)) {
+        let [keys, key_prefix, token_prefix] = ["api_keys", "api_key_prefix", "oauth_introspection_prefix"].map(spell);
+        return Err(format!(
+            "a mistyped key of `{keys}` could not be told from an opaque token, and would be sent to the issuer; set \
+             `{key_prefix}`, or a `{token_prefix}` that no key begins with"
+        ));
+    }
+    // With one issuer it may name a former one, so that the users of the issuer that is left do not take over its names.
+    if let Some(kept) = &settings.oauth_keep_subjects_of
+        && all.len() > 1
+        && !issuers(settings).any(|own| own.oauth_issuer.as_ref() == Some(kept))
+    {
+        let kept = spell("oauth_keep_subjects_of");
+        return Err(format!("`{kept}` must be one of the issuers, letter for letter"));
+    }
     Ok(all)
+}
+
+/// The settings of each issuer.
+fn issuers(settings: &Settings) -> impl Iterator<Item = &Settings> {
+    let others = settings.oauth_other_issuers.iter().flatten();
+    others.map(|other| &other.0).chain([settings])
+}
+
+/// Whether one credential could be meant as an API key or as an opaque token of this issuer.
+fn shares_tokens_with_keys(issuer: &Settings, settings: &Settings) -> bool {
+    let (Some(keys), Some(_)) = (&settings.api_keys, &issuer.oauth_introspection_client_id) else {
+        return false;
+    };
+    match &issuer.oauth_introspection_prefix {
+        Some(prefix) => keys.iter().any(|key| key.starts_with(prefix)),
+        None => settings.api_key_prefix.is_none(),
+    }
 }
 
 /// Whether one opaque token could be meant for two of these issuers.

@@ -1,5 +1,7 @@
 //! The settings that are never shown.
 
+use std::collections::HashMap;
+
 use mcp_core::Caller;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
@@ -110,7 +112,19 @@ fn field<T: Setting>(object: &Value, name: &str) -> Result<Option<T>, String> {
         .map_err(|problem| format!("has a `{name}` that {problem}"))
 }
 
+pub(super) fn has_key_of_two_callers(keys: &[ApiKey]) -> bool {
+    let mut holders = HashMap::new();
+    keys.iter().any(|key| {
+        let holder = (&key.subject, &key.tenant, key.scopes.as_ref().map(|scopes| &scopes.0));
+        holders.insert(&key.key.0, holder).is_some_and(|other| other != holder)
+    })
+}
+
 impl ApiKey {
+    pub(super) fn starts_with(&self, prefix: &str) -> bool {
+        self.key.0.starts_with(prefix)
+    }
+
     /// An unnamed key's subject comes from its digest, so it does not pass to another key when the list changes.
     pub(super) fn add_to(&self, keys: ApiKeys, default_scopes: &[String]) -> ApiKeys {
         let key = &self.key.0;

@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::secrets::{ApiKey, Secret, StateKeys};
-use super::values::{Host, Origin, Period, Rate, Scopes, Setting, Size, Timeout, Workers};
+use super::values::{AllowList, Host, Origin, Period, Rate, Scopes, Setting, Size, Timeout, Workers};
 use crate::guards::Named;
 
 macro_rules! settings {
@@ -28,40 +28,12 @@ macro_rules! settings {
     };
 }
 
-/// The keys that the first release lacked. It ignored variables that are spelt like these, so those cannot be errors.
-pub(super) const LATER_KEYS: &[&str] = &[
-    "max_calls_per_caller",
-    "max_bytes_in_flight",
-    "max_cached_items",
-    "task_workers",
-    "max_tasks_per_caller",
-    "max_task_attempts",
-    "max_task_size",
-    "task_lifetime",
-    "task_shutdown_timeout",
-    "task_fallback_tools",
-    "oauth_scope_prefix",
-    "oauth_allow_id_tokens",
-    "oauth_jwks_url",
-    "oauth_root_certificates",
-    "oauth_tenants",
-    "oauth_tenant_issuers",
-    "oauth_introspection_client_id",
-    "oauth_introspection_client_secret",
-    "oauth_introspection_url",
-    "oauth_introspection_prefix",
-    "oauth_introspection_cache_for",
-    "oauth_other_issuers",
-    "require_sign_in",
-    "challenge_in_results",
-    "auth_recheck_interval",
-];
-
 // A stdio server inherits its client's variables, so no key may be, or be spelt like, one of theirs. Hence
 // `call_timeout`: `MCP_TIMEOUT` and `MCP_TOOL_TIMEOUT` are Claude Code's.
 settings! {
     api_keys: Vec<ApiKey>,
     api_key_scopes: Scopes,
+    api_key_prefix: String,
     api_key_realm: String,
     oauth_issuer: String,
     oauth_resource: String,
@@ -82,16 +54,18 @@ settings! {
     oauth_introspection_prefix: String,
     oauth_introspection_cache_for: Period,
     oauth_other_issuers: Vec<OtherIssuer>,
+    oauth_keep_subjects_of: String,
+    allow_unauthenticated: bool,
     require_sign_in: bool,
     challenge_in_results: bool,
     auth_recheck_interval: Timeout,
     allowed_origins: Vec<Origin>,
-    allowed_hosts: Vec<Host>,
+    allowed_hosts: AllowList<Host>,
     loopback_only: bool,
     rate_limit: Rate,
     rate_limit_fail_open: bool,
 
-    tool_allow: Vec<String>,
+    tool_allow: AllowList<String>,
     tool_deny: Vec<String>,
     guards: Vec<Named>,
     output_guards: Vec<Named>,
@@ -143,7 +117,12 @@ pub(super) struct OtherIssuer(pub(super) Settings);
 impl Setting for OtherIssuer {
     fn read(value: &Value) -> Result<Self, String> {
         /// These describe the server, so all issuers have them in common.
-        const SHARED: [&str; 3] = ["oauth_resource", "oauth_metadata_url", "oauth_other_issuers"];
+        const SHARED: [&str; 4] = [
+            "oauth_resource",
+            "oauth_metadata_url",
+            "oauth_other_issuers",
+            "oauth_keep_subjects_of",
+        ];
 
         let mut settings = Settings::default();
         let Some(fields) = value.as_object() else {

@@ -1,6 +1,6 @@
 //! Tells a misspelt name of ours from a name that is someone else's.
 
-use super::settings::{KEYS, LATER_KEYS};
+use super::settings::KEYS;
 
 /// How a source writes a key: `tool_deny` in a file is `MCP_TOOL_DENY` in the environment.
 pub(super) type Spelling = fn(&str) -> String;
@@ -9,12 +9,6 @@ pub(super) type Spelling = fn(&str) -> String;
 pub(super) fn meant(name: &str) -> Option<&'static str> {
     let misses = KEYS.iter().filter_map(|key| Some((slips(name, key)?, *key)));
     misses.min().map(|(_, key)| key)
-}
-
-/// Whether a variable of this name stops the start.
-pub(super) fn is_fatal_miss(name: &str) -> bool {
-    KEYS.iter()
-        .any(|key| !LATER_KEYS.contains(key) && slips(name, key).is_some())
 }
 
 /// How far `name` is from `key`, if it is near.

@@ -16,6 +16,9 @@ use crate::guards::Named;
 /// The longest duration. It is just under a month, so that `1M`, a month to `humantime`, cannot pass for a minute.
 const MAX_DURATION: Duration = Duration::from_secs(30 * 24 * 3600);
 
+/// What may stand between the items of a list.
+const SEPARATORS: [char; 3] = [',', '\n', '\r'];
+
 /// A type that a setting can have. A variable's value arrives as a JSON string.
 pub(super) trait Setting: Sized {
     fn read(value: &Value) -> Result<Self, String>;
@@ -33,6 +36,11 @@ fn bare(text: &str) -> &str {
         }
     }
     text
+}
+
+/// Whether a variable is what a template leaves when it has no values to put in.
+pub(super) fn is_blank(text: &str) -> bool {
+    bare(text).split(SEPARATORS).all(|item| bare(item).is_empty())
 }
 
 /// An empty value is usually a substitution that failed, and taking it as absent could switch a protection off.
@@ -105,7 +113,7 @@ fn split_list(text: &str) -> Result<Vec<Value>, String> {
             format!("looks like JSON, but is not a JSON array (see column {column}); write `a,b`")
         });
     }
-    let items = text.split([',', '\n', '\r']).filter(|item| !bare(item).is_empty());
+    let items = text.split(SEPARATORS).filter(|item| !bare(item).is_empty());
     Ok(items.map(Value::from).collect())
 }
 
@@ -114,6 +122,20 @@ fn looks_like_json(text: &str) -> bool {
     let bracketed = text.strip_prefix('[').and_then(|rest| rest.split_once(']'));
     let is_address = bracketed.is_some_and(|(inside, _)| inside.parse::<Ipv6Addr>().is_ok());
     text.starts_with(['[', '{']) && !is_address
+}
+
+/// A list of all that is allowed. An empty one could be meant as everything or as nothing, so it is refused.
+#[derive(Clone, Serialize)]
+pub(super) struct AllowList<T>(pub(super) Vec<T>);
+
+impl<T: Setting> Setting for AllowList<T> {
+    fn read(value: &Value) -> Result<Self, String> {
+        let items = Vec::read(value)?;
+        if items.is_empty() {
+            return Err("is empty; list what is allowed, or leave it out to allow all".into());
+        }
+        Ok(Self(items))
+    }
 }
 
 /// A list that may also have spaces between its items, as OAuth writes it.

@@ -1,6 +1,6 @@
 //! Authentication and the rate limit, and the headers with which their refusals are answered.
 
-use std::sync::{Arc, Once};
+use std::sync::Arc;
 use std::time::Duration;
 
 use http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
@@ -28,10 +28,10 @@ pub(super) struct Admission {
 }
 
 impl Admission {
-    /// Authenticates a request, and counts it against the rate limit even if that failed.
+    /// Authenticates a request and, unless that refuses it, counts it against the rate limit.
     pub(super) async fn of(settings: &Settings, request: &mut Parts) -> Self {
         let mut this = if settings.authenticators.is_empty() {
-            Self::without_authenticator(settings, request)
+            Self::default()
         } else {
             #[cfg(feature = "oauth")]
             if settings.authenticators.has_issuer() {
@@ -40,28 +40,16 @@ impl Admission {
             }
             Self::from_judgement(settings, settings.authenticators.judge(request).await)
         };
-        if let Some(limit) = &settings.rate_limit
+        if this.refusal.is_none()
+            && let Some(limit) = &settings.rate_limit
             && let Err((refusal, wait)) = limit.admit(this.caller.as_ref(), settings.peer(request)).await
         {
-            this.refusal = Some(refusal);
+            // Others may have used up the address's allowance, and an OAuth client signs in only after a 401.
+            let can_sign_in = settings.authenticators.has_issuer() && matches!(this.proof, Proof::Nothing);
+            this.refusal = Some(if can_sign_in { Refusal::Unauthenticated } else { refusal });
             this.retry_after = wait;
         }
         this
-    }
-
-    fn without_authenticator(settings: &Settings, request: &Parts) -> Self {
-        warn_of_ignored_caller(request);
-        if settings.require_sign_in != Some(true) {
-            return Self::default();
-        }
-        warn_of_sign_in(
-            settings,
-            "sign-in is required and there is no authenticator, so nobody is admitted",
-        );
-        Self {
-            refusal: Some(Refusal::Unauthenticated),
-            ..Self::default()
-        }
     }
 
     fn from_judgement(settings: &Settings, Judgement { decision, proof }: Judgement) -> Self {
@@ -147,24 +135,7 @@ impl Admission {
 }
 
 fn serves_anonymous(settings: &Settings) -> bool {
-    if !settings.server.has_public_items() {
-        return false;
-    }
-    if settings.require_sign_in.is_none() && settings.authenticators.has_issuer() {
-        warn_of_sign_in(
-            settings,
-            "a client was served the public items, so it may never begin to sign in with OAuth; set \
-             `MCP_REQUIRE_SIGN_IN` or `McpService::require_sign_in` to `true`, or to `false` if that is meant",
-        );
-    }
-    settings.require_sign_in != Some(true)
-}
-
-/// This waits for a request, because the service's methods may be called in any order.
-fn warn_of_sign_in(settings: &Settings, warning: &str) {
-    settings
-        .has_warned_of_sign_in
-        .get_or_init(|| tracing::warn!("{warning}"));
+    settings.server.has_public_items() && !settings.requires_sign_in()
 }
 
 /// A bearer challenge with the `error_description` that ChatGPT requires. It can act on no other scheme.
@@ -176,12 +147,4 @@ fn described(mut challenge: String) -> Option<String> {
         challenge.push_str(r#", error_description="This tool needs more access than was granted""#);
     }
     Some(challenge)
-}
-
-/// Trusting a layer's `Caller` would look like authentication, while a request without one would be let in to everything.
-fn warn_of_ignored_caller(request: &Parts) {
-    static WARNING: Once = Once::new();
-    if request.extensions.get::<Caller>().is_some() {
-        WARNING.call_once(|| tracing::warn!("a layer's `Caller` is ignored; add `auth::FromExtensions`"));
-    }
 }

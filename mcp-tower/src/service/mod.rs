@@ -2,6 +2,7 @@
 
 mod admission;
 mod body;
+mod locality;
 mod media;
 mod origin;
 mod pipeline;
@@ -13,6 +14,7 @@ mod sessions;
 mod settings;
 mod task_runner;
 mod test_client;
+mod unauthenticated;
 mod upload;
 
 use std::convert::Infallible;
@@ -91,14 +93,31 @@ impl McpService {
 
     /// Adds a way to sign in. With one or more, every item is private unless it is marked public.
     ///
-    /// They are asked in the order they were added, until one admits the request.
+    /// Any one of them can admit a request. One that two of them take for different callers gets 401.
     pub fn authenticator(self, authenticator: impl Authenticator) -> Self {
         self.set(|settings| settings.authenticators.add(authenticator))
     }
 
+    /// Serves anyone for as long as there is no authenticator. Without this, a service that a [`Config`](crate::Config)
+    /// built, or that has a [`resolve_caller`](Self::resolve_caller) hook, then answers only
+    /// [its own machine](Self::loopback_only).
+    pub fn allow_unauthenticated(self) -> Self {
+        self.set(|settings| settings.allow_unauthenticated = true)
+    }
+
+    pub(crate) fn expect_authenticator(self) -> Self {
+        self.set(|settings| settings.expects_authenticator = true)
+    }
+
+    /// Leaves the subjects of this OAuth issuer as they are, where those of every other become `ISSUER#SUBJECT`. Name the
+    /// issuer that you had when you add a second, so that its users keep their names.
+    pub fn keep_subjects_of(self, issuer: impl AsRef<str>) -> Self {
+        self.set(|settings| settings.authenticators.keep_subjects_of(issuer.as_ref()))
+    }
+
     /// Turns whomever an authenticator admits into the application's own caller, with a tenant, scopes and extras
-    /// from a database. It is asked on every such request, before the rate limit. Several run in the order they were
-    /// added.
+    /// from a database. It can also [take scopes away](Caller::limit_scopes). It is asked on every such request, before
+    /// the rate limit. Several run in the order they were added.
     ///
     /// [`Error::denied`] is a 401. Any other error, or taking over 10 seconds, is a 503.
     ///
@@ -119,13 +138,13 @@ impl McpService {
         Fut: Future<Output = Result<Caller, Error>> + Send + 'static,
     {
         let hook = move |caller| Box::pin(hook.clone()(caller)) as BoxFuture<'static, _>;
-        self.set(|settings| settings.authenticators.add_hook(Arc::new(hook)))
+        self.expect_authenticator()
+            .set(|settings| settings.authenticators.add_hook(Arc::new(hook)))
     }
 
-    /// Whether an anonymous request gets 401 even for a public item. By default it is served.
+    /// Whether an anonymous request gets 401 even for a public item.
     ///
-    /// An OAuth client signs in only when it is refused, so one that is shown the public items never sees the rest.
-    /// A service that has both OAuth and public items logs a warning until this is called, with either value.
+    /// The default is `true` with OAuth, whose clients sign in only when they are refused, and `false` otherwise.
     pub fn require_sign_in(self, is_required: bool) -> Self {
         self.set(|settings| settings.require_sign_in = Some(is_required))
     }
@@ -156,13 +175,15 @@ impl McpService {
         self.set(|settings| settings.allowed_origins.extend(origins))
     }
 
-    /// Answers only requests for these hosts, each with or without a port. By default any `Host` is answered.
+    /// Answers only requests for these hosts, each with or without a port. An empty list answers none. By default
+    /// any `Host` is answered.
     pub fn allow_hosts(self, hosts: impl IntoIterator<Item: AsRef<str>>) -> Self {
         let hosts = hosts.into_iter().map(|host| host.as_ref().trim().to_owned());
-        self.set(|settings| settings.allowed_hosts.extend(hosts))
+        self.set(|settings| settings.allowed_hosts.get_or_insert_default().extend(hosts))
     }
 
-    /// Refuses, with 403, any request whose [peer address](Self::peer_address) is not loopback or is unknown.
+    /// Refuses, with 403, any request whose [peer address](Self::peer_address) is not loopback or is unknown,
+    /// and any that a proxy says it has forwarded for another machine.
     pub fn loopback_only(self) -> Self {
         self.set(|settings| settings.loopback_only = true)
     }

@@ -8,9 +8,11 @@ use http::request::Parts;
 use http::uri::Authority;
 use http::{HeaderValue, StatusCode};
 
+use super::locality::Locality;
 use super::rejection::Rejection;
 use super::response::{self, Response};
 use super::settings::Settings;
+use super::unauthenticated;
 use crate::util::is_loopback;
 
 /// How many seconds a browser may keep the answer to a preflight request.
@@ -33,14 +35,18 @@ fn forbid<T>(cause: &'static str) -> Result<T, Rejection> {
 /// Checks the peer and the `Host`, which even a request for a public document must pass.
 pub(super) fn check_addresses(settings: &Settings, request: &Parts) -> Result<(), Rejection> {
     if settings.loopback_only {
-        match settings.peer(request) {
-            Some(peer) if peer.is_loopback() => {}
-            Some(_) => return forbid("this server answers only its own machine"),
-            None => return forbid("this server answers only its own machine, and cannot tell this request's address"),
+        match Locality::of(settings, request) {
+            Locality::Loopback => {}
+            Locality::Remote => return forbid("this server answers only its own machine"),
+            Locality::Unknown => {
+                return forbid("this server answers only its own machine, and cannot tell this request's address");
+            }
         }
     }
-    let allowed = &settings.allowed_hosts;
-    if !allowed.is_empty() && !host(request).is_some_and(|host| is_listed(&host, allowed)) {
+    unauthenticated::check(settings, request)?;
+    if let Some(allowed) = &settings.allowed_hosts
+        && !host(request).is_some_and(|host| is_listed(&host, allowed))
+    {
         return forbid("the Host header is not one of this server's allowed hosts");
     }
     Ok(())

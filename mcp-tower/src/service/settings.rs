@@ -28,14 +28,18 @@ pub(super) struct Settings {
     pub(super) upload_timeout: Duration,
     pub(super) keep_alive: Duration,
     pub(super) allowed_origins: Vec<String>,
-    pub(super) allowed_hosts: Vec<String>,
+    /// `None` if any host is answered.
+    pub(super) allowed_hosts: Option<Vec<String>>,
     pub(super) loopback_only: bool,
     pub(super) peer_address: Arc<PeerAddress>,
     pub(super) authenticators: Chain,
-    /// `None` until the application chooses.
+    /// Whether there are signs that the service was meant to have an authenticator.
+    pub(super) expects_authenticator: bool,
+    pub(super) allow_unauthenticated: bool,
+    /// Overrides what the authenticators imply.
     pub(super) require_sign_in: Option<bool>,
-    /// Set once the log has said that it should choose.
-    pub(super) has_warned_of_sign_in: OnceLock<()>,
+    /// Set once the log has named a mistake in these settings.
+    pub(super) has_logged_mistake: OnceLock<()>,
     pub(super) challenge_in_results: bool,
     pub(super) auth_recheck_interval: Duration,
     pub(super) rate_limit: Option<RateLimit>,
@@ -53,18 +57,25 @@ impl Settings {
             upload_timeout: DEFAULT_UPLOAD_TIMEOUT,
             keep_alive: DEFAULT_KEEP_ALIVE,
             allowed_origins: Vec::new(),
-            allowed_hosts: Vec::new(),
+            allowed_hosts: None,
             loopback_only: false,
             peer_address: Arc::new(|request| request.extensions.get().map(SocketAddr::ip)),
             authenticators: Chain::default(),
+            expects_authenticator: false,
+            allow_unauthenticated: false,
             require_sign_in: None,
-            has_warned_of_sign_in: OnceLock::new(),
+            has_logged_mistake: OnceLock::new(),
             challenge_in_results: false,
             auth_recheck_interval: DEFAULT_RECHECK_INTERVAL,
             rate_limit: None,
             sessions: None,
             background: Background::default(),
         }
+    }
+
+    /// An OAuth client signs in only when it is refused, so one that was shown the public items would never see the rest.
+    pub(super) fn requires_sign_in(&self) -> bool {
+        self.require_sign_in.unwrap_or_else(|| self.authenticators.has_issuer())
     }
 
     /// The client's address, as the service's own closure or else its host gives it.

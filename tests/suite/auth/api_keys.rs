@@ -143,3 +143,13 @@ fn a_digest_is_the_sha_256_that_other_tools_print_and_debug_shows_none_of_it() {
     assert_eq!(format!("{digest:?}"), "KeyDigest { .. }");
     assert_eq!(format!("{:?}", keys()), r#"ApiKeys { keys: 2, realm: "mcp", .. }"#);
 }
+
+#[tokio::test]
+async fn a_key_that_two_callers_were_given_admits_neither() {
+    let keys = keys()
+        .key("ada-key", Caller::new("ada").with_scopes(["write"]))
+        .key("bob-key", Caller::new("bob"));
+    let client = behind(keys).await;
+    assert_eq!(answer(&bearing(&client, "ada-key"), "private").await, "401");
+    assert_eq!(answer(&bearing(&client, "bob-key"), "private").await, "bob");
+}

@@ -35,6 +35,10 @@ async fn authenticators_are_alternatives_in_either_order() {
         ("ada", "down", "ada"),
         ("ada", "hung", "ada"),
         ("ada", "anonymous", "ada"),
+        ("ada", "ada", "ada"),
+        ("ada", "bob", "401"),
+        ("", "absent", "401"),
+        (" ", "absent", "401"),
         ("absent", "absent", "anonymous"),
         ("absent", "anonymous", "anonymous"),
         ("invalid", "absent", "401"),
@@ -83,19 +87,22 @@ impl Authenticator for Owner {
 
 #[tokio::test]
 async fn an_authenticator_that_recognizes_a_credential_decides_for_those_that_do_not() {
-    for (before, own, expected) in [
+    for (other, own, expected) in [
         ("absent", "invalid", "401"),
         ("down", "invalid", "401"),
         ("absent", "absent", "401"),
         ("invalid", "down", "503"),
         ("down", "ada", "ada"),
-        ("bob", "invalid", "bob"),
+        ("bob", "invalid", "401"),
+        ("bob", "ada", "ada"),
     ] {
-        let service = McpService::new(server())
-            .authenticator(Fixed(before))
-            .authenticator(Owner(Fixed(own)))
-            .authenticator(Fixed("eve"));
-        assert_eq!(respond(&service, request_from(None)).await, expected, "{before}, {own}");
+        let service = || McpService::new(server());
+        for service in [
+            service().authenticator(Fixed(other)).authenticator(Owner(Fixed(own))),
+            service().authenticator(Owner(Fixed(own))).authenticator(Fixed(other)),
+        ] {
+            assert_eq!(respond(&service, request_from(None)).await, expected, "{other}, {own}");
+        }
     }
     let service = McpService::new(server())
         .authenticator(Owner(Fixed("invalid")))
@@ -108,12 +115,7 @@ async fn an_authenticator_that_recognizes_a_credential_decides_for_those_that_do
 
 #[tokio::test]
 async fn every_401_has_a_challenge() {
-    let unguarded = tests::serve(McpService::new(server()).require_sign_in(true)).await;
-    for client in [
-        behind(FromExtensions::new()).await,
-        behind(Fixed("invalid")).await,
-        unguarded,
-    ] {
+    for client in [behind(FromExtensions::new()).await, behind(Fixed("invalid")).await] {
         assert_eq!(answer(&client, "private").await, "401");
         assert_eq!(challenge(&client, "private").await, r#"Bearer realm="mcp""#);
     }
@@ -180,8 +182,29 @@ async fn other_authenticators_do_not_trust_the_extensions() {
 async fn with_no_authenticator_all_is_open_but_what_needs_a_scope() {
     let client = layered(McpService::new(server())).await;
     assert_eq!(answer(&client, "private").await, "anonymous");
-    assert_eq!(answer(&client.with("x-user", "cy"), "private").await, "anonymous");
     assert_eq!(answer(&client, "scoped").await, "403");
+}
+
+#[tokio::test]
+async fn a_layers_caller_that_no_authenticator_takes_is_an_error_that_names_the_fix() {
+    let client = layered(McpService::new(server())).await.with("x-user", "cy");
+    let reply = client.post(&tool_call("private", json!({}))).await;
+    assert_eq!(reply.status, 500);
+    assert!(reply.json().await.to_string().contains("`auth::FromExtensions`"));
+}
+
+#[tokio::test]
+async fn a_caller_whom_two_authenticators_admit_has_only_the_scopes_that_both_give() {
+    let giving = |scopes: [&'static str; 2]| FromExtensions::map(move |_: &u8| Caller::new("ada").with_scopes(scopes));
+    let (one, other) = (["read", "write"], ["read", "export"]);
+    for (first, second) in [(one, other), (other, one)] {
+        let service = McpService::new(server())
+            .authenticator(giving(first))
+            .authenticator(giving(second));
+        let mut request = request_from(None);
+        request.extensions_mut().insert(7_u8);
+        assert_eq!(respond(&service, request).await, "ada read");
+    }
 }
 
 #[tokio::test]

@@ -23,6 +23,7 @@ async fn hooks_run_in_order_for_every_authenticator_and_for_nobody_else() {
             Ok(caller.with_scopes(["read"]))
         })
         .authenticator(issuer.oauth())
+        .require_sign_in(false)
         .resolve_caller(async |caller| Ok(caller.with_scopes(["write"])));
     let client = serve(service).await;
     for (client, expected) in [
@@ -61,4 +62,15 @@ async fn the_rate_limit_counts_the_resolved_caller() {
     let client = serve(service).await;
     assert_eq!(answer(&bearing(&client, "ada-key"), "private").await, "team");
     assert_eq!(answer(&bearing(&client, "bob-key"), "private").await, "429");
+}
+
+#[tokio::test]
+async fn a_blank_tenant_is_refused() {
+    let service = McpService::new(server())
+        .authenticator(keys())
+        .resolve_caller(async |caller| Ok(caller.with_tenant("")));
+    assert_eq!(
+        answer(&bearing(&serve(service).await, "ada-key"), "private").await,
+        "401"
+    );
 }

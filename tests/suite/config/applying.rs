@@ -421,7 +421,10 @@ async fn idle_sessions_end_and_idle_streams_are_kept_alive() {
     assert_eq!(session.post(&legacy("ping", json!({}))).await.status, 404);
 
     let server = builder().notifier(Notifier::new());
-    let service = config(&[("MCP_KEEP_ALIVE", "1s")]).service(server).unwrap();
+    let service = config(&[("MCP_KEEP_ALIVE", "1s")])
+        .service(server)
+        .unwrap()
+        .allow_unauthenticated();
     let listen = modern(
         "subscriptions/listen",
         json!({ "notifications": { "toolsListChanged": true } }),

@@ -24,7 +24,7 @@ fn values_are_read_as_people_write_them() {
     ];
     let table: &[(&str, &[&str], Value)] = &[
         ("tool_deny", &lists, json!(["a", "b"])),
-        ("tool_allow", &["", " ", "[]", "\"\""], json!([])),
+        ("guards", &["", " ", "[]", "\"\""], json!([])),
         ("api_key_scopes", &["a b", "a, b"], json!(["a", "b"])),
         (
             "guards",
@@ -128,6 +128,14 @@ fn a_doubtful_value_is_refused_with_its_name_and_the_fix() {
             &["https://a.example", "*.example", "a.example;b.example"],
             "a host such as",
         ),
+        ("MCP_ALLOWED_HOSTS", &["", " ", ",", "[]"], "list what is allowed"),
+        ("MCP_TOOL_ALLOW", &["", " ", ",", "[]"], "list what is allowed"),
+        ("MCP_ALLOW_UNAUTHENTICATED", &[""], "is empty"),
+        (
+            "MCP_API_KEYS",
+            &[r#"["a", {"key": "a", "scopes": "write"}]"#],
+            "one key to two different callers",
+        ),
         ("MCP_STATE_KEY", &["", "short"], "at least 32 bytes"),
         (
             "MCP_API_KEYS",
@@ -180,6 +188,9 @@ fn a_misspelt_variable_is_named_with_the_one_that_was_meant() {
         ("MCP_RATE_LIMIT", &["MCP_RATELIMIT", "MCP_RATE_LIMT"]),
         ("MCP_ALLOWED_ORIGINS", &["MCP_ALLOW_ORIGIN", "MCP_ALLOWED_ORGINS"]),
         ("MCP_STATE_KEY", &["MCP_STATE_KEYS"]),
+        ("MCP_REQUIRE_SIGN_IN", &["MCP_REQUIRE_SIGNIN"]),
+        ("MCP_OAUTH_TENANTS", &["MCP_OAUTH_TENANT"]),
+        ("MCP_OAUTH_JWKS_URL", &["MCP_OAUTH_JWKS_URI"]),
     ];
     for (meant, names) in table {
         for name in *names {
@@ -237,15 +248,15 @@ fn a_file_is_overridden_by_variables() {
 #[test]
 fn an_empty_variable_does_not_clear_a_files_list() {
     let file = || toml::from_str::<Config>("tool_deny = ['a']\nguards = ['sql']").unwrap();
-    for name in ["MCP_TOOL_DENY", "MCP_GUARDS"] {
-        let error = file().with_vars([(name, " ")]).unwrap_err().to_string();
+    for (name, blank) in [("MCP_TOOL_DENY", " "), ("MCP_GUARDS", "\"\""), ("MCP_GUARDS", ",")] {
+        let error = file().with_vars([(name, blank)]).unwrap_err().to_string();
         assert!(
             error.contains(&format!("`{name}` is empty, which would clear the list")),
             "{error}"
         );
     }
     let config = file()
-        .with_vars([("MCP_TOOL_DENY", "b"), ("MCP_TOOL_ALLOW", "")])
+        .with_vars([("MCP_TOOL_DENY", "b"), ("MCP_OUTPUT_GUARDS", "")])
         .unwrap();
     assert_eq!(json!(config)["tool_deny"], json!(["b"]));
 }
@@ -304,19 +315,26 @@ fn no_secret_is_shown() {
     }
 }
 
-#[test]
-fn the_manual_lists_every_setting() {
+fn every_key() -> Vec<String> {
     let error = serde_json::from_str::<Config>(r#"{ "colour": 1 }"#)
         .unwrap_err()
         .to_string();
-    let keys = error
-        .split_once("the settings are ")
-        .unwrap()
-        .1
-        .split(" at line")
-        .next()
-        .unwrap();
-    for key in keys.split(", ") {
+    let (_, keys) = error.split_once("the settings are ").unwrap();
+    let keys = keys.split(" at line").next().unwrap();
+    keys.split(", ").map(String::from).collect()
+}
+
+#[test]
+fn a_near_miss_of_any_setting_stops_start_up() {
+    for key in every_key() {
+        let name = format!("MCP_{}X", key.to_uppercase());
+        assert!(read(&name, "x").expect_err(&name).contains("did you mean"), "{name}");
+    }
+}
+
+#[test]
+fn the_manual_lists_every_setting() {
+    for key in every_key() {
         let row = format!("| `MCP_{}` ", key.to_uppercase());
         assert!(include_str!("../../../docs/configuration.md").contains(&row), "{row}");
     }

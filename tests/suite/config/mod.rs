@@ -1,4 +1,5 @@
 //! Settings from variables and files.
 
 mod applying;
+mod forgotten;
 mod loading;

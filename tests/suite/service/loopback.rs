@@ -58,3 +58,18 @@ async fn well_known_documents_are_no_exception() {
     );
     assert_eq!(respond(&service, request).await, "403");
 }
+
+#[tokio::test]
+async fn a_proxy_on_the_same_machine_does_not_make_its_clients_local() {
+    let client = serve(McpService::new(server()).loopback_only()).await;
+    for (name, value, expected) in [
+        ("x-forwarded-for", "192.0.2.1", "403"),
+        ("x-forwarded-for", "127.0.0.1, 192.0.2.1", "403"),
+        ("x-forwarded-for", "::1, 127.0.0.1:4711", "anonymous"),
+        ("forwarded", "proto=https;For=192.0.2.1", "403"),
+        ("forwarded", "for=_hidden", "403"),
+        ("forwarded", r#"for="[::1]:4711";by=192.0.2.1"#, "anonymous"),
+    ] {
+        assert_eq!(answer(&client.with(name, value), "private").await, expected, "{value}");
+    }
+}

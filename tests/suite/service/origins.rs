@@ -101,3 +101,11 @@ async fn any_host_is_answered_unless_there_is_a_list() {
         );
     }
 }
+
+#[tokio::test]
+async fn an_empty_list_of_hosts_answers_none() {
+    for hosts in [&[][..], &[""], &[" "]] {
+        let client = serve(McpService::new(server()).allow_hosts(hosts)).await;
+        assert_eq!(client.post(&legacy("ping", json!({}))).await.status, 403);
+    }
+}

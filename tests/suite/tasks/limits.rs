@@ -138,9 +138,3 @@ async fn while_the_store_is_down_new_tasks_are_refused_and_accepted_ones_wait() 
     assert_eq!(text(&peer.task_with(&task, "status", "completed").await), "done");
     assert_eq!(probe.count("held"), 1);
 }
-
-#[test]
-fn a_misspelt_setting_of_tasks_does_not_stop_the_start() {
-    assert!(Config::from_vars([("MCP_TASK_WORKER", "2"), ("MCP_MAX_CALL_PER_CALLER", "2")]).is_ok());
-    assert!(Config::from_vars([("MCP_TASK_WORKERS", "many")]).is_err());
-}

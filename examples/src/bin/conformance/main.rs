@@ -11,6 +11,9 @@ mod skills;
 mod streaming;
 mod tasks;
 
+use std::net::SocketAddr;
+
+use axum::extract::ConnectInfo;
 use mcp_tower::{BoxError, Config, Notifier, Redis, Server, Sessions, Tasks};
 
 #[tokio::main]
@@ -44,7 +47,12 @@ async fn main() -> Result<(), BoxError> {
     if is_stdio {
         return Ok(config.stdio(builder)?.serve().await?);
     }
-    let mut service = config.service(builder)?;
+    let mut service = config.service(builder)?.peer_address(|request| {
+        request
+            .extensions
+            .get::<ConnectInfo<SocketAddr>>()
+            .map(|peer| peer.ip())
+    });
     if !flags.is_empty() {
         service = service.sessions(Sessions::new());
     }
@@ -55,7 +63,7 @@ async fn main() -> Result<(), BoxError> {
 
     let app = axum::Router::new().nest_service("/mcp", service.clone());
     let stopping = service.clone();
-    axum::serve(listener, app)
+    axum::serve(listener, app.into_make_service_with_connect_info::<SocketAddr>())
         .with_graceful_shutdown(async move {
             signal.await;
             stopping.shutdown().await;

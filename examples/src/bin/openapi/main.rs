@@ -113,7 +113,7 @@ async fn serve(address: &str, service: McpService, authenticates: bool) -> Resul
     // Whoever started the program may have stopped reading, which is no reason to end it.
     let _ = io::stdout().write_all((instructions + &report::warnings(service.server().warnings())).as_bytes());
 
-    let app = routes::router(service, authenticates);
+    let app = routes::router(service);
     // A small event would otherwise wait for the acknowledgement of the one before it.
     let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
     Ok(axum::serve(listener, app.into_make_service_with_connect_info::<SocketAddr>()).await?)

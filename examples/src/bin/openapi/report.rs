@@ -68,7 +68,10 @@ pub(crate) fn instructions(listening: SocketAddr, authenticates: bool) -> String
             " --header 'Authorization: Bearer KEY'",
         )
     } else {
-        ("`MCP_API_KEYS` is not set, so only this machine is served.", "")
+        (
+            "`MCP_API_KEYS` is not set, so only this machine is served, unless `MCP_ALLOW_UNAUTHENTICATED` is.",
+            "",
+        )
     };
     format!(
         "listening on http://{listening}/mcp

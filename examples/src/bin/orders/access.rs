@@ -86,16 +86,6 @@ impl Access {
         }
     }
 
-    /// `Config` has already given the service its keys.
-    pub(crate) fn mcp(&self, service: McpService) -> McpService {
-        let service = service.peer_address(|request| peer(&request.extensions));
-        if self.keys.is_some() {
-            service
-        } else {
-            service.loopback_only()
-        }
-    }
-
     pub(crate) fn api(&self, api: Router) -> Router {
         api.route_layer(from_fn_with_state(self.clone(), check))
     }
@@ -113,6 +103,11 @@ impl Access {
             },
         ))
     }
+}
+
+/// `Config` has given the service its keys. With none, it needs addresses to tell which requests are this machine's.
+pub(crate) fn with_addresses(service: McpService) -> McpService {
+    service.peer_address(|request| peer(&request.extensions))
 }
 
 /// A tool that a caller cannot see is one that it cannot call.

@@ -105,7 +105,7 @@ async fn run(transport: Transport<'_>) -> Result<(), BoxError> {
         return Ok(config.stdio(server)?.serve().await?);
     };
 
-    let mut mcp = access.mcp(config.service(server)?);
+    let mut mcp = access::with_addresses(config.service(server)?);
     if let Some((limit, redis)) = config.rate_limit().zip(redis) {
         mcp = mcp.rate_limit(limit.store(redis));
     }

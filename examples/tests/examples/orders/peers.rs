@@ -32,7 +32,7 @@ async fn another_machine_needs_a_key() {
         let app = Router::new()
             .route_service(
                 "/mcp",
-                access.mcp(config.service(Server::builder("shop", "1")).unwrap()),
+                access::with_addresses(config.service(Server::builder("shop", "1")).unwrap()),
             )
             .merge(access.api(Router::new().route("/api", post(()))))
             .merge(access.metrics(Router::new().route("/metrics", post(()))))

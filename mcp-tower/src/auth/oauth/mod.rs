@@ -13,7 +13,6 @@ mod token;
 mod url;
 
 use std::fmt;
-use std::sync::Arc;
 use std::time::Duration;
 
 use http::request::Parts;
@@ -30,7 +29,7 @@ use self::issuer::Issuer;
 use self::resource::Resource;
 use self::rules::{Genuine, Rules};
 use self::signers::Signers;
-use self::token::Token;
+use self::token::{Token, is_jwt};
 use self::url::Url;
 use super::authenticator::{Authenticator, Decision, Denial};
 use super::headers::bearer_token;
@@ -45,8 +44,8 @@ const MAX_LEEWAY: Duration = Duration::from_secs(300);
 /// scopes, and its [`Claims`] are among the caller's [extras](Caller::extra). Opaque tokens need
 /// [`introspect`](Self::introspect).
 ///
-/// A service may have one of these for each of several issuers. The subjects of all but the first are then
-/// `ISSUER#SUBJECT`, unless [`map_caller`](Self::map_caller) renames them.
+/// A service may have one of these for each of several issuers. Subjects are then `ISSUER#SUBJECT`, except those that
+/// [`keep_subjects_of`](crate::McpService::keep_subjects_of) keeps.
 ///
 /// Clients find the issuer through a document under `/.well-known/`, so route those paths to the service as well.
 ///
@@ -67,7 +66,6 @@ pub struct OAuth {
     resource: Resource,
     rules: Rules,
     introspection: Introspection,
-    map_caller: Arc<dyn Fn(Caller) -> Option<Caller> + Send + Sync>,
 }
 
 impl OAuth {
@@ -84,7 +82,6 @@ impl OAuth {
             resource: Resource::new(Url::identifier("resource", resource)?),
             rules: Rules::new(),
             introspection: Introspection::new(),
-            map_caller: Arc::new(Some),
         })
     }
 
@@ -119,7 +116,8 @@ impl OAuth {
     }
 
     /// For an issuer whose access tokens have no audience, such as Amazon Cognito: requires the `client_id` claim to
-    /// be one of these, and lets `aud` be absent. An empty list admits nobody.
+    /// be one of these, and lets `aud` be absent from a token that says it is an access token. An empty list admits
+    /// nobody.
     ///
     /// Any token of such a client is good here, so give this server clients of its own.
     pub fn client_ids(mut self, ids: impl IntoIterator<Item: AsRef<str>>) -> Self {
@@ -174,8 +172,9 @@ impl OAuth {
     /// Accepts opaque tokens, by asking the issuer about each (RFC 7662) as the client with these credentials, which
     /// are sent by HTTP Basic authentication. The answer must pass the same checks as a JWT's claims.
     ///
-    /// A JWT is never sent. Of several issuers, an opaque token goes to the one whose
-    /// [prefix](Self::introspection_prefix) it has, or else to the first that has no prefix.
+    /// A JWT is never sent, nor is a token that may be another authenticator's. Beside API keys or another issuer that
+    /// introspects, tell them apart with [`introspection_prefix`](Self::introspection_prefix) or
+    /// [`ApiKeys::prefix`](super::ApiKeys::prefix).
     pub fn introspect(mut self, client_id: impl AsRef<str>, secret: impl AsRef<str>) -> Self {
         self.introspection.set_client(client_id.as_ref(), secret.as_ref());
         self
@@ -188,10 +187,9 @@ impl OAuth {
         Ok(self)
     }
 
-    /// Has [`introspect`](Self::introspect) ask only about tokens that begin with this, such as `ory_at_`. Otherwise the
-    /// issuer sees every bearer token that is no JWT and that no other authenticator admits or recognizes.
+    /// Has [`introspect`](Self::introspect) ask only about tokens that begin with this, such as `ory_at_`.
     ///
-    /// No issuer's prefix may begin with another's, or both would be shown the same tokens.
+    /// A token that has the prefixes of two issuers is sent to neither.
     pub fn introspection_prefix(mut self, prefix: impl AsRef<str>) -> Self {
         self.introspection.prefix = prefix.as_ref().trim().to_owned();
         self
@@ -225,29 +223,6 @@ impl OAuth {
         Ok(self)
     }
 
-    /// Changes each valid token's caller: it can grant scopes for roles or for broader scopes, attach
-    /// extras, or return `None` for a 401. Several run in the order they were added. To await something, or to serve
-    /// every authenticator, use [`McpService::resolve_caller`](crate::McpService::resolve_caller).
-    ///
-    /// ```
-    /// # fn set(oauth: mcp_tower::auth::OAuth) -> mcp_tower::auth::OAuth {
-    /// oauth.map_caller(|caller| Some(if caller.has_scope("admin") { caller.with_scopes(["read"]) } else { caller }))
-    /// # }
-    /// ```
-    pub fn map_caller(self, map: impl Fn(Caller) -> Option<Caller> + Send + Sync + 'static) -> Self {
-        let earlier = self.map_caller;
-        Self {
-            map_caller: Arc::new(move |caller| map(earlier(caller)?)),
-            ..self
-        }
-    }
-
-    /// Whether the issuer would be asked about the request's token, though nothing shows that the token is its own.
-    pub(super) fn would_guess(&self, request: &Parts) -> bool {
-        bearer_token(&request.headers)
-            .is_some_and(|token| self.introspection.takes(token) && !self.introspection.recognizes(token))
-    }
-
     async fn verify(&self, text: &str, request: &Parts) -> Result<Caller, Fault> {
         let token = if self.introspection.takes(text) {
             let sender = request.extensions.get().copied().unwrap_or_default();
@@ -269,8 +244,11 @@ impl OAuth {
         if let Some(tenant) = token.tenant {
             caller = caller.with_tenant(tenant);
         }
-        let caller = (self.map_caller)(caller).ok_or("`map_caller` refused it")?;
-        Ok(caller.with_extra(Issued { subject, scopes }))
+        Ok(caller.with_extra(Issued {
+            issuer: self.signers.advertised.name().to_owned(),
+            subject,
+            scopes,
+        }))
     }
 }
 
@@ -279,6 +257,10 @@ impl Authenticator for OAuth {
         let Some(token) = bearer_token(&request.headers) else {
             return Decision::Absent;
         };
+        if !is_jwt(token) && !self.introspection.takes(token) && !self.recognizes(request) {
+            tracing::debug!(cause = "it is not a signed JWT", "not a valid access token");
+            return Decision::Absent;
+        }
         match self.verify(token, request).await {
             Ok(caller) => Decision::Admit(caller),
             Err(Fault::Unavailable) => Decision::Unavailable,
@@ -292,6 +274,10 @@ impl Authenticator for OAuth {
     fn recognizes(&self, request: &Parts) -> bool {
         bearer_token(&request.headers)
             .is_some_and(|token| self.introspection.recognizes(token) || Token::parse(token, &self.signers).is_ok())
+    }
+
+    fn forwards(&self, request: &Parts) -> bool {
+        bearer_token(&request.headers).is_some_and(|token| self.introspection.takes(token))
     }
 
     fn challenge(&self, denial: &Denial) -> Option<String> {

@@ -53,6 +53,10 @@ impl Rules {
     pub(super) fn check<'a>(&self, token: &'a Genuine<'_>, resource: &Url) -> Result<&'a str, &'static str> {
         let claims = &token.claims;
         self.check_recipient(claims, resource)?;
+        // A refresh token commonly has a client and scopes too, and neither an audience nor a kind.
+        if !claims.has("aud") && stated_kind(token).is_none() {
+            return Err("it has no audience, and does not say that it is an access token");
+        }
         match kind(token, resource) {
             Kind::Access => {}
             Kind::Id if self.allows_id_tokens => {}
@@ -91,12 +95,16 @@ impl Rules {
     }
 }
 
+fn stated_kind(token: &Genuine<'_>) -> Option<Kind> {
+    let labels = KIND_CLAIMS.iter().filter_map(|name| token.claims.text(name));
+    labels.chain(token.media_type.as_deref()).filter_map(named_kind).max()
+}
+
 fn kind(token: &Genuine<'_>, resource: &Url) -> Kind {
-    let claims = &token.claims;
-    let labels = KIND_CLAIMS.iter().filter_map(|name| claims.text(name));
-    if let Some(kind) = labels.chain(token.media_type.as_deref()).filter_map(named_kind).max() {
+    if let Some(kind) = stated_kind(token) {
         return kind;
     }
+    let claims = &token.claims;
     // An ID token has no scopes, and its audience is a client's id.
     if claims.has("scope") || claims.has("scp") || claims.texts("aud").any(|audience| resource.is(audience)) {
         return Kind::Access;

@@ -83,6 +83,7 @@ async fn each_other_issuer_has_settings_of_its_own() {
     let vars = [
         ("MCP_OAUTH_OTHER_ISSUERS", &*others.to_string()),
         ("MCP_OAUTH_AUDIENCE", "shop"),
+        ("MCP_OAUTH_KEEP_SUBJECTS_OF", &first.url),
     ];
     let client = configured(&first, &vars).await;
     let id_token = json!({ "aud": "client", "token_use": "id" });
@@ -138,6 +139,13 @@ async fn settings_that_are_incomplete_or_unclear_are_refused_and_no_secret_is_sh
             "`issuer`, which is not a setting of one issuer",
         ),
         (&[others(r#"[{"oauth_resource": "a"}]"#)], "not a setting of one issuer"),
+        (
+            &[
+                others("http://127.0.0.1:9"),
+                ("MCP_OAUTH_KEEP_SUBJECTS_OF", "http://127.0.0.1:9/"),
+            ],
+            "must be one of the issuers",
+        ),
         (&[id, secret, others(introspecting)], "`oauth_introspection_prefix`"),
         (&[id, secret, others(&prefixed), prefix("at_")], "begins with another"),
         (&[id, secret, others(&prefixed), prefix("at_b_")], "begins with another"),
@@ -158,8 +166,46 @@ async fn settings_that_are_incomplete_or_unclear_are_refused_and_no_secret_is_sh
 }
 
 #[test]
-fn a_name_that_is_only_like_a_later_setting_does_not_stop_the_start() {
-    for name in ["MCP_OAUTH_TENANT", "MCP_OAUTH_JWKS_URI", "MCP_REQUIRE_SIGNIN"] {
-        assert!(Config::from_vars([(name, "x")]).is_ok(), "{name}");
+fn keys_beside_opaque_tokens_need_a_prefix_that_tells_them_apart() {
+    let both = [
+        ("MCP_OAUTH_ISSUER", "http://127.0.0.1:9"),
+        ("MCP_OAUTH_RESOURCE", RESOURCE),
+        ("MCP_OAUTH_INTROSPECTION_CLIENT_ID", "server"),
+        ("MCP_OAUTH_INTROSPECTION_CLIENT_SECRET", "s3cret"),
+        ("MCP_API_KEYS", "sk_1,sk_2"),
+    ];
+    for (prefix, mistake) in [
+        (None, Some("set `MCP_API_KEY_PREFIX`")),
+        (Some(("MCP_API_KEY_PREFIX", "sk_")), None),
+        (
+            Some(("MCP_API_KEY_PREFIX", "sk_1")),
+            Some("has a key that does not begin with"),
+        ),
+        (Some(("MCP_OAUTH_INTROSPECTION_PREFIX", "at_")), None),
+        (
+            Some(("MCP_OAUTH_INTROSPECTION_PREFIX", "sk")),
+            Some("that no key begins with"),
+        ),
+    ] {
+        match (Config::from_vars(both.into_iter().chain(prefix)), mistake) {
+            (Err(error), Some(mistake)) => assert!(error.to_string().contains(mistake), "{error}"),
+            (read, mistake) => assert!(read.is_ok() && mistake.is_none(), "{prefix:?}: {read:?}"),
+        }
     }
+}
+
+#[tokio::test]
+async fn the_prefix_of_keys_is_a_setting() {
+    let issuer = Issuer::start().await;
+    issuer.grant("opaque", json!({}));
+    let vars = [
+        ("MCP_OAUTH_INTROSPECTION_CLIENT_ID", "server"),
+        ("MCP_OAUTH_INTROSPECTION_CLIENT_SECRET", "s3cret"),
+        ("MCP_API_KEYS", "sk_1"),
+        ("MCP_API_KEY_PREFIX", "sk_"),
+    ];
+    let client = configured(&issuer, &vars).await;
+    assert_eq!(answer(&bearing(&client, "opaque"), "private").await, "ada");
+    assert_eq!(answer(&bearing(&client, "sk_l"), "private").await, "401");
+    assert_eq!(issuer.site.asked.take(), ["opaque"]);
 }

@@ -147,7 +147,7 @@ async fn an_outage_with_no_keys_is_a_503_until_it_ends() {
     let rig = Rig::start().await;
     rig.issuer.put("/keys", Value::Null);
     rig.expect(&rig.issuer.key, "503", 1).await;
-    assert_eq!(answer(&rig.client, "public").await, "anonymous");
+    assert_eq!(answer(&rig.client, "public").await, "401");
     assert_eq!(answer(&bearing(&rig.client, "not a token"), "public").await, "401");
     rig.issuer.publish(&[&rig.issuer.key.jwk]);
     skip(1).await;
@@ -163,7 +163,7 @@ async fn requests_share_one_fetch_even_if_the_first_of_them_leaves() {
     first.abort();
     let others: JoinSet<_> = (0..8).map(|_| rig.spawn(&rig.issuer.key)).collect();
     // By the time this is answered, the requests before it are waiting.
-    assert_eq!(answer(&rig.client, "public").await, "anonymous");
+    assert_eq!(answer(&rig.client, "public").await, "401");
     drop(stall);
     assert!(
         others

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
-use super::issuer::Issuer;
+use super::issuer::{Issuer, RESOURCE, changed};
 use crate::exchange::logs::Log;
 use crate::fixtures::access::{request_from, respond, server, skip};
 
@@ -18,15 +18,15 @@ fn service(oauth: OAuth) -> McpService {
 }
 
 /// The answer to a token from this address.
-fn show_from(service: &McpService, token: &str, peer: &str) -> impl Future<Output = String> + use<> {
-    let (service, mut request) = (service.clone(), request_from(Some(peer)));
+fn show_from(service: &McpService, token: &str, peer: Option<&str>) -> impl Future<Output = String> + use<> {
+    let (service, mut request) = (service.clone(), request_from(peer));
     let bearer = format!("Bearer {token}").parse().unwrap();
     request.headers_mut().insert("authorization", bearer);
     async move { respond(&service, request).await }
 }
 
 fn show(service: &McpService, token: &str) -> impl Future<Output = String> + use<> {
-    show_from(service, token, "192.0.2.1")
+    show_from(service, token, Some("192.0.2.1"))
 }
 
 #[tokio::test]
@@ -120,51 +120,82 @@ async fn a_flood_of_wrong_tokens_is_not_passed_on_and_spares_the_others() {
     }
     assert_eq!(show(&service, "known").await, "ada");
 
-    // Each flood has an allowance of misses for a second, and 16 more may be on their way when that runs out.
-    for (senders, allowance) in [(1, 10), (250, 50)] {
-        skip(1).await;
-        issuer.site.asked.take();
-        let start = Instant::now();
-        let wrong = |number| {
-            let peer = format!("2001:db8:{}::{number}", number % senders);
-            show_from(&service, &format!("wrong-{senders}-{number}"), &peer)
-        };
-        let answers = (0..900).map(wrong).collect::<JoinSet<_>>().join_all().await;
-        let asked = issuer.site.asked.take().len() as u64;
-        assert!(asked <= (allowance + 16) * (start.elapsed().as_secs() + 1), "{asked}");
-        let refused = answers.iter().filter(|answer| *answer == "401").count() as u64;
-        assert!(refused == asked && answers.iter().all(|answer| answer == "401" || answer == "503"));
+    issuer.site.asked.take();
+    let start = Instant::now();
+    let wrong = |number| {
+        show_from(
+            &service,
+            &format!("wrong-{number}"),
+            Some(&format!("2001:db8::{number}")),
+        )
+    };
+    let answers = (0..900).map(wrong).collect::<JoinSet<_>>().join_all().await;
+    // An address has 10 misses a second, and 16 more may be on their way when those run out.
+    let asked = issuer.site.asked.take().len() as u64;
+    assert!(asked <= (10 + 16) * (start.elapsed().as_secs() + 1), "{asked}");
+    let refused = answers.iter().filter(|answer| *answer == "401").count() as u64;
+    assert!(refused == asked && answers.iter().all(|answer| answer == "401" || answer == "503"));
 
-        assert_eq!(show_from(&service, "known", "2001:db8::1").await, "ada");
-        if senders == 1 {
-            assert_eq!(show(&service, "new").await, "ada");
-        }
+    assert_eq!(show_from(&service, "known", Some("2001:db8::1")).await, "ada");
+    assert_eq!(show(&service, "new").await, "ada");
+}
+
+#[tokio::test]
+async fn wrong_tokens_from_unknown_or_many_addresses_keep_nobody_from_signing_in() {
+    let issuer = Issuer::start().await;
+    issuer.grant("new", json!({}));
+    for are_known in [false, true] {
+        let service = service(issuer.introspecting());
+        let from = |number: u8, token: &str| {
+            let peer = are_known.then(|| format!("192.0.2.{number}"));
+            show_from(&service, token, peer.as_deref())
+        };
+        let flood: JoinSet<_> = (1..=120)
+            .map(|number| from(number, &format!("wrong-{number}")))
+            .collect();
+        assert_eq!(flood.join_all().await, ["401"; 120]);
+        assert_eq!(from(200, "new").await, "ada");
     }
 }
 
 #[tokio::test]
-async fn many_users_sign_in_at_once_and_only_the_latest_answers_are_kept() {
+async fn without_an_audience_the_answer_must_say_that_the_token_is_for_access() {
+    let issuer = Issuer::start().await;
+    let service = service(issuer.introspecting().client_ids(["app"]));
+    let answer = json!({ "active": true, "sub": "ada", "client_id": "app", "scope": "read" });
+    let table = [
+        (json!({}), "401"),
+        (json!({ "token_type": "N_A" }), "401"),
+        (json!({ "token_type": "Bearer", "token_use": "refresh_token" }), "401"),
+        (json!({ "token_type": "Bearer" }), "ada read"),
+        (json!({ "token_use": "access" }), "ada read"),
+        (json!({ "aud": RESOURCE }), "ada read"),
+    ];
+    for (number, (changes, expected)) in table.into_iter().enumerate() {
+        let token = format!("token-{number}");
+        issuer.say(&token, changed(answer.clone(), changes.clone()));
+        assert_eq!(show(&service, &token).await, expected, "{changes}");
+    }
+}
+
+#[tokio::test]
+async fn many_users_sign_in_at_once_and_only_so_many_answers_are_kept() {
     let issuer = Issuer::start().await;
     let service = service(issuer.introspecting().introspection_cache_for(Duration::MAX));
     let tokens: Vec<_> = (0..150).map(|number| format!("token-{number}")).collect();
-    // These come to over 8 MiB.
+    // At most 139 of these fit in 8 MiB.
     let padding = "x".repeat(60_000);
     for token in &tokens {
         issuer.grant(token, json!({ "padding": padding }));
     }
-    let (first, crowd, last) = (&tokens[0], &tokens[1..149], &tokens[149]);
-    assert_eq!(show(&service, first).await, "ada");
-    for batch in crowd.chunks(74) {
-        let answers: JoinSet<_> = batch.iter().map(|token| show(&service, token)).collect();
-        assert_eq!(answers.join_all().await, ["ada"; 74]);
+    for expected in [150..=150, 11..=75] {
+        for batch in tokens.chunks(75) {
+            let answers: JoinSet<_> = batch.iter().map(|token| show(&service, token)).collect();
+            assert_eq!(answers.join_all().await, ["ada"; 75]);
+        }
+        let asked = issuer.site.asked.take().len();
+        assert!(expected.contains(&asked), "{asked}");
     }
-    assert_eq!(show(&service, last).await, "ada");
-    assert_eq!(issuer.site.asked.take().len(), 150);
-
-    for token in [last, first] {
-        assert_eq!(show(&service, token).await, "ada");
-    }
-    assert_eq!(issuer.site.asked.take(), [first.as_str()]);
 }
 
 #[tokio::test]

@@ -1,6 +1,7 @@
 //! The manual's settings for each provider, with tokens of that provider's shape from an issuer on loopback.
 
-use mcp_tower::Config;
+use mcp_tower::auth::Claims;
+use mcp_tower::{Caller, Config};
 use serde_json::{Value, json};
 use tests::{Client, serve};
 
@@ -19,6 +20,16 @@ struct Provider {
 /// Moves a provider's URLs to loopback, where its host becomes the first segment of the path.
 fn local(issuer: &Issuer, urls: &str) -> String {
     urls.replace("https://", &format!("{}/", issuer.url))
+}
+
+/// What the manual's hook does.
+fn limited(caller: Caller, claim: &str) -> Caller {
+    let groups = caller.extra::<Claims>().unwrap().get(claim).and_then(Value::as_array);
+    if groups.is_some_and(|groups| groups.contains(&json!("writers"))) {
+        caller
+    } else {
+        caller.limit_scopes(["read"])
+    }
 }
 
 impl Provider {
@@ -46,8 +57,15 @@ impl Provider {
             )
         });
         let service = Config::from_vars(vars).unwrap().service(builder()).unwrap();
-        let client =
-            serve(service.resolve_caller(async |caller| Ok(caller.clone().with_scopes(caller.tenant())))).await;
+        // A section names the claim that its hook reads.
+        let section = section.split("\n### ").next().unwrap();
+        let claim = section.split_once("[limit their scopes](#limiting-scopes-by-user) by the claim `");
+        let claim = claim.and_then(|(_, rest)| rest.split('`').next());
+        let service = service.resolve_caller(async move |caller| {
+            let caller = claim.into_iter().fold(caller, limited);
+            Ok(caller.clone().with_scopes(caller.tenant()))
+        });
+        let client = serve(service).await;
         Self { issuer, client }
     }
 
@@ -106,12 +124,16 @@ async fn entra() {
     let v1 = format!("https://sts.windows.net/{OURS}/");
     let entra = Provider::start("Microsoft Entra", &[&v1, &v2, &stranger]).await;
     let id = json!({ "ver": "2.0", "aud": APP, "tid": OURS, "oid": "7" });
-    let user = changed(id.clone(), json!({ "azp": "app", "scp": "read write" }));
-    let old = json!({ "ver": "1.0", "aud": RESOURCE, "tid": OURS, "appid": "app", "scp": "read write" });
+    let user = changed(
+        id.clone(),
+        json!({ "azp": "app", "scp": "read write", "roles": ["writers"] }),
+    );
+    let old = json!({ "ver": "1.0", "aud": RESOURCE, "tid": OURS, "appid": "app", "scp": "read write", "roles": ["writers"] });
     let ada = format!("ada read write {OURS}");
     for (name, claims, expected) in [
         (&v2, user.clone(), &*ada),
         (&v1, old, &ada),
+        (&v2, changed(user.clone(), json!({ "roles": null })), "403"),
         (
             &v2,
             changed(id.clone(), json!({ "azp": "robot", "roles": ["read", "write"] })),
@@ -137,13 +159,17 @@ async fn cognito() {
     let name = "https://cognito-idp.eu-west-1.amazonaws.com/eu-west-1_EXAMPLE";
     let cognito = Provider::start("Amazon Cognito", &[name]).await;
     let scope = format!("openid {RESOURCE}/read {RESOURCE}/write");
-    let access = json!({ "aud": null, "client_id": APP, "token_use": "access", "scope": scope, "version": 2 });
+    let mut access = json!({ "aud": null, "client_id": APP, "token_use": "access", "scope": scope, "version": 2 });
+    let mut reader = access.clone();
+    reader["cognito:groups"] = json!(["readers"]);
+    access["cognito:groups"] = json!(["writers"]);
     let bound = changed(access.clone(), json!({ "aud": RESOURCE }));
     let mut foreign = access.clone();
     foreign["client_id"] = "other".into();
     for (claims, expected) in [
         (access, "ada openid read write"),
         (bound, "ada openid read write"),
+        (reader, "403"),
         (foreign, "401"),
         (json!({ "aud": APP, "token_use": "id" }), "401"),
     ] {

@@ -5,8 +5,8 @@ use std::time::Duration;
 use http::Method;
 use http::request::Parts;
 use jsonwebtoken::get_current_timestamp;
-use mcp_tower::auth::{Authenticator, Decision, OAuth};
-use mcp_tower::{McpService, RateLimit};
+use mcp_tower::auth::{ApiKeys, Authenticator, Decision, KeyDigest, KeyStore, OAuth};
+use mcp_tower::{BoxError, Caller, McpService, RateLimit};
 use serde_json::{Value, json};
 use tests::{Client, serve};
 
@@ -48,7 +48,9 @@ async fn every_issuer_of_a_resource_is_advertised_once_and_a_step_up_is_in_its_o
 #[tokio::test]
 async fn no_issuer_can_name_anothers_user() {
     let (one, other) = (Issuer::start().await, Issuer::start().await);
-    let service = accepting([one.oauth(), other.oauth()]).rate_limit(RateLimit::new(1, Duration::from_secs(600)));
+    let service = accepting([one.oauth(), other.oauth()])
+        .keep_subjects_of(&one.url)
+        .rate_limit(RateLimit::new(1, Duration::from_secs(600)));
     let client = serve(service).await;
     let (first, second) = (&one.url, &other.url);
     for (issuer, subject, expected) in [
@@ -68,19 +70,28 @@ async fn no_issuer_can_name_anothers_user() {
 }
 
 #[tokio::test]
-async fn one_issuers_subjects_and_those_that_the_application_chose_are_left_alone() {
-    let (one, other) = (Issuer::start().await, Issuer::start().await);
+async fn a_single_issuers_subjects_are_left_alone() {
+    let one = Issuer::start().await;
     let twice = serve(accepting([one.oauth(), one.oauth().audience("a")]).authenticator(keys())).await;
     let odd = format!("{}#ada", one.url);
     assert_eq!(who(&twice, &one.token(json!({ "aud": "a" }))).await, "ada");
     assert_eq!(who(&twice, &one.token(json!({ "sub": odd }))).await, odd);
+}
 
-    let renamed = other.oauth().map_caller(|caller| {
-        let subject = format!("partner:{}", caller.subject()?);
-        Some(caller.with_subject(subject))
-    });
-    let client = serve(accepting([one.oauth(), renamed])).await;
-    assert_eq!(who(&client, &other.token(json!({}))).await, "partner:ada");
+#[tokio::test]
+async fn names_do_not_depend_on_the_order_of_the_issuers() {
+    let (one, other) = (Issuer::start().await, Issuer::start().await);
+    let [ones, others] = [&one, &other].map(|issuer| format!("{}#ada", issuer.url));
+    for order in [[&one, &other], [&other, &one]] {
+        let service = accepting(order.map(Issuer::oauth));
+        for (service, expected) in [(service.clone(), &*ones), (service.keep_subjects_of(&one.url), "ada")] {
+            let client = serve(service).await;
+            assert_eq!(who(&client, &one.token(json!({}))).await, expected);
+            assert_eq!(who(&client, &other.token(json!({}))).await, others);
+        }
+    }
+    let left = serve(accepting([other.oauth()]).keep_subjects_of(&one.url)).await;
+    assert_eq!(who(&left, &other.token(json!({}))).await, others);
 }
 
 /// An application's own check of opaque tokens, whose issuer is down.
@@ -107,23 +118,23 @@ async fn an_issuers_jwt_goes_nowhere_else_whatever_is_wrong_with_it() {
     );
     assert_eq!((trail.take(), opaque.site.asked.take()), (vec![], vec![]));
 
-    // One that comes first is still asked, but its outage does not decide.
     issuer.publish(&[&issuer.key.jwk]);
     let service = McpService::new(server())
-        .authenticator(Down(trail))
+        .authenticator(Down(trail.clone()))
         .authenticator(issuer.oauth());
     assert_eq!(who(&serve(service).await, &expired).await, "401");
+    assert!(trail.take().is_empty());
 }
 
 #[tokio::test]
 async fn an_opaque_token_goes_to_one_issuer_at_most() {
-    let [any, second, prefixed] = [Issuer::start().await, Issuer::start().await, Issuer::start().await];
+    let [any, signing, prefixed] = [Issuer::start().await, Issuer::start().await, Issuer::start().await];
     let issuers = [
         any.introspecting(),
-        second.introspecting(),
+        signing.oauth(),
         prefixed.introspecting().introspection_prefix("p_"),
     ];
-    let client = serve(accepting(issuers).authenticator(keys())).await;
+    let client = serve(accepting(issuers).keep_subjects_of(&any.url)).await;
     any.grant("good", json!({}));
     prefixed.grant("p_good", json!({}));
     let strangers_jwt = any
@@ -134,12 +145,68 @@ async fn an_opaque_token_goes_to_one_issuer_at_most() {
         ("bad", "401"),
         ("p_good", &format!("{}#ada", prefixed.url)),
         ("p_bad", "401"),
-        ("bob-key", "bob"),
         (&strangers_jwt, "401"),
         (&any.token(json!({})), "ada"),
     ] {
         assert_eq!(who(&client, token).await, expected, "{token}");
     }
-    let asked = [any, second, prefixed].map(|issuer| issuer.site.asked.take());
+    let asked = [any, signing, prefixed].map(|issuer| issuer.site.asked.take());
     assert_eq!(asked, [vec!["good", "bad"], vec![], vec!["p_good", "p_bad"]]);
+}
+
+#[tokio::test]
+async fn a_token_that_could_be_either_issuers_goes_to_neither() {
+    let (one, other) = (Issuer::start().await, Issuer::start().await);
+    one.grant("at_b_1", json!({}));
+    for (first, second) in [("", ""), ("at_", "at_b_"), ("at_b_", "at_")] {
+        let issuers = [(&one, first), (&other, second)];
+        let issuers = issuers.map(|(issuer, prefix)| issuer.introspecting().introspection_prefix(prefix));
+        assert_eq!(who(&serve(accepting(issuers)).await, "at_b_1").await, "401");
+    }
+    assert_eq!((one.site.asked.take(), other.site.asked.take()), (vec![], vec![]));
+}
+
+/// Has the keys `sk_stored` and `stored`, unless it is down.
+struct Store {
+    is_down: bool,
+}
+
+impl KeyStore for Store {
+    async fn find(&self, digest: KeyDigest) -> Result<Option<Caller>, BoxError> {
+        if self.is_down {
+            return Err("the store is down".into());
+        }
+        let is_known = ["sk_stored", "stored"].map(KeyDigest::of).contains(&digest);
+        Ok(is_known.then(|| Caller::new("cy")))
+    }
+}
+
+#[tokio::test]
+async fn no_api_key_is_sent_to_an_issuer() {
+    let issuer = Issuer::start().await;
+    issuer.grant("at_good", json!({}));
+    let tokens = ["sk_fixed", "sk_stored", "stored", "sk_mistyped", "at_good"];
+    for (key_prefix, token_prefix, is_down, expected) in [
+        ("", "", false, ["bob", "cy", "cy", "401", "401"]),
+        ("", "", true, ["bob", "503", "503", "503", "503"]),
+        ("sk_", "", false, ["bob", "cy", "cy", "401", "ada"]),
+        ("sk_", "", true, ["bob", "503", "503", "503", "503"]),
+        ("", "at_", false, ["bob", "cy", "cy", "401", "ada"]),
+        ("", "at_", true, ["bob", "503", "503", "503", "ada"]),
+    ] {
+        let keys = ApiKeys::new().prefix(key_prefix).key("sk_fixed", Caller::new("bob"));
+        let keys = keys.store(Store { is_down });
+        let oauth = issuer.introspecting().introspection_prefix(token_prefix);
+        for service in [
+            accepting([]).authenticator(keys.clone()).authenticator(oauth.clone()),
+            accepting([oauth]).authenticator(keys),
+        ] {
+            let client = serve(service).await;
+            for (token, expected) in tokens.into_iter().zip(expected) {
+                let case = format!("{token} with {key_prefix:?}, {token_prefix:?} and {is_down}");
+                assert_eq!(who(&client, token).await, expected, "{case}");
+            }
+        }
+        assert!(issuer.site.asked.take().iter().all(|token| token == "at_good"));
+    }
 }

@@ -1,15 +1,17 @@
 //! What makes a client sign in, and sign in again for more scopes.
 
+use std::time::Duration;
+
 use http::request::Parts;
 use mcp_tower::auth::{Authenticator, Decision, Denial, OAuth, bearer_token};
-use mcp_tower::{Caller, McpService, NoArgs, Progress, Resource, Tool};
+use mcp_tower::{Caller, McpService, NoArgs, Progress, RateLimit, Resource, Tool};
 use serde_json::{Value, json};
 use tests::{legacy, modern, serve, tool_call};
+use tower::ServiceExt;
 
 use super::config::configured;
 use super::issuer::{Issuer, RESOURCE};
-use crate::exchange::logs::Log;
-use crate::fixtures::access::{answer, bearing, behind, builder, challenge, keys, read, server};
+use crate::fixtures::access::{answer, bearing, behind, builder, challenge, keys, read, request_from, respond, server};
 
 const AT: &str = r#"resource_metadata="https://mcp.example/.well-known/oauth-protected-resource/prod/mcp""#;
 
@@ -42,37 +44,83 @@ async fn an_anonymous_client_can_be_challenged_in_spite_of_a_public_item() {
 }
 
 #[tokio::test]
-async fn oauth_beside_a_public_item_is_warned_of_once_until_a_choice_is_made() {
-    let (issuer, (log, _guard)) = (Issuer::start().await, Log::start());
+async fn oauth_has_clients_sign_in_unless_the_server_says_otherwise() {
+    let issuer = Issuer::start().await;
     let service = || McpService::new(server());
-    for (service, warnings) in [
-        (service().authenticator(issuer.oauth()), 1),
-        (service().authenticator(issuer.oauth()).require_sign_in(false), 0),
-        (service().require_sign_in(true).authenticator(issuer.oauth()), 0),
-        (service().authenticator(keys()), 0),
+    for (service, expected) in [
+        (service().authenticator(issuer.oauth()), "401"),
+        (service().authenticator(keys()).authenticator(issuer.oauth()), "401"),
+        (
+            service().authenticator(issuer.oauth()).require_sign_in(false),
+            "anonymous",
+        ),
+        (
+            service().require_sign_in(false).authenticator(issuer.oauth()),
+            "anonymous",
+        ),
+        (service().authenticator(keys()), "anonymous"),
+        (service().authenticator(keys()).require_sign_in(true), "401"),
     ] {
-        let client = serve(service).await;
-        answer(&client, "public").await;
-        answer(&client, "public").await;
-        let logged = log.take("request ended").await;
-        assert_eq!(logged.matches("MCP_REQUIRE_SIGN_IN").count(), warnings, "{logged}");
+        assert_eq!(answer(&serve(service).await, "public").await, expected);
+    }
+}
+
+#[tokio::test]
+async fn a_stranger_cannot_use_up_the_challenges() {
+    let issuer = Issuer::start().await;
+    for (is_required, peer) in [
+        (true, None),
+        (false, None),
+        (true, Some("192.0.2.1")),
+        (false, Some("192.0.2.1")),
+    ] {
+        let service = McpService::new(server())
+            .authenticator(issuer.oauth())
+            .require_sign_in(is_required)
+            .rate_limit(RateLimit::new(1, Duration::from_secs(600)));
+        for _ in 0..200 {
+            respond(&service, request_from(peer)).await;
+        }
+        let response = service.clone().oneshot(request_from(peer)).await.unwrap();
+        assert_eq!(response.status(), 401);
+        assert_eq!(response.headers()["www-authenticate"], format!("Bearer {AT}"));
     }
 }
 
 #[tokio::test]
 async fn a_challenge_names_the_tokens_own_scopes_and_none_that_the_application_granted() {
     let issuer = Issuer::start().await;
-    let oauth = issuer
-        .oauth()
-        .map_caller(|_| Some(Caller::new("ada").with_scopes(["staff"])));
     let service = McpService::new(server())
-        .authenticator(oauth)
-        .resolve_caller(async |_| Ok(Caller::new("7").with_scopes(["admin"])));
+        .authenticator(issuer.oauth())
+        .resolve_caller(async |_| Ok(Caller::new("7").with_scopes(["admin", "write"])));
     let client = bearing(
         &serve(service).await,
         &issuer.token(json!({ "scope": "openid write list list" })),
     );
     assert_eq!(challenge(&client, "scoped").await, step_up("read write openid list"));
+}
+
+#[tokio::test]
+async fn a_client_is_not_sent_back_for_a_scope_that_a_hook_takes_away() {
+    let issuer = Issuer::start().await;
+    let service = McpService::new(server())
+        .authenticator(issuer.oauth().scope_prefix("api://app/"))
+        .resolve_caller(async |caller| Ok(caller.limit_scopes(["read"])));
+    let (plain, in_results) = (
+        serve(service.clone()).await,
+        serve(service.challenge_in_results()).await,
+    );
+
+    let before = issuer.token(json!({ "scope": "api://app/read" }));
+    let expected = step_up("api://app/read api://app/write");
+    assert_eq!(challenge(&bearing(&plain, &before), "scoped").await, expected);
+
+    let after = issuer.token(json!({ "scope": "api://app/read api://app/write" }));
+    for client in [bearing(&plain, &after), bearing(&in_results, &after)] {
+        assert_eq!(answer(&client, "private").await, "ada read");
+        assert_eq!(answer(&client, "scoped").await, "403");
+        assert_eq!(challenge(&client, "scoped").await, "");
+    }
 }
 
 #[tokio::test]

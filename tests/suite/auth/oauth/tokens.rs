@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jsonwebtoken::{Algorithm, get_current_timestamp};
 use mcp_tower::auth::{Claims, OAuth};
-use mcp_tower::{Caller, McpService, NoArgs, Server, Tool};
+use mcp_tower::{McpService, NoArgs, Server, Tool};
 use serde_json::{Value, json};
 use tests::serve;
 
@@ -154,8 +154,10 @@ async fn only_a_listed_tenants_own_keys_sign_for_it() {
         .oauth()
         .tenants([name("{tenantid}")], ["acme", "globex"])
         .unwrap();
-    let oauth = oauth.map_caller(|caller| Some(caller.clone().with_scopes(caller.tenant())));
-    let client = behind(oauth).await;
+    let service = McpService::new(server())
+        .authenticator(oauth)
+        .resolve_caller(async |caller| Ok(caller.clone().with_scopes(caller.tenant())));
+    let client = serve(service).await;
     for (key, changes, expected) in [
         (&issuer.key, json!({ "iss": name("acme"), "tid": "acme" }), "ada acme"),
         (&rogue, json!({ "iss": name("globex") }), "ada globex"),
@@ -198,30 +200,6 @@ async fn the_subject_and_scopes_are_read_as_issuers_write_them() {
         (json!({ "sub": "" }), "401"),
     ];
     expect(&issuer, issuer.oauth(), &table).await;
-}
-
-#[tokio::test]
-async fn the_application_has_the_last_word_on_a_caller() {
-    let issuer = Issuer::start().await;
-    let oauth = issuer
-        .oauth()
-        .map_caller(|caller| {
-            Some(if caller.has_scope("admin") {
-                caller.with_scopes(["read"])
-            } else {
-                caller
-            })
-        })
-        .map_caller(|caller: Caller| caller.has_scope("read").then(|| caller.with_subject("staff:ada")));
-    expect(
-        &issuer,
-        oauth,
-        &[
-            (json!({ "scope": "admin" }), "staff:ada admin read"),
-            (json!({}), "401"),
-        ],
-    )
-    .await;
 }
 
 #[tokio::test]

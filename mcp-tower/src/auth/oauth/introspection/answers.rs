@@ -1,16 +1,17 @@
 //! What the issuer has said of each token, within a bound on memory. A token is known only by its digest.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use quick_cache::Weighter;
+use quick_cache::unsync::Cache;
 use tokio::time::Instant;
 
-/// How many bytes one generation holds.
-const GENERATION_SIZE: usize = 4 * 1024 * 1024;
+/// How many bytes each of the two caches holds.
+const CACHE_SIZE: u64 = 8 * 1024 * 1024;
 
 /// About what an entry takes besides its JSON.
-const ENTRY_SIZE: usize = 200;
+const ENTRY_SIZE: u64 = 200;
 
 /// How long a failure to ask stands, so that an issuer that is down is not asked at every request.
 const PAUSE: Duration = Duration::from_secs(1);
@@ -36,10 +37,19 @@ pub(super) enum Recall {
 }
 
 /// Anyone can invent a token, so those that were active are kept apart, where the others cannot push them out.
-#[derive(Default)]
 pub(super) struct Answers {
-    once_active: Generations,
-    others: Generations,
+    once_active: Cache<Digest, Entry, BySize>,
+    others: Cache<Digest, Entry, BySize>,
+}
+
+impl Default for Answers {
+    fn default() -> Self {
+        let cache = || Cache::with_weighter((CACHE_SIZE / ENTRY_SIZE) as usize, CACHE_SIZE, BySize);
+        Self {
+            once_active: cache(),
+            others: cache(),
+        }
+    }
 }
 
 impl Answers {
@@ -53,15 +63,18 @@ impl Answers {
 
     /// `asked` is when the question left, since the token may have been revoked while the answer was on its way.
     pub(super) fn record(&mut self, digest: Digest, answer: Answer, asked: Instant) {
-        let was_active = self.once_active.remove(&digest);
-        self.others.remove(&digest);
-        let (generations, since) = match answer {
-            Answer::Active(_) => (&mut self.once_active, asked),
-            Answer::Inactive => (&mut self.others, asked),
-            Answer::Unknown if was_active => (&mut self.once_active, Instant::now()),
-            Answer::Unknown => (&mut self.others, Instant::now()),
+        let (is_active, since) = match answer {
+            Answer::Active(_) => (true, asked),
+            Answer::Inactive => (false, asked),
+            Answer::Unknown => (self.once_active.contains_key(&digest), Instant::now()),
         };
-        generations.insert(digest, Entry { answer, since });
+        let (into, from) = if is_active {
+            (&mut self.once_active, &mut self.others)
+        } else {
+            (&mut self.others, &mut self.once_active)
+        };
+        from.remove(&digest);
+        into.insert(digest, Entry { answer, since });
     }
 }
 
@@ -77,43 +90,16 @@ impl Entry {
             Answer::Unknown => self.since.elapsed() < PAUSE,
         }
     }
+}
 
-    fn size(&self) -> usize {
-        match &self.answer {
-            Answer::Active(json) => ENTRY_SIZE + json.len(),
+#[derive(Clone)]
+struct BySize;
+
+impl Weighter<Digest, Entry> for BySize {
+    fn weight(&self, _: &Digest, entry: &Entry) -> u64 {
+        match &entry.answer {
+            Answer::Active(json) => ENTRY_SIZE + json.len() as u64,
             Answer::Inactive | Answer::Unknown => ENTRY_SIZE,
         }
-    }
-}
-
-/// When the newer generation fills up, the older is forgotten.
-#[derive(Default)]
-struct Generations {
-    newer: HashMap<Digest, Entry>,
-    newer_size: usize,
-    older: HashMap<Digest, Entry>,
-}
-
-impl Generations {
-    fn get(&self, digest: &Digest) -> Option<&Entry> {
-        self.newer.get(digest).or_else(|| self.older.get(digest))
-    }
-
-    /// Returns whether there was such an entry.
-    fn remove(&mut self, digest: &Digest) -> bool {
-        let Some(entry) = self.newer.remove(digest) else {
-            return self.older.remove(digest).is_some();
-        };
-        self.newer_size -= entry.size();
-        true
-    }
-
-    fn insert(&mut self, digest: Digest, entry: Entry) {
-        if self.newer_size + entry.size() > GENERATION_SIZE {
-            self.older = std::mem::take(&mut self.newer);
-            self.newer_size = 0;
-        }
-        self.newer_size += entry.size();
-        self.newer.insert(digest, entry);
     }
 }

@@ -8,14 +8,14 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use crate::rate_limit::UNKNOWN_ADDRESSES;
 use crate::util::subscriber;
 
 const WINDOW: Duration = Duration::from_secs(1);
-const MAX_MISSES: u32 = 50;
-/// Far fewer, so that one stranger cannot keep everyone's new tokens from being checked.
-const MAX_MISSES_PER_SENDER: u32 = 10;
+/// For each address. There is no limit on all of them together, since a stranger could use that up for everyone.
+const MAX_MISSES: u64 = 10;
 
-/// Where a request came from, as the service notes in its extensions. All unknown addresses are one sender.
+/// Where a request came from, as the service notes in its extensions.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Sender(Option<IpAddr>);
 
@@ -23,13 +23,19 @@ impl Sender {
     pub(crate) fn at(address: Option<IpAddr>) -> Self {
         Self(address.map(subscriber))
     }
+
+    fn max_misses(self) -> u64 {
+        match self.0 {
+            Some(_) => MAX_MISSES,
+            None => MAX_MISSES * UNKNOWN_ADDRESSES,
+        }
+    }
 }
 
 #[derive(Default)]
 pub(super) struct Throttle {
     opened: Option<Instant>,
-    misses: u32,
-    misses_by_sender: HashMap<Sender, u32>,
+    misses: HashMap<Sender, u64>,
     has_warned: bool,
 }
 
@@ -37,8 +43,10 @@ impl Throttle {
     /// Whether the issuer may be asked about a token of this sender's that has not been seen before.
     pub(super) fn allows(&mut self, sender: Sender) -> bool {
         self.move_on();
-        let own_misses = self.misses_by_sender.get(&sender).copied().unwrap_or(0);
-        let is_allowed = self.misses < MAX_MISSES && own_misses < MAX_MISSES_PER_SENDER;
+        let is_allowed = self
+            .misses
+            .get(&sender)
+            .is_none_or(|misses| *misses < sender.max_misses());
         if !is_allowed && !std::mem::replace(&mut self.has_warned, true) {
             tracing::warn!("too many opaque tokens were wrong or could not be checked, so some new ones get 503");
         }
@@ -47,8 +55,7 @@ impl Throttle {
 
     pub(super) fn count_miss(&mut self, sender: Sender) {
         self.move_on();
-        self.misses += 1;
-        *self.misses_by_sender.entry(sender).or_default() += 1;
+        *self.misses.entry(sender).or_default() += 1;
     }
 
     fn move_on(&mut self) {
