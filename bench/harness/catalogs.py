@@ -1,4 +1,4 @@
-"""What catalogues and search cost: memory for many tenants, and instructions for a call and a search."""
+"""What catalogs and search cost: memory for many tenants, and instructions for a call and a search."""
 
 import json
 import tempfile
@@ -13,7 +13,7 @@ from harness.workloads import WORKLOADS, Json, Workload
 TENANTS = 10_000
 ROUNDS = 5
 ITEMS_PER_TENANT = 10
-# The default of `max_cached_items` is 20,000, in which each catalogue counts as one more item.
+# The default of `max_cached_items` is 20,000, in which each catalog counts as one more item.
 CACHED_ITEMS = 20_000 // (ITEMS_PER_TENANT + 1) * ITEMS_PER_TENANT
 CALLS = 300
 SEARCHES = 50
@@ -58,7 +58,7 @@ def cached_call(program: Path) -> bool:
         [cached] = _instructions([program, "tenants", "1"], [calls])
         ratios.append(cached / fixed)
         rows.append((revision, fixed, cached, f"{cached / fixed:.3f}"))
-    report.table("Instructions for a small call", ["", "fixed", "in a cached catalogue", "ratio"], rows)
+    report.table("Instructions for a small call", ["", "fixed", "in a cached catalog", "ratio"], rows)
     return max(ratios) <= MAX_CALL_RATIO
 
 

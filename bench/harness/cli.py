@@ -67,7 +67,7 @@ def _parser() -> argparse.ArgumentParser:
     mode.add_argument("--check", action="store_true", help="also exit with 1 if a target is missed")
     mode.add_argument("--size", action="store_true", help="measure binary size, crate count and clean build time")
     mode.add_argument("--functions", action="store_true", help="measure the size and the start of the Lambda examples")
-    mode.add_argument("--catalogs", action="store_true", help="check the costs of catalogues and search, with valgrind")
+    mode.add_argument("--catalogs", action="store_true", help="check the costs of catalogs and search, with valgrind")
     mode.add_argument("--instructions", action="store_true", help="count instructions with valgrind, in place of time")
     mode.add_argument("--tasks", action="store_true", help="check the CPU of a task on Redis against FastMCP's")
     mode.add_argument("--openapi", type=Path, metavar="FILE", help="measure the import of a document in JSON")

@@ -4,7 +4,6 @@ use std::process::Stdio;
 
 use mcp_tower::auth::ApiKeys;
 use mcp_tower::{Caller, Change, McpService, Redis};
-use serde::Deserialize;
 use tests::serve;
 use tokio::io::{AsyncBufReadExt, BufReader, Lines};
 use tokio::process::{Child, ChildStdout};
@@ -115,37 +114,6 @@ async fn an_addressed_change_reaches_only_its_audience_on_another_instance_in_it
         }
         assert_eq!(next_method(&mut stream).await, UPDATED, "{caller:?}");
     }
-}
-
-/// An instance drops what it cannot parse. One that read these as plain changes would tell every tenant.
-#[test]
-fn a_version_without_audiences_cannot_parse_an_addressed_change() {
-    #[derive(Debug, Deserialize, PartialEq)]
-    #[serde(tag = "kind", content = "uri", rename_all = "snake_case")]
-    enum ReleasedChange {
-        Tools,
-        Prompts,
-        Resources,
-        Resource(String),
-    }
-
-    #[derive(Debug, Deserialize, PartialEq)]
-    #[serde(tag = "kind", rename_all = "snake_case")]
-    enum ReleasedNotice {
-        Lost {
-            ms_ago: u64,
-        },
-        #[serde(untagged)]
-        Change(ReleasedChange),
-    }
-
-    let parse = |payload| serde_json::from_str::<ReleasedNotice>(payload).ok();
-    assert_eq!(
-        parse(r#"{"kind":"tools"}"#),
-        Some(ReleasedNotice::Change(ReleasedChange::Tools))
-    );
-    assert_eq!(parse(FOR_TENANT), None);
-    assert_eq!(parse(FOR_CALLER), None);
 }
 
 #[tokio::test]

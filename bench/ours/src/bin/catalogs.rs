@@ -1,4 +1,4 @@
-//! This repository's library with a catalogue for each tenant, with the same tools fixed, or with tools to search.
+//! This repository's library with a catalog for each tenant, with the same tools fixed, or with tools to search.
 
 use std::collections::HashMap;
 
