@@ -1,5 +1,8 @@
 //! DynamoDB as a store, on the moto that `tests/aws/run` starts.
 
+#[path = "../src/aws/http_client.rs"]
+mod http_client;
+
 use std::time::{Duration, SystemTime};
 
 use aws_sdk_dynamodb::config::{BehaviorVersion, Credentials, Region};
@@ -28,11 +31,11 @@ async fn table(name: &str) -> DynamoDb {
     DynamoDb::new(name).await.unwrap()
 }
 
-/// Stores an item as another release would have.
+/// Stores an item without going through the library.
 async fn put(attributes: impl IntoIterator<Item = (&str, AttributeValue)>) {
     let config = aws_sdk_dynamodb::Config::builder()
         .behavior_version(BehaviorVersion::latest())
-        .http_client(aws_smithy_http_client::Builder::new().build_http())
+        .http_client(http_client::new().unwrap())
         .endpoint_url(moto())
         .region(Region::new("us-east-1"))
         .credentials_provider(Credentials::new("test", "test", None, None, "test"));

@@ -43,7 +43,7 @@ mod service;
 #[cfg(feature = "stdio")]
 pub mod stdio;
 pub mod tasks;
-#[cfg(any(feature = "oauth", feature = "redis"))]
+#[cfg(feature = "__tls")]
 mod tls;
 mod tool_catalog;
 pub mod transport;
@@ -59,4 +59,7 @@ pub use rate_limit::{Allowance, RateLimit, RateStore, Usage};
 #[cfg(feature = "redis")]
 pub use redis::{Redis, RedisError};
 pub use service::{McpService, ResponseBody, ResponseFuture, Sessions};
+#[cfg(feature = "__tls")]
+#[doc(hidden)] // For mcp-lambda, which pins this crate's version.
+pub use tls::crypto_provider;
 pub use tool_catalog::tool_catalog;

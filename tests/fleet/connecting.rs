@@ -105,7 +105,7 @@ async fn a_refused_login_is_explained_without_the_password() {
 }
 
 #[tokio::test]
-async fn tls_checks_the_certificate_and_leaves_the_default_backend_alone() {
+async fn tls_checks_the_certificate_and_leaves_the_default_provider_alone() {
     let mut store = Store::down();
     let request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out cert.pem -days 1 \
                    -subj /CN=store -addext subjectAltName=DNS:localhost -addext basicConstraints=critical,CA:FALSE";
@@ -147,6 +147,5 @@ async fn tls_checks_the_certificate_and_leaves_the_default_backend_alone() {
             .to_string()
             .contains("in PEM")
     );
-    // Asking rustls for its default installs the only backend, or panics if there are two.
     assert!(rustls::crypto::CryptoProvider::get_default().is_none());
 }

@@ -17,6 +17,7 @@
 //! The region, credentials and endpoints are found as the AWS SDK finds them. This is tested on moto, not on AWS.
 
 mod dynamodb;
+mod http_client;
 mod sdk;
 mod sqs;
 

@@ -4,21 +4,17 @@ use std::time::Duration;
 
 use aws_config::timeout::TimeoutConfig;
 use aws_config::{BehaviorVersion, SdkConfig};
-use aws_smithy_http_client::tls::Provider;
-use aws_smithy_http_client::tls::rustls_provider::CryptoMode;
 use mcp_tower::BoxError;
+
+use super::http_client;
 
 /// A store has 10 seconds to answer, and the SDK tries three times.
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub(super) async fn config() -> Result<SdkConfig, BoxError> {
-    // The SDK's default is aws-lc, a large C library. The rest of this library uses ring.
-    let http = aws_smithy_http_client::Builder::new()
-        .tls_provider(Provider::Rustls(CryptoMode::Ring))
-        .build_https();
     let timeouts = TimeoutConfig::builder().operation_attempt_timeout(ATTEMPT_TIMEOUT);
     let config = aws_config::defaults(BehaviorVersion::latest())
-        .http_client(http)
+        .http_client(http_client::new()?)
         .timeout_config(timeouts.build())
         .load()
         .await;

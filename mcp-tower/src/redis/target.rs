@@ -1,7 +1,7 @@
 //! Where the server is, and how to open a connection to it.
 //!
-//! The socket is opened here because the `redis` crate's own TLS uses the process's default rustls backend, and
-//! panics when two are compiled in.
+//! The socket is opened here because the `redis` crate's own TLS uses the process's default rustls provider, and
+//! panics unless exactly one is installed or compiled in.
 
 use std::fmt;
 use std::sync::Arc;

@@ -3,14 +3,12 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use jsonwebtoken::jwk::{Jwk, KeyAlgorithm, KeyOperations, PublicKeyUse};
-use jsonwebtoken::{AlgorithmFamily, DecodingKey, DecodingKeyKind, Header};
-use serde_json::Value;
 use tokio::sync::OwnedMutexGuard;
 use tokio::time::Instant;
 
 use super::client::in_time;
 use super::issuer::Issuer;
+use super::jwk::Key;
 use crate::util::lock;
 
 /// How long a key that the issuer has withdrawn is still trusted.
@@ -19,54 +17,6 @@ const MAX_AGE: Duration = Duration::from_secs(300);
 const PAUSE: Duration = Duration::from_secs(10);
 /// The pause after a failure while there are no keys, and so nobody can sign in.
 const SHORT_PAUSE: Duration = Duration::from_secs(1);
-
-const MIN_RSA_BYTES: usize = 2048 / 8;
-const ED25519_BYTES: usize = 32;
-
-/// A public key for signatures.
-pub(super) struct Key {
-    id: Option<String>,
-    algorithm: Option<KeyAlgorithm>,
-    pub(super) material: DecodingKey,
-}
-
-impl Key {
-    /// `None` for a key that is not understood, not for signatures, or not safe. The rest of its set is still used.
-    fn parse(jwk: Value) -> Option<Self> {
-        let jwk: Jwk = serde_json::from_value(jwk).ok()?;
-        let material = DecodingKey::from_jwk(&jwk).ok()?;
-        let about = jwk.common;
-        let is_sound = match (material.family(), material.kind()) {
-            (AlgorithmFamily::Rsa, DecodingKeyKind::RsaModulusExponent { n, .. }) => n.len() >= MIN_RSA_BYTES,
-            (AlgorithmFamily::Ec, _) => true,
-            // The verifier panics on a shorter one.
-            (AlgorithmFamily::Ed, DecodingKeyKind::SecretOrDer(point)) => point.len() == ED25519_BYTES,
-            // With a published HMAC secret, anyone could sign.
-            _ => false,
-        };
-        let is_for_signatures = about
-            .public_key_use
-            .is_none_or(|usage| usage == PublicKeyUse::Signature);
-        let may_verify = about
-            .key_operations
-            .is_none_or(|operations| operations.contains(&KeyOperations::Verify));
-        if !is_sound || !is_for_signatures || !may_verify {
-            return None;
-        }
-        Some(Self {
-            id: about.key_id,
-            algorithm: about.key_algorithm,
-            material,
-        })
-    }
-
-    /// Whether a token with this header could be this key's.
-    pub(super) fn fits(&self, header: &Header) -> bool {
-        (header.kid.is_none() || header.kid == self.id)
-            && self.material.family() == header.alg.family()
-            && self.algorithm.is_none_or(|algorithm| algorithm == header.alg.into())
-    }
-}
 
 /// Clones share their keys.
 #[derive(Clone, Default)]

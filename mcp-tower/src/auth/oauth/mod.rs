@@ -5,6 +5,7 @@ mod client;
 mod error;
 mod introspection;
 mod issuer;
+mod jwk;
 mod keys;
 mod resource;
 mod rules;

@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
-use jsonwebtoken::crypto::{CryptoProvider, rust_crypto};
-use jsonwebtoken::errors::ErrorKind;
-use jsonwebtoken::{AlgorithmFamily, Header, Validation};
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use jsonwebtoken::dangerous::insecure_decode;
+use jsonwebtoken::{AlgorithmFamily, Header, TokenData, get_current_timestamp};
 
 use super::claims::Claims;
 use super::error::Fault;
-use super::keys::Key;
+use super::jwk::Key;
 use super::rules::Genuine;
 use super::signers::{Signer, Signers};
 
@@ -22,71 +23,77 @@ pub(super) fn is_jwt(text: &str) -> bool {
 
 /// A token that is yet to be believed.
 pub(super) struct Token<'a> {
-    text: &'a str,
     header: Header,
+    claims: Claims,
+    /// The header and the claims, as they were signed.
+    message: &'a str,
+    signature: Vec<u8>,
     signer: &'a Signer,
 }
 
 impl<'a> Token<'a> {
     /// Turns away what no key could make valid, so that it costs no fetch and is a 401 during an outage too.
     pub(super) fn parse(text: &'a str, signers: &'a Signers) -> Result<Self, &'static str> {
-        #[derive(serde::Deserialize)]
-        struct Unverified {
-            iss: Option<String>,
-        }
+        const MALFORMED: &str = "it is not a signed JWT";
 
-        let token = jsonwebtoken::dangerous::insecure_decode::<Unverified>(text).or(Err("it is not a signed JWT"))?;
-        if token.header.alg.family() == AlgorithmFamily::Hmac {
+        let TokenData { header, claims } = insecure_decode(text).or(Err(MALFORMED))?;
+        let (message, signature) = text.rsplit_once('.').ok_or(MALFORMED)?;
+        let signature = URL_SAFE_NO_PAD.decode(signature).or(Err(MALFORMED))?;
+        if header.alg.family() == AlgorithmFamily::Hmac {
             return Err("its algorithm is symmetric");
         }
-        let signer = token.claims.iss.and_then(|name| signers.get(&name));
+        // RFC 7515, section 4.1.11: none is understood here.
+        if header.crit.is_some() {
+            return Err("it has a critical extension");
+        }
+        let claims = Claims(claims);
+        let signer = claims.text("iss").and_then(|name| signers.get(name));
         Ok(Self {
-            text,
-            header: token.header,
+            header,
+            claims,
+            message,
+            signature,
             signer: signer.ok_or("it is from another issuer")?,
         })
     }
 
     pub(super) async fn verify(self, leeway: Duration) -> Result<Genuine<'a>, Fault> {
         let Signer { issuer, keys, tenant } = self.signer;
-        let keys = keys.get(issuer, |key| self.fits(key)).await.ok_or(Fault::Unavailable)?;
+        let fits = |key: &Key| key.fits(&self.header);
+        let keys = keys.get(issuer, fits).await.ok_or(Fault::Unavailable)?;
+        self.check_signature(&keys)?;
+        self.check_times(leeway)?;
         Ok(Genuine {
-            claims: self.decode(&keys, issuer.name(), leeway)?,
+            claims: self.claims,
             media_type: self.header.typ,
             subject_claims: &["sub", "client_id"],
             tenant: tenant.as_deref(),
         })
     }
 
-    fn fits(&self, key: &Key) -> bool {
-        key.fits(&self.header)
-    }
-
-    fn decode(&self, keys: &[Key], issuer: &str, leeway: Duration) -> Result<Claims, &'static str> {
-        // With both of its backends compiled in, jsonwebtoken panics unless told which to use. The choice is the whole
-        // process's, so it is made as late as can be, after the application has had its chance.
-        if CryptoProvider::try_get_default().is_none() {
-            let _ = rust_crypto::DEFAULT_PROVIDER.install_default();
-        }
-        let mut validation = Validation::new(self.header.alg);
-        validation.set_issuer(&[issuer]);
-        validation.leeway = leeway.as_secs();
-        validation.validate_nbf = true;
-        // jsonwebtoken compares audiences letter for letter, and MCP has servers accept other spellings of their URL.
-        validation.validate_aud = false;
-
+    fn check_signature(&self, keys: &[Key]) -> Result<(), &'static str> {
         let mut fault = "the issuer has no key with its id and algorithm";
-        for key in keys.iter().filter(|key| self.fits(key)) {
-            let decoded = jsonwebtoken::decode(self.text, &key.material, &validation);
-            fault = match decoded.map_err(|error| error.into_kind()) {
-                Ok(token) => return Ok(Claims(token.claims)),
-                Err(ErrorKind::ExpiredSignature) => return Err("it has expired"),
-                Err(ErrorKind::ImmatureSignature) => return Err("it is not valid yet"),
-                Err(ErrorKind::MissingRequiredClaim(_)) => return Err("it has no expiry"),
-                Err(ErrorKind::InvalidSignature) => "its signature is wrong",
-                Err(_) => "it is malformed",
-            };
+        for key in keys.iter().filter(|key| key.fits(&self.header)) {
+            if key.verifies(self.header.alg, self.message.as_bytes(), &self.signature) {
+                return Ok(());
+            }
+            fault = "its signature is wrong";
         }
         Err(fault)
+    }
+
+    fn check_times(&self, leeway: Duration) -> Result<(), &'static str> {
+        let time = |name| {
+            let seconds = self.claims.get(name).map(|time| time.as_f64().ok_or("it is malformed"));
+            seconds.transpose()
+        };
+        let (now, leeway) = (get_current_timestamp() as f64, leeway.as_secs_f64());
+        if time("exp")?.ok_or("it has no expiry")? < now - leeway {
+            return Err("it has expired");
+        }
+        if time("nbf")?.is_some_and(|start| start > now + leeway) {
+            return Err("it is not valid yet");
+        }
+        Ok(())
     }
 }

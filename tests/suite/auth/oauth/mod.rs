@@ -6,6 +6,7 @@ pub(crate) mod issuer;
 mod keys;
 mod opaque;
 mod providers;
+mod rsa;
 mod several_issuers;
 mod signing_in;
 mod tokens;
