@@ -6,7 +6,6 @@ use mcp_tower::Caller;
 use mcp_tower::auth::{Authenticator, Decision};
 
 use crate::identity::{Identity, NoIdentity};
-use crate::info::RequestInfo;
 
 /// Admits the [`Identity`] that the front door established. The [`Caller`] has its subject and scopes,
 /// and the identity itself as an extra. A request without one is anonymous.
@@ -40,10 +39,6 @@ impl FromFrontDoor {
     }
 
     fn identity(&self, request: &Parts) -> Result<Identity, NoIdentity> {
-        let info = request.extensions.get::<RequestInfo>().ok_or(NoIdentity::Unchecked)?;
-        if let (Some(identity), None) = (info.identity(), &self.subject_key) {
-            return Ok(identity.clone());
-        }
         let context = request.request_context_ref().ok_or(NoIdentity::Unchecked)?;
         Identity::of(context, self.subject_key.as_deref())
     }

@@ -5,7 +5,8 @@ use std::fmt;
 use lambda_http::request::RequestContext;
 use serde_json::{Map, Value};
 
-/// A client that the front door authenticated.
+/// A client that the front door authenticated. A caller that [`FromFrontDoor`](crate::FromFrontDoor) admits has one as
+/// an [extra](mcp_tower::Caller::extra).
 ///
 /// | Checked by | Subject | Scopes | Claims |
 /// |---|---|---|---|

@@ -5,8 +5,6 @@ use std::net::{IpAddr, SocketAddr};
 use lambda_http::request::RequestContext;
 use lambda_http::{Context, Request, RequestExt};
 
-use crate::identity::Identity;
-
 /// What Lambda and the front door know of a request. Every request has one in its extensions.
 ///
 /// ```
@@ -20,18 +18,13 @@ use crate::identity::Identity;
 pub struct RequestInfo {
     request_id: String,
     source_address: Option<IpAddr>,
-    identity: Option<Identity>,
 }
 
 impl RequestInfo {
     pub(crate) fn new(request: &Request, context: &Context) -> Self {
-        let identity = request
-            .request_context_ref()
-            .and_then(|context| Identity::of(context, None).ok());
         Self {
             request_id: context.request_id.clone(),
             source_address: source_address(request),
-            identity,
         }
     }
 
@@ -45,11 +38,6 @@ impl RequestInfo {
     /// For an ALB this is the last hop in `X-Forwarded-For`, which the ALB appends unless it is set not to.
     pub fn source_address(&self) -> Option<IpAddr> {
         self.source_address
-    }
-
-    /// Who the front door found the client to be, if it checked.
-    pub fn identity(&self) -> Option<&Identity> {
-        self.identity.as_ref()
     }
 }
 

@@ -15,7 +15,7 @@
 //! }
 //! ```
 //!
-//! Handlers find what Lambda knows of a request in [`RequestInfo`], and [`FromFrontDoor`] makes a caller of it.
+//! Handlers find what Lambda knows of a request in [`RequestInfo`]. [`FromFrontDoor`] admits whom the front door did.
 //! [`testing`] runs an event with no emulator. With the feature `aws`, the module of that name keeps tasks in DynamoDB
 //! and runs them from SQS.
 //!

@@ -11,8 +11,11 @@ use tower::{Service, ServiceExt, service_fn};
 
 use crate::function::{Function, Work};
 
-const ABORT_WARNING: &str = "this was built with `panic = \"abort\"`, so a handler's panic ends the instance; \
-                             set `panic = \"unwind\"` under `[profile.release]`";
+#[cfg(panic = "abort")]
+compile_error!(
+    "with `panic = \"abort\"`, which is cargo-lambda's default, one handler's panic would end the Lambda instance; \
+     set `panic = \"unwind\"` under `[profile.release]` in Cargo.toml"
+);
 
 tokio::task_local! {
     /// The runtime passes nothing of ours from a layer down to the handler, but it runs both in one task.
@@ -22,10 +25,6 @@ tokio::task_local! {
 pub(crate) async fn serve(mut function: Function) -> Result<(), BoxError> {
     if env::var_os("AWS_LAMBDA_RUNTIME_API").is_none() {
         return Err("AWS_LAMBDA_RUNTIME_API is not set: run this on Lambda, or under `cargo lambda watch`".into());
-    }
-    if cfg!(panic = "abort") {
-        // Not through `tracing`: standard error reaches CloudWatch with nothing set up.
-        eprintln!("WARN mcp-lambda: {ABORT_WARNING}");
     }
     function.is_managed = env::var_os("AWS_LAMBDA_MAX_CONCURRENCY").is_some();
 

@@ -8,7 +8,6 @@ use futures_util::{FutureExt, StreamExt};
 use http::Response;
 use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use lambda_http::lambda_runtime::{MetadataPrelude, StreamResponse};
-use serde_json::Value;
 use tokio::sync::watch;
 
 use crate::fault::Fault;
@@ -98,12 +97,12 @@ impl Remainder {
 
     /// Tells of a fault in the body. The status has gone, and a body that merely stopped would look complete.
     fn notice(&self, fault: Fault) -> Bytes {
-        // Written as a `Value` writes it, because a client of a plain body may look for this exact last line.
-        let json: Value = serde_json::from_slice(&fault.report().into_bytes()).unwrap_or_default();
-        if self.is_events {
-            format!("\n\nevent: error\ndata: {json}\n\n").into()
+        let (before, after) = if self.is_events {
+            ("\n\nevent: error\ndata: ", "\n\n")
         } else {
-            format!("\n{json}\n").into()
-        }
+            ("\n", "\n")
+        };
+        let json = fault.report().into_bytes();
+        [before.as_bytes(), &json, after.as_bytes()].concat().into()
     }
 }

@@ -9,7 +9,8 @@ use crate::driver::Background;
 
 /// Tells an [`McpService`](crate::McpService), however deep in a router, what its host allows for this request.
 ///
-/// A host such as `mcp-lambda` puts one in the request's extensions.
+/// A host such as `mcp-lambda` puts one in the request's extensions. That also says that the host runs many instances
+/// and freezes them, so a service with its rate limit, sessions or tasks in memory answers 500, and names the fix.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Invocation {

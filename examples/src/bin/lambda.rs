@@ -34,8 +34,6 @@ struct Wait {
 struct Who {
     /// Whose API key or token the request had.
     caller: Option<String>,
-    /// Who the front door's IAM check or authorizer admitted.
-    identity: Option<String>,
     source_address: Option<String>,
     request_id: String,
 }
@@ -58,7 +56,6 @@ async fn whoami(_: NoArgs, cx: Context) -> Result<Json<Who>, Error> {
     let request = cx.extensions().get::<RequestInfo>().ok_or("this is not Lambda")?;
     Ok(Json(Who {
         caller: cx.caller().subject().map(Into::into),
-        identity: request.identity().map(|identity| identity.subject().into()),
         source_address: request.source_address().map(|address| address.to_string()),
         request_id: request.request_id().into(),
     }))

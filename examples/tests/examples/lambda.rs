@@ -70,20 +70,21 @@ async fn a_managed_instance_answers_one_event_during_another() {
 #[tokio::test]
 async fn it_takes_its_settings_from_the_environment() {
     let key = "0123456789abcdef0123456789abcdef";
-    let env = [
-        ("MCP_API_KEYS", key),
-        ("MCP_STATE_KEY", key),
-        ("MCP_RATE_LIMIT", "60/60s"),
-    ];
+    let env = [("MCP_API_KEYS", key)];
     let (mut lambda, mut event) = (Instance::start(command(&env)).await, add(Door::Url));
     assert_eq!(lambda.answer(&event).await["statusCode"], 401);
     event["headers"]["authorization"] = format!("Bearer {key}").into();
     assert_eq!(sum(&lambda.answer(&event).await), 42);
+}
 
-    let log = lambda.stop().await;
+#[tokio::test]
+async fn a_rate_limit_that_each_instance_would_count_alone_is_an_error() {
+    let mut lambda = Instance::start(command(&[("MCP_RATE_LIMIT", "60/60s")])).await;
+    let answer = lambda.answer(&add(Door::Url)).await;
+    assert_eq!(answer["statusCode"], 500);
     assert!(
-        log.contains("the rate limit is in memory") && !log.contains("state key"),
-        "{log}"
+        answer["body"].as_str().unwrap().contains("`RateLimit::store`"),
+        "{answer}"
     );
 }
 

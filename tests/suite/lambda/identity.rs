@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use tests::lambda::{Door, SOURCE, reply};
 use tests::tool_call;
 
-use super::server;
+use super::{Counts, server};
 use crate::exchange::logs::Log;
 
 const ROLE: &str = "arn:aws:sts::111122223333:assumed-role/agent/one";
@@ -22,7 +22,7 @@ fn service() -> McpService {
             "id": info.request_id(),
             "source": info.source_address(),
             "caller": [cx.caller().subject(), cx.caller().scopes(), identity.map(Identity::iam_arn)],
-            "team": info.identity().map(|identity| identity.claims().get("team")),
+            "team": identity.map(|identity| identity.claims().get("team")),
         })))
     });
     McpService::new(server.build().unwrap())
@@ -80,7 +80,7 @@ async fn the_rate_limit_counts_by_source_address() {
         // As in an application that is also served from a socket, its own way to find the address finds none here.
         let service = service()
             .peer_address(|_| None)
-            .rate_limit(RateLimit::new(1, Duration::from_secs(600)));
+            .rate_limit(RateLimit::new(1, Duration::from_secs(600)).store(Counts::default()));
         let (function, first) = (TestFunction::new(service), who(door));
         let second = serde_json::from_str(&first.to_string().replace(SOURCE, "192.0.2.9")).unwrap();
         for (event, status) in [(&first, 200), (&second, 200), (&first, 429)] {

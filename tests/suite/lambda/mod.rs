@@ -4,15 +4,18 @@ mod deadlines;
 mod discovery;
 mod front_doors;
 mod identity;
+mod in_memory;
 mod panics;
 mod process;
 mod sizes;
 mod streaming;
 mod tasks;
 
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use mcp_tower::{Allowance, BoxError, RateStore, Usage};
 use mcp_tower::{Builder, CallInfo, Interceptor, NoArgs, Outcome, OutcomeKind, Progress, Server, Tool};
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]
@@ -34,6 +37,19 @@ fn server() -> Builder {
         .tool(Tool::new("hello", "Says hello."), async |_: NoArgs, _| Ok("hello"))
         .tool(Tool::new("wait", "Waits."), wait)
         .tool(Tool::new("commit", "Waits, come what may.").run_to_completion(), wait)
+}
+
+/// Stands for a rate limit's store that every instance shares. Its windows never close.
+#[derive(Default)]
+struct Counts(Mutex<HashMap<String, u64>>);
+
+impl RateStore for Counts {
+    async fn count(&self, allowance: Allowance<'_>) -> Result<Usage, BoxError> {
+        let mut counts = self.0.lock().unwrap();
+        let count = counts.entry(allowance.key().into()).or_default();
+        *count += 1;
+        Ok(Usage::new(*count, allowance.window()))
+    }
 }
 
 /// Records how each call ends.

@@ -108,12 +108,8 @@ async fn a_body_that_breaks_never_looks_complete() {
         assert!(answer["body"].as_str().unwrap().contains("\n\nevent: error\n"));
 
         let answer = serving(later, "text/plain").streaming().invoke(&event).await.unwrap();
-        assert!(
-            answer["body"]
-                .as_str()
-                .unwrap()
-                .ends_with(&format!("\n{}\n", internal_error()))
-        );
+        let last_line = answer["body"].as_str().unwrap().lines().next_back().unwrap();
+        assert_eq!(serde_json::from_str::<Value>(last_line).unwrap(), internal_error());
     }
 }
 

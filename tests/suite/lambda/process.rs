@@ -1,59 +1,15 @@
 use std::time::Duration;
 
-use axum::Router;
 use mcp_tower::testing::TestClient;
-use mcp_tower::{Allowance, NoArgs, Progress, Tasks, Tool};
-use mcp_tower::{BoxError, Broadcast, Change, Listeners, McpService, Notifier, RateLimit, RateStore, Sessions, Usage};
+use mcp_tower::{McpService, NoArgs, Progress, Sessions, Tool};
 use serde_json::json;
-use tests::lambda::{Door, Instance, text, with_progress};
+use tests::lambda::{Door, Instance, reply, text, with_progress};
+use tests::tool_call;
 use tokio::process::Command;
 
 use super::server;
 
 const CASE: &str = "LAMBDA_TEST_CASE";
-
-/// Stands for a store that every instance shares. Nothing is ever asked of it.
-struct Shared;
-
-impl RateStore for Shared {
-    async fn count(&self, _: Allowance<'_>) -> Result<Usage, BoxError> {
-        unreachable!()
-    }
-}
-
-impl Broadcast for Shared {
-    fn attach(&self, _: Listeners) {}
-
-    async fn publish(&self, _: Change) -> Result<(), BoxError> {
-        unreachable!()
-    }
-}
-
-fn with_task_in_memory(server: mcp_tower::Builder) -> mcp_tower::Builder {
-    let tool = Tool::new("export", "Exports.").task();
-    server
-        .tasks(Tasks::in_memory())
-        .tool(tool, async |_: NoArgs, _| Ok("exported"))
-}
-
-fn application(case: &str) -> Router {
-    let (limit, keyed) = (
-        RateLimit::new(1, Duration::from_secs(1)),
-        server().state_keys([[7; 32]]),
-    );
-    let service = |server: mcp_tower::Builder| McpService::new(server.build().unwrap());
-    let service = match case {
-        "state key" => service(server()),
-        "notifier" => service(keyed.notifier(Notifier::new())),
-        "sessions" => service(keyed).sessions(Sessions::new()),
-        "tasks" => service(with_task_in_memory(keyed)),
-        "rate limit" => service(keyed).rate_limit(limit),
-        _ => service(keyed.notifier(Notifier::with_broadcast(Shared)))
-            .rate_limit(limit.clone())
-            .rate_limit(limit.store(Shared)),
-    };
-    Router::new().nest("/v1", Router::new().route_service("/mcp", service))
-}
 
 /// Lambda's environment is the whole process's, so the function runs in a copy of the test that calls this.
 fn copy_of(test: &str, case: &str) -> Command {
@@ -65,38 +21,20 @@ fn copy_of(test: &str, case: &str) -> Command {
 }
 
 #[tokio::test]
-async fn what_breaks_across_instances_is_named_at_start() {
-    if let Ok(case) = std::env::var(CASE) {
-        return mcp_lambda::run(application(&case)).await.unwrap();
-    }
-    for (case, count) in [
-        ("state key", 1),
-        ("notifier", 1),
-        ("sessions", 1),
-        ("rate limit", 1),
-        ("tasks", 1),
-        ("all shared", 0),
-    ] {
-        let mut instance = Instance::start(copy_of("what_breaks_across_instances_is_named_at_start", case)).await;
-        instance.idle().await;
-        let log = instance.stop().await;
-        assert_eq!(log.lines().count(), count, "{case}: {log}");
-        assert!(
-            log.lines().all(|line| line.starts_with("WARN") && line.contains(case)),
-            "{case}: {log}"
-        );
-    }
-}
-
-#[tokio::test]
-async fn a_task_in_memory_ends_within_its_request() {
+async fn with_no_subscriber_what_cannot_work_is_named_on_standard_error() {
     if std::env::var(CASE).is_ok() {
-        let service = McpService::new(with_task_in_memory(server()).build().unwrap());
+        let service = McpService::new(server().build().unwrap()).sessions(Sessions::new());
         return mcp_lambda::run(service).await.unwrap();
     }
-    let mut instance = Instance::start(copy_of("a_task_in_memory_ends_within_its_request", "child")).await;
-    let call = super::tasks::request("tools/call", json!({ "name": "export" }));
-    assert_eq!(text(&instance.answer(&call).await).unwrap(), "exported");
+    let command = copy_of(
+        "with_no_subscriber_what_cannot_work_is_named_on_standard_error",
+        "child",
+    );
+    let mut instance = Instance::start(command).await;
+    let answer = instance.answer(&Door::Url.post(&tool_call("hello", json!({})))).await;
+    let log = instance.stop().await;
+    assert!(log.contains("`MCP_SESSIONS`"), "{log}");
+    assert_eq!(reply(&answer)["error"]["message"], log.trim_end());
 }
 
 #[tokio::test]
@@ -164,7 +102,7 @@ async fn the_client_is_answered_first_and_the_freeze_waits_for_the_work() {
 
 #[tokio::test]
 async fn off_lambda_it_says_what_is_missing() {
-    let error = mcp_lambda::run(application("all shared")).await.unwrap_err();
+    let error = mcp_lambda::run(axum::Router::new()).await.unwrap_err();
     assert!(
         error.to_string().contains("AWS_LAMBDA_RUNTIME_API is not set"),
         "{error}"

@@ -1,9 +1,10 @@
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use axum::Router;
 use axum::routing::get;
 use mcp_lambda::testing::TestFunction;
-use mcp_tower::{Change, McpService, Notifier};
+use mcp_tower::{BoxError, Broadcast, Change, Listeners, McpService, Notifier};
 use serde_json::{Value, json};
 use tests::lambda::{Door, messages, reply, text, with_progress};
 use tests::{modern, tool_call};
@@ -15,6 +16,21 @@ fn function(notifier: &Notifier) -> TestFunction {
     let service = McpService::new(server().notifier(notifier.clone()).build().unwrap());
     TestFunction::new(Router::new().route_service("/mcp", service).route("/empty", get("")))
         .timeout(Duration::from_secs(10))
+}
+
+/// Stands for what carries changes between instances.
+#[derive(Default)]
+struct Channel(OnceLock<Listeners>);
+
+impl Broadcast for Channel {
+    fn attach(&self, listeners: Listeners) {
+        self.0.get_or_init(|| listeners);
+    }
+
+    async fn publish(&self, change: Change) -> Result<(), BoxError> {
+        self.0.get().ok_or("not attached")?.deliver(&change);
+        Ok(())
+    }
 }
 
 fn listen() -> Value {
@@ -87,7 +103,7 @@ async fn a_buffered_listen_is_not_held_open() {
 
 #[tokio::test(start_paused = true)]
 async fn a_streamed_listen_hears_changes_and_ends_cleanly_with_the_invocation() {
-    let (notifier, start) = (Notifier::new(), Instant::now());
+    let (notifier, start) = (Notifier::with_broadcast(Channel::default()), Instant::now());
     let listening = tokio::spawn(function(&notifier).streaming().invoke(&listen()));
     sleep(Duration::from_secs(5)).await;
     notifier.announce(Change::Tools).await.unwrap();

@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep};
 use super::{Wait, server};
 
 /// A request from a client that has the tasks extension.
-pub(super) fn request(method: &str, mut params: Value) -> Value {
+fn request(method: &str, mut params: Value) -> Value {
     let capabilities = json!({ "extensions": { "io.modelcontextprotocol/tasks": {} } });
     params["_meta"] = json!({ "io.modelcontextprotocol/clientCapabilities": capabilities });
     let mut event = Door::Url.post(&tests::modern(method, params.clone()));
@@ -134,25 +134,13 @@ async fn deliver(function: &TestFunction, ids: &[String]) -> Vec<usize> {
 
 const MINUTE: Duration = Duration::from_secs(60);
 
-#[tokio::test(start_paused = true)]
-async fn with_a_queue_in_memory_a_client_with_the_extension_gets_the_result_and_no_handle() {
+#[tokio::test]
+async fn a_shared_store_with_a_queue_in_memory_is_refused_before_any_step() {
     let cloud = Cloud::default();
-    let homes = || {
-        [
-            Tasks::in_memory(),
-            Tasks::in_memory().fallback_tools(),
-            Tasks::new(cloud.clone()),
-        ]
-    };
-    let buffered = homes().map(|tasks| cloud.function(tasks, MINUTE));
-    let streaming = homes().map(|tasks| cloud.function(tasks, MINUTE).streaming());
-    for function in buffered.iter().chain(&streaming) {
-        let answer = call(function, "export", 5).await;
-        assert_eq!(text(&answer).unwrap(), "done");
-        assert_eq!(reply(&answer)["result"]["taskId"], Value::Null);
-        let late = text(&call(function, "export", 30).await).unwrap_err();
-        assert!(late.contains("timed out"), "{late}");
-    }
+    let answer = call(&cloud.function(Tasks::new(cloud.clone()), MINUTE), "export", 0).await;
+    assert_eq!(answer["statusCode"], 500);
+    assert!(answer["body"].as_str().unwrap().contains("`Sqs::tasks`"), "{answer}");
+    assert!(cloud.steps().is_empty());
 }
 
 // On the real clock, by which the length of a step is measured.
