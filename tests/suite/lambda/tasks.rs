@@ -8,7 +8,7 @@ use mcp_lambda::testing::TestFunction;
 use mcp_tower::tasks::{Delivery, Record, TaskQueue, TaskStore};
 use mcp_tower::{BoxError, Context, McpService, Tasks, Tool};
 use serde_json::{Value, json};
-use tests::lambda::{Door, reply, text};
+use tests::lambda::{Door, reply};
 use tokio::time::{Instant, sleep};
 
 use super::{Wait, server};
