@@ -62,8 +62,8 @@ function events(params: object) {
   };
 }
 
-test("all four front doors under AWS's emulator, with no settings", async (t) => {
-  const invoke = await awsEmulator(t, {});
+test("all four front doors under AWS's emulator", async (t) => {
+  const invoke = await awsEmulator(t, { MCP_ALLOW_UNAUTHENTICATED: "true" });
   for (const [door, event] of Object.entries(events(ADD))) {
     assert.deepEqual((await invoke(event)).structuredContent, { sum: 42 }, door);
   }

@@ -1,7 +1,7 @@
 //! A server on AWS Lambda. `lambda.yaml` deploys it, and `docs/lambda.md` says how.
 //!
 //! `INVOKE_MODE` is `BUFFERED`, the default, or `RESPONSE_STREAM`. The `MCP_*` variables apply; those for OAuth need
-//! the `oauth` feature.
+//! the `oauth` feature. Set `MCP_API_KEYS` or OAuth, or `MCP_ALLOW_UNAUTHENTICATED=true` to serve anyone.
 
 use std::time::Duration;
 

@@ -29,7 +29,7 @@ fn sum(answer: &Value) -> Value {
 }
 
 #[tokio::test]
-async fn with_no_settings_it_adds_behind_every_door_and_buffers() {
+async fn it_adds_behind_every_door_and_buffers() {
     let mut lambda = Instance::start(command(&[])).await;
     for door in Door::ALL {
         lambda.send(&add(door), None).await;
@@ -75,6 +75,16 @@ async fn it_takes_its_settings_from_the_environment() {
     assert_eq!(lambda.answer(&event).await["statusCode"], 401);
     event["headers"]["authorization"] = format!("Bearer {key}").into();
     assert_eq!(sum(&lambda.answer(&event).await), 42);
+}
+
+#[tokio::test]
+async fn with_no_settings_it_serves_nobody() {
+    let mut command = command(&[]);
+    command.env_clear();
+    let mut lambda = Instance::start(command).await;
+    for door in Door::ALL {
+        assert_eq!(lambda.answer(&add(door)).await["statusCode"], 403, "{door:?}");
+    }
 }
 
 #[tokio::test]
