@@ -28,6 +28,7 @@ struct Inner {
     tenant: Option<String>,
     /// The identity and the tenant as one string. `None` if anonymous.
     key: Option<Arc<str>>,
+    owner: Owner,
     scopes: Vec<String>,
     extras: Extensions,
 }
@@ -82,17 +83,33 @@ impl Identity {
     }
 }
 
+impl Inner {
+    /// Brings up to date what follows from the identity and the tenant.
+    fn derive_keys(&mut self) {
+        self.key = self.identity.key(self.tenant.as_deref());
+        self.owner = match self.identity {
+            Identity::Local => Owner::SOLE,
+            _ => Owner::new(self.tenant.as_deref(), self.key.clone()),
+        };
+    }
+}
+
+static SOLE: Owner = Owner::SOLE;
+
 static ANONYMOUS: LazyLock<Caller> = LazyLock::new(|| Caller::of(Identity::Anonymous, None));
 
 impl Caller {
     fn of(identity: Identity, tenant: Option<String>) -> Self {
-        Self(Arc::new(Inner {
-            key: identity.key(tenant.as_deref()),
+        let mut inner = Inner {
             identity,
             tenant,
+            key: None,
+            owner: Owner::SOLE,
             scopes: Vec::new(),
             extras: Extensions::new(),
-        }))
+        };
+        inner.derive_keys();
+        Self(Arc::new(inner))
     }
 
     /// An authenticated caller. Sessions, request state and rate limits belong to the subject, so two callers that
@@ -115,7 +132,7 @@ impl Caller {
     pub fn with_subject(mut self, subject: impl Into<String>) -> Self {
         let inner = Arc::make_mut(&mut self.0);
         inner.identity = Identity::Subject(subject.into());
-        inner.key = inner.identity.key(inner.tenant.as_deref());
+        inner.derive_keys();
         self
     }
 
@@ -124,7 +141,7 @@ impl Caller {
     pub fn with_tenant(mut self, tenant: impl Into<String>) -> Self {
         let inner = Arc::make_mut(&mut self.0);
         inner.tenant = Some(tenant.into());
-        inner.key = inner.identity.key(inner.tenant.as_deref());
+        inner.derive_keys();
         self
     }
 
@@ -149,6 +166,7 @@ impl Caller {
             // The local user has every scope without listing any.
             inner.identity = Identity::Subject("local".into());
             inner.scopes = allowed;
+            inner.derive_keys();
         } else {
             inner.scopes.retain(|scope| allowed.contains(scope));
         }
@@ -193,12 +211,16 @@ impl Caller {
     }
 
     /// Whose use of shared limits a request is. `caller` is `None` where nobody is authenticated.
-    pub(crate) fn owner(caller: Option<&Self>) -> Owner {
-        match caller.map(Self::key) {
-            None => Owner::Everyone,
-            Some(None) => Owner::Anonymous,
-            Some(Some(key)) => Owner::Known(key.clone()),
-        }
+    #[doc(hidden)] // For mcp-tower, which pins this crate's version.
+    pub fn owner(caller: Option<&Self>) -> &Owner {
+        caller.map_or(&SOLE, |caller| &caller.0.owner)
+    }
+
+    /// Says that the transport can have no other caller, so that this one need leave nothing for others.
+    #[doc(hidden)] // For mcp-tower, which pins this crate's version.
+    pub fn alone(mut self) -> Self {
+        Arc::make_mut(&mut self.0).owner = Owner::SOLE;
+        self
     }
 
     /// The tenant and the subject.

@@ -2,7 +2,7 @@
 
 pub use crate::clock::Clock;
 pub use crate::definition::{Clearing, Relay};
-pub use crate::limits::Hold;
+pub use crate::limits::{Hold, Owner, Shares};
 pub use crate::schema::{Inline, Inlined, Keep, References, measure_growth, resolve_reference};
 pub use crate::task_api::TaskRunner;
 pub use crate::tasks::engine::Serving;

@@ -1,4 +1,6 @@
-//! The two ordinary tools through which a model finds and calls the tools of a catalogue too large to list.
+//! The two ordinary tools through which a model finds and calls the tools of a catalog too large to list.
+
+use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -11,6 +13,7 @@ use crate::definition::Tool;
 use crate::error::Error;
 use crate::group::Group;
 use crate::item::{Item, ItemKind};
+use crate::limits::Threads;
 use crate::output::{Json, Reply};
 use crate::run::Target;
 
@@ -51,7 +54,7 @@ struct Call {
 }
 
 /// `public` says whether an anonymous caller has any tool to find.
-pub(crate) fn tools(public: bool) -> Group {
+pub(crate) fn tools(public: bool, threads: Arc<Threads>) -> Group<Arc<Threads>> {
     let tool = |name, description| {
         let tool = Tool::new(name, description);
         if public { tool.public() } else { tool }
@@ -60,23 +63,27 @@ pub(crate) fn tools(public: bool) -> Group {
     // It keeps the hints of a tool that may destroy, so that no host approves a write as if it were a read.
     let calling = "Run a tool that search_tools has found. That tool may change or delete data.";
     Group::new()
+        .state(threads)
         .tool(tool(SEARCH, searching).read_only(), search)
         .tool(tool(CALL, calling), call)
 }
 
-async fn search(Search { query, limit }: Search, cx: Context) -> Result<Json<Found>, Error> {
-    let matches = cx.items.search(cx.origin.caller(), &query);
-    let best = matches
-        .filter(|(name, _)| ![SEARCH, CALL].contains(name))
-        .take(limit.unwrap_or(DEFAULT_LIMIT).into());
-    let tools = best
-        .map(|(_, listed)| serde_json::from_str(listed))
-        .collect::<Result<_, _>>()?;
+async fn search(Search { query, limit }: Search, cx: Context<Arc<Threads>>) -> Result<Json<Found>, Error> {
+    let (items, caller) = (cx.items.clone(), cx.origin.caller().cloned());
+    let find = move || {
+        items
+            .search(caller.as_ref(), &query)
+            .filter(|(name, _)| ![SEARCH, CALL].contains(name))
+            .take(limit.unwrap_or(DEFAULT_LIMIT).into())
+            .map(|(_, listed)| serde_json::from_str(listed))
+            .collect::<Result<_, _>>()
+    };
+    let tools = cx.state().run(Caller::owner(cx.origin.caller()), find).await?;
     Ok(Json(Found { tools }))
 }
 
 /// Only a call that [`redirect`] passed over comes here: one by another tool, a repaired one, or one of no known tool.
-async fn call(Call { name, arguments }: Call, cx: Context) -> Result<Reply, Error> {
+async fn call(Call { name, arguments }: Call, cx: Context<Arc<Threads>>) -> Result<Reply, Error> {
     // A host that keeps a page's tool from the model sees only `call_tool` here.
     let is_for_page = |item: &Item| item.kind == ItemKind::Tool && item.name() == name && !item.is_for_model();
     if cx.visible_items().any(is_for_page) {

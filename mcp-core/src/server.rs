@@ -58,7 +58,7 @@ impl Server {
     /// Makes `hold` cover this many bytes of the memory budget, and returns whether there was room.
     #[doc(hidden)] // For mcp-tower, which pins this crate's version.
     pub fn reserve(&self, hold: &mut Hold, bytes: usize, caller: Option<&Caller>) -> bool {
-        self.0.settings.budget.resize(hold, bytes, &Caller::owner(caller))
+        self.0.settings.budget.resize(hold, bytes, Caller::owner(caller))
     }
 
     /// Whether state that this instance seals opens on another.

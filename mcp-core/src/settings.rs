@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 use crate::catalogs::Catalogs;
 use crate::changes::Notifier;
 use crate::context::CallInfo;
-use crate::limits::{Budget, Places};
+use crate::limits::{Budget, Permits};
 use crate::questions::KeyRing;
 use crate::tasks::Engine;
 
@@ -48,9 +48,9 @@ pub(crate) struct Settings {
     pub(crate) max_rounds: u32,
     pub(crate) answer_timeout: Duration,
     pub(crate) keys: Arc<KeyRing>,
-    pub(crate) calls: Places,
-    pub(crate) listeners: Places,
-    pub(crate) budget: Arc<Budget>,
+    pub(crate) calls: Permits,
+    pub(crate) listeners: Permits,
+    pub(crate) budget: Budget,
     pub(crate) notifier: Option<Notifier>,
     pub(crate) trace_hook: Option<TraceHook>,
 }
@@ -70,8 +70,8 @@ impl Settings {
             max_rounds: 10,
             answer_timeout: Duration::from_secs(600),
             keys: Arc::default(),
-            calls: Places::new(1024),
-            listeners: Places::new(1024),
+            calls: Permits::new(1024),
+            listeners: Permits::new(1024),
             budget: Budget::new(256 << 20),
             notifier: None,
             trace_hook: None,

@@ -129,7 +129,7 @@ impl<S: Send + Sync + 'static> Builder<S> {
     }
 
     /// Adds [`Skills`](crate::Skills), and serves the skills extension. A server whose skills all come from
-    /// [catalogues](Self::catalogs) passes `Skills::default()`.
+    /// [catalogs](Self::catalogs) passes `Skills::default()`.
     #[cfg(feature = "skills")]
     #[track_caller]
     pub fn skills(mut self, skills: impl Into<crate::Skills>) -> Self {
@@ -213,7 +213,7 @@ impl<S: Send + Sync + 'static> Builder<S> {
         let state = self.group.shared_state();
         let pick: Pick = Box::new(move |call| Box::pin(source.clone()(Context::new(call, state.clone()))));
         if self.parts.pick.replace(pick).is_some() {
-            let problem = "the server has two sources of catalogues; merge their groups in one loader";
+            let problem = "the server has two sources of catalogs; merge their groups in one loader";
             self.parts.compiler.report.mistake(Location::caller(), problem);
         }
         self
@@ -403,6 +403,10 @@ impl<S> Builder<S> {
 }
 
 /// # Limits
+///
+/// Calls, listeners, memory and cached items are shared out by one rule: a tenant may hold three quarters of what the
+/// others leave, and a caller three quarters of what is left to it within its tenant. Anonymous callers count as one.
+/// Where there can be only one caller, as with no authenticator, it may hold everything.
 impl<S> Builder<S> {
     /// How long a call may take, unless its tool says otherwise. The default is 60 seconds.
     pub fn timeout(mut self, timeout: Duration) -> Self {
@@ -420,13 +424,12 @@ impl<S> Builder<S> {
         self.set(|settings| settings.max_result_size = bytes)
     }
 
-    /// How many requests may run your code at once. More are refused with 503, as are anonymous ones, where callers are
-    /// authenticated, once half the places are taken. The default is 1,024.
+    /// How many requests may run your code at once. Those beyond a caller's share get 503. The default is 1,024.
     pub fn max_calls_in_flight(self, calls: usize) -> Self {
         self.set(|settings| settings.calls.max = calls)
     }
 
-    /// How many of those calls may be one signed-in caller's. More are refused with 429. By default all may.
+    /// Holds each signed-in caller to this many of those calls, even when its share is larger. More get 429.
     pub fn max_calls_per_caller(self, calls: usize) -> Self {
         self.set(|settings| settings.calls.max_per_caller = calls)
     }
@@ -434,20 +437,19 @@ impl<S> Builder<S> {
     /// How much memory uploads, parsed arguments and unread replies may take together. Beyond it they get 503. The
     /// default is 256 MiB.
     ///
-    /// A request that takes under 64 KiB is not counted, and one that is alone is never refused. A signed-in caller
-    /// may hold three quarters of what the others leave, and all anonymous callers half.
+    /// A request that takes under 64 KiB is not counted, and one that is alone is never refused.
     pub fn max_bytes_in_flight(self, bytes: usize) -> Self {
         self.set(|settings| settings.budget = Budget::new(bytes))
     }
 
-    /// How many streams of change notifications may be open. More are refused with 503, as are anonymous ones, where
-    /// callers are authenticated, once half the places are taken. The default is 1,024.
+    /// How many streams of change notifications may be open. The default is 1,024. One beyond a caller's share ends the
+    /// oldest stream of whoever holds most, or else gets 503.
     pub fn max_listeners(self, listeners: usize) -> Self {
         self.set(|settings| settings.listeners.max = listeners)
     }
 
-    /// How many items of [catalogues](Self::catalogs) an instance keeps compiled. The default is 20,000. Each catalogue,
-    /// and each KiB of a definition, counts as one more. Beyond it, those not lately used are dropped and load again.
+    /// How many items of [catalogs](Self::catalogs) an instance has in memory, cached or in use. The default is 20,000.
+    /// Each catalog, and each KiB of a definition, counts as one more. Beyond it, idle ones are dropped and load again.
     pub fn max_cached_items(mut self, items: usize) -> Self {
         self.parts.max_cached_items = items;
         self

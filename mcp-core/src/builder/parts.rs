@@ -8,6 +8,7 @@ use serde_json::json;
 use crate::catalogs::{Catalogs, Pick, Recipe, Source};
 use crate::compile::{APPS_EXTENSION, BuildError, Compiler, Draft, Report, TaskRules, ToolFilter};
 use crate::item::{ItemKind, TaskUse};
+use crate::limits::Threads;
 use crate::registry::{Entry, Registry};
 use crate::run::{Inventory, Rules};
 use crate::server::Server;
@@ -40,6 +41,7 @@ impl Parts {
             max_cached_items,
         } = self;
         let has_source = pick.is_some();
+        let threads = Arc::new(Threads::default());
         let engine = tasks.map(|(tasks, place)| start_tasks(tasks, place, &mut settings, &mut compiler));
         compiler.report.append(report);
         compiler.interceptors.clone_from(&rules.interceptors);
@@ -67,7 +69,7 @@ impl Parts {
         #[cfg(feature = "search")]
         if settings.has_search {
             let is_public = entries.iter().any(|entry| is_tool(entry) && entry.item.public);
-            let (drafts, _) = crate::search::tools(is_public).into_drafts();
+            let (drafts, _) = crate::search::tools(is_public, threads.clone()).into_drafts();
             entries.extend(drafts.into_iter().map(|draft| compiler.compile(draft)));
         }
         let task_items = || {
@@ -90,7 +92,7 @@ impl Parts {
         registry.has_completions = has_source;
         registry.has_skills = compiler.has_skills;
         for entry in entries {
-            registry.insert(entry);
+            registry.insert(Arc::new(entry));
         }
         let brief = json!({ "name": settings.identity["name"], "version": settings.identity["version"] });
         let server_info = format!(r#""io.modelcontextprotocol/serverInfo":{brief}"#);
@@ -104,7 +106,7 @@ impl Parts {
                 filter,
                 max_weight: max_cached_items,
             };
-            Source::new(pick, recipe)
+            Source::new(pick, recipe, threads)
         });
         Ok(Server(Arc::new(Core {
             settings,

@@ -1,17 +1,14 @@
-//! Compiles a catalogue's definitions, which are data and may be hostile.
+//! Compiles a catalog's definitions, which are data and may be hostile.
 
-use std::future::poll_fn;
 use std::sync::Arc;
-use std::task::Poll;
 
-use super::Catalog;
-use super::cache::{Key, Loaded};
-use crate::compile::{Compiler, Definition, Draft, ToolFilter};
-use crate::error::Error;
+use super::cache::Cache;
+use crate::compile::{BuildError, Compiler, Definition, Draft, Report, ToolFilter};
 use crate::item::ItemKind;
+use crate::limits::Charge;
 use crate::registry::{Entry, Registry};
 use crate::run::Inventory;
-use crate::unwind::{catch, shelter};
+use crate::unwind::catch;
 
 /// The most text, schemas included, that one definition may have.
 const MAX_DEFINITION_BYTES: usize = 256 * 1024;
@@ -25,7 +22,19 @@ const SCHEMA_BYTES_PER_WEIGHT: usize = 32 * 1024;
 /// A template is compiled to a regular expression, and indexed in a tree with a level for each segment.
 const MAX_TEMPLATE_BYTES: usize = 1024;
 
-/// What a server's builder was told that holds for its catalogues too.
+/// How far a catalog's weight may run ahead of its charge while it is compiled. Making room reads the whole cache.
+const CHARGE_STEP: usize = 64;
+
+pub(super) enum Compiled {
+    Ready(Arc<Inventory>),
+    /// It alone is too large for the cache.
+    TooLarge,
+    NoRoom {
+        weight: usize,
+    },
+}
+
+/// What a server's builder was told that holds for its catalogs too.
 pub(crate) struct Recipe {
     /// The compiler of the fixed items.
     pub(crate) compiler: Compiler,
@@ -34,19 +43,18 @@ pub(crate) struct Recipe {
 }
 
 impl Recipe {
-    /// `None` if the catalogue alone is too large for the cache.
-    pub(super) async fn load(&self, fixed: &Inventory, key: &Key, catalog: Catalog) -> Result<Option<Loaded>, Error> {
-        let (drafts, report) = (catalog.load)().await?;
-        for warning in report.warnings() {
-            tracing::warn!(
-                tenant = key.tenant,
-                key = key.name,
-                warning,
-                "a catalogue has a warning"
-            );
-        }
+    /// Keeps `charge` up with what has been compiled. The mistakes are those of a catalog that is ready.
+    pub(super) fn compile_all(
+        &self,
+        fixed: &Inventory,
+        drafts: Vec<Draft>,
+        report: Report,
+        cache: &Cache,
+        charge: Charge,
+    ) -> (Compiled, Option<BuildError>) {
         let mut compiler = self.compiler.for_catalog(report);
-        let mut entries = Vec::new();
+        // `None` once there is no room, when the rest are only weighed.
+        let mut entries = Some(Vec::new());
         let mut weight = 0;
         for mut draft in drafts {
             let size = draft.definition.size();
@@ -56,37 +64,30 @@ impl Recipe {
             weight += std::mem::take(&mut compiler.schema_bytes) / SCHEMA_BYTES_PER_WEIGHT;
             if let Some(entry) = entry {
                 weight += 1 + (size.max(entry.text_size()) + held_bytes) / BYTES_PER_WEIGHT;
-                entries.push(entry);
+                if let Some(entries) = &mut entries {
+                    entries.push(entry);
+                }
             }
             if weight >= self.max_weight {
-                return Ok(None);
+                return (Compiled::TooLarge, None);
             }
-            yield_now().await;
+            if entries.is_some() && weight > charge.amount() + CHARGE_STEP && !cache.reserve(&charge, weight) {
+                entries = None;
+            }
         }
+        let Some(mut entries) = entries.filter(|_| cache.reserve(&charge, weight)) else {
+            return (Compiled::NoRoom { weight }, None);
+        };
         compiler
             .pages
             .check(&mut entries, Some(&fixed.registry), &mut compiler.report);
-        if let Some(mistakes) = compiler.report.into_mistakes() {
-            for mistake in mistakes.mistakes() {
-                tracing::warn!(
-                    tenant = key.tenant,
-                    key = key.name,
-                    mistake,
-                    "a catalogue's item is left out"
-                );
-            }
-            if let Some(report) = catalog.on_mistakes {
-                shelter("a catalogue's `on_mistakes`", || report(mistakes));
-            }
-        }
+        let mut registry = Registry::over(fixed.registry.clone(), entries.into_iter().map(Arc::new).collect());
+        registry.charge = Some(charge);
         let inventory = Inventory {
-            registry: Arc::new(Registry::over(fixed.registry.clone(), entries)),
+            registry: Arc::new(registry),
             rules: fixed.rules.clone(),
         };
-        Ok(Some(Loaded {
-            inventory: Arc::new(inventory),
-            weight,
-        }))
+        (Compiled::Ready(Arc::new(inventory)), compiler.report.into_mistakes())
     }
 
     /// `None` if the item has a mistake, which is then reported, or if the server's lists keep it out.
@@ -117,17 +118,4 @@ impl Recipe {
         compiler.report.mistake(place, format_args!("`{name}` {problem}"));
         None
     }
-}
-
-/// Lets other requests, and the source's timeout, have their turn.
-async fn yield_now() {
-    let mut has_yielded = false;
-    poll_fn(|cx| {
-        if std::mem::replace(&mut has_yielded, true) {
-            return Poll::Ready(());
-        }
-        cx.waker().wake_by_ref();
-        Poll::Pending
-    })
-    .await;
 }

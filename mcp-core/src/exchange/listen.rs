@@ -10,15 +10,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::outbox::Post;
-use super::session::Session;
+use super::session::{NotSubscribed, Session};
 use super::state::{Answered, Exchange};
 use super::{handshake, tasks};
 use crate::caller::Caller;
 use crate::changes::{Change, Interest, Subscription};
-use crate::context::Origin;
-use crate::error::{Error, Failure};
+use crate::context::{Items, Origin};
+use crate::error::{Error, Failure, OutcomeKind};
 use crate::item::ItemKind;
-use crate::limits::{Displaced, Place};
+use crate::limits::{Displaced, Permit};
 use crate::protocol::{Envelope, Message, Op, Refusal, RpcError};
 use crate::run::{Inventory, Target};
 use crate::tasks::{Task, View};
@@ -119,9 +119,13 @@ pub(super) async fn listen(exchange: &Arc<Exchange>, envelope: &Envelope) -> Res
     } else {
         Filter::default()
     };
-    let place = exchange.take_place(&exchange.settings().listeners)?;
-    let mut granted = grant(exchange, asked).await?;
-    granted.task_ids = tasks::grant(exchange, envelope).await?;
+    let inventory = exchange.choose_inventory().await?;
+    let permit = exchange.take_place(&exchange.settings().listeners)?;
+    let mut granted = grant(exchange, &inventory, asked).await?;
+    let followed = grant_tasks(exchange, envelope, &inventory).await?;
+    granted.task_ids = followed.iter().map(|(id, _)| id.clone()).collect();
+    let saw_any = LISTS.map(|(_, kind)| sees_any(exchange, &inventory, kind));
+    drop(inventory);
 
     // Subscribed before it is acknowledged, so that nothing announced after the acknowledgement is missed.
     let changes = granted.changes();
@@ -138,17 +142,42 @@ pub(super) async fn listen(exchange: &Arc<Exchange>, envelope: &Envelope) -> Res
     }
     let mut relays: Vec<BoxFuture<'_, _>> = Vec::new();
     if let Some(subscription) = &subscription {
-        relays.push(Box::pin(relay(exchange, subscription)));
+        relays.push(Box::pin(relay(exchange, subscription, saw_any)));
     }
-    for id in &granted.task_ids {
-        relays.push(Box::pin(relay_task(exchange, id)));
+    for (id, items) in followed {
+        relays.push(Box::pin(relay_task(exchange, id, items)));
     }
-    until_displaced(place, async { join_all(relays).await.map(drop) }).await?;
+    until_displaced(permit, async { join_all(relays).await.map(drop) }).await?;
     Ok(closing(exchange))
 }
 
+/// The tasks that the caller may follow, each with no more of the catalog than its tool.
+async fn grant_tasks(
+    exchange: &Arc<Exchange>,
+    envelope: &Envelope,
+    inventory: &Arc<Inventory>,
+) -> Result<Vec<(String, Arc<dyn Items>)>, Error> {
+    let mut followed = Vec::new();
+    for id in tasks::grant(exchange, envelope).await? {
+        let mut items: Arc<dyn Items> = inventory.clone();
+        if let Some(engine) = exchange.server.tasks.as_ref().filter(|_| exchange.has_source()) {
+            let task = match engine.get(&id, &exchange.origin(), &items).await {
+                Ok(task) => task,
+                Err(error) if matches!(error.kind(), OutcomeKind::Invalid | OutcomeKind::Denied) => continue,
+                Err(error) => return Err(error),
+            };
+            items = Arc::new(Inventory {
+                registry: inventory.registry.with_only(task.tool()),
+                rules: inventory.rules.clone(),
+            });
+        }
+        followed.push((id, items));
+    }
+    Ok(followed)
+}
+
 /// Sends the task's status now and whenever it changes, until it has ended or the stream must.
-async fn relay_task(exchange: &Arc<Exchange>, id: &str) -> Result<(), Error> {
+async fn relay_task(exchange: &Arc<Exchange>, id: String, items: Arc<dyn Items>) -> Result<(), Error> {
     let engine = exchange.server.tasks.as_ref().ok_or("the server has no tasks")?;
     let mut last_sent = None;
     let must_end =
@@ -160,7 +189,7 @@ async fn relay_task(exchange: &Arc<Exchange>, id: &str) -> Result<(), Error> {
         if must_end() {
             return Ok(Some(()));
         }
-        let view = View::of(id, task)?;
+        let view = View::of(&id, task)?;
         let status = Some(view.summary());
         // A slow client misses a status, and gets the latest when it has caught up.
         is_behind.store(status != last_sent, Relaxed);
@@ -182,9 +211,7 @@ async fn relay_task(exchange: &Arc<Exchange>, id: &str) -> Result<(), Error> {
         }
         Ok(None)
     };
-    engine
-        .follow(id, &exchange.origin(), &tasks::items(exchange), must_look, look)
-        .await
+    engine.follow(&id, &exchange.origin(), &items, must_look, look).await
 }
 
 impl Filter {
@@ -208,15 +235,15 @@ impl Filter {
     }
 }
 
-/// Whether the caller follows every list, since a catalogue may bring its first item.
+/// Whether the caller follows every list, since a catalog may bring its first item.
 fn may_gain_items(exchange: &Exchange) -> bool {
     exchange.has_source() && !exchange.is_restricted()
 }
 
 /// The part of a filter that exists and that the caller may follow.
-async fn grant(exchange: &Arc<Exchange>, asked: Filter) -> Result<Filter, Error> {
+async fn grant(exchange: &Arc<Exchange>, inventory: &Arc<Inventory>, asked: Filter) -> Result<Filter, Error> {
     let list = |asked: Option<bool>, kind| {
-        let mut family = exchange.inventory().registry.family(kind);
+        let mut family = inventory.registry.family(kind);
         let exists = may_gain_items(exchange) || family.any(|entry| entry.item.public || !exchange.is_restricted());
         let is_granted = asked == Some(true) && exists;
         is_granted.then_some(true)
@@ -227,7 +254,7 @@ async fn grant(exchange: &Arc<Exchange>, asked: Filter) -> Result<Filter, Error>
     }
     let mut uris = Vec::new();
     for uri in asked_uris {
-        if !uris.contains(&uri) && may_follow(exchange, exchange.inventory(), &uri).await? {
+        if !uris.contains(&uri) && may_follow(exchange, inventory, &uri).await? {
             uris.push(uri);
         }
     }
@@ -253,13 +280,14 @@ pub(super) async fn session_stream(exchange: &Arc<Exchange>) -> Result<Answered,
     if let Some(session) = exchange.request.session.clone()
         && handshake::sends_changes(exchange)
     {
-        let place = exchange.take_place(&exchange.settings().listeners)?;
+        let permit = exchange.take_place(&exchange.settings().listeners)?;
         let is_wanted = move |change: &Change| match change.uri() {
             Some(uri) => session.is_subscribed(uri),
             None => session.is_initialized(),
         };
         if let Some(subscription) = subscribe_to(exchange, Box::new(is_wanted))? {
-            until_displaced(place, relay(exchange, &subscription)).await?;
+            let saw_any = LISTS.map(|(_, kind)| sees_any(exchange, exchange.inventory(), kind));
+            until_displaced(permit, relay(exchange, &subscription, saw_any)).await?;
         }
     }
     Ok(Answered::SILENTLY)
@@ -269,14 +297,20 @@ pub(super) async fn session_stream(exchange: &Arc<Exchange>) -> Result<Answered,
 pub(super) async fn subscribe(exchange: &Arc<Exchange>, envelope: &Envelope) -> Result<Message, Error> {
     if let (Some(session), Some(uri)) = (&exchange.request.session, &envelope.target) {
         if envelope.op == Op::Unsubscribe {
-            session.unsubscribe(uri);
+            session.unsubscribe(uri, &exchange.memory);
         } else {
             Target::resource(exchange.inventory(), uri)
                 .permit(&exchange.origin())
                 .await?;
-            if uri.len() > MAX_URI_BYTES || !session.subscribe(uri, MAX_URIS) {
+            if uri.len() > MAX_URI_BYTES {
                 return Err(over_limit());
             }
+            session
+                .subscribe(uri, MAX_URIS, &exchange.memory)
+                .map_err(|cause| match cause {
+                    NotSubscribed::TooMany => over_limit(),
+                    NotSubscribed::NoMemory => Failure::Refused(Refusal::Unavailable).into(),
+                })?;
         }
     }
     Ok(exchange.reply(0).finish())
@@ -299,29 +333,30 @@ fn subscribe_to(exchange: &Exchange, interest: Interest) -> Result<Option<Subscr
 }
 
 /// A displaced stream ends as it does at shutdown.
-async fn until_displaced(mut place: Place<'_>, relay: impl Future<Output = Result<(), Error>>) -> Result<(), Error> {
-    place.while_idle(relay).await.unwrap_or_else(|Displaced| Ok(()))
+async fn until_displaced(mut permit: Permit<'_>, relay: impl Future<Output = Result<(), Error>>) -> Result<(), Error> {
+    permit.while_idle(relay).await.unwrap_or_else(|Displaced| Ok(()))
 }
 
-async fn relay(exchange: &Arc<Exchange>, subscription: &Subscription) -> Result<(), Error> {
-    let sees_any = |kind| {
-        exchange
-            .inventory()
-            .registry
-            .family(kind)
-            .any(|entry| entry.is_visible_to(exchange.caller()))
-    };
-    let mut saw_any = LISTS.map(|(_, kind)| sees_any(kind));
+fn sees_any(exchange: &Exchange, inventory: &Inventory, kind: ItemKind) -> bool {
+    let mut family = inventory.registry.family(kind);
+    family.any(|entry| entry.is_visible_to(exchange.caller()))
+}
+
+/// `saw_any` says, for each of [`LISTS`], whether the caller could see any item when the stream began.
+async fn relay(exchange: &Arc<Exchange>, subscription: &Subscription, mut saw_any: [bool; 3]) -> Result<(), Error> {
+    let origin = exchange.origin();
+    // The catalog may have changed since the stream began.
+    let current = || exchange.server.catalogs.choose(&origin);
     while let Some(change) = next_change(exchange, subscription).await {
         let mut may_hear = false;
         if let Some(uri) = change.uri() {
-            // The catalogue may have changed since the stream began.
-            let inventory = exchange.server.catalogs.choose(&exchange.origin()).await?;
-            may_hear = may_follow(exchange, &inventory, uri).await?;
+            may_hear = may_follow(exchange, &current().await?, uri).await?;
+        } else if may_gain_items(exchange) {
+            may_hear = true;
         } else if let Some(list) = LISTS.iter().position(|(list, _)| *list == change) {
-            let sees_now = sees_any(LISTS[list].1);
+            let sees_now = sees_any(exchange, &*current().await?, LISTS[list].1);
             // Losing sight of the last item is a change too.
-            may_hear = sees_now || saw_any[list] || may_gain_items(exchange);
+            may_hear = sees_now || saw_any[list];
             saw_any[list] = sees_now;
         }
         if may_hear {

@@ -28,7 +28,7 @@ fn field(kind: ItemKind) -> &'static str {
     }
 }
 
-/// The section of a catalogue's items, which follow the fixed ones.
+/// The section of a catalog's items, which follow the fixed ones.
 fn added_section(kind: ItemKind) -> &'static str {
     match kind {
         ItemKind::Tool | ItemKind::Method => "+tools",

@@ -1,6 +1,6 @@
 //! A request's part of the server's memory budget.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 
 use super::request::Request;
 use crate::caller::Caller;
@@ -9,7 +9,7 @@ use crate::protocol::Message;
 use crate::util::lock;
 
 pub(super) struct Memory {
-    budget: Arc<Budget>,
+    budget: Budget,
     owner: Owner,
     /// `None` if the budget had no room for the request, and so nothing more of it may be parsed.
     held: Option<Mutex<Held>>,
@@ -21,8 +21,8 @@ struct Held {
 }
 
 impl Memory {
-    pub(super) fn reserve(budget: &Arc<Budget>, request: &Request) -> Self {
-        let owner = Caller::owner(request.caller.as_ref());
+    pub(super) fn reserve(budget: &Budget, request: &Request) -> Self {
+        let owner = Caller::owner(request.caller.as_ref()).clone();
         let mut held = Held {
             hold: Hold::default(),
             bytes: request.weight,
@@ -50,6 +50,11 @@ impl Memory {
             held.bytes = bytes;
         }
         fits
+    }
+
+    /// Makes `hold` cover something that outlasts the request. Returns whether there was room.
+    pub(super) fn resize(&self, hold: &mut Hold, bytes: usize) -> bool {
+        self.budget.resize(hold, bytes, &self.owner)
     }
 
     /// Counts a message until it has been sent. Returns whether there was room.

@@ -5,7 +5,9 @@ use std::sync::{Arc, Mutex, Weak};
 
 use serde_json::Value;
 
+use super::memory::Memory;
 use super::state::Exchange;
+use crate::limits::Hold;
 use crate::protocol::{LogLevel, Revision};
 use crate::util::{lock, opaque_debug};
 
@@ -25,11 +27,22 @@ struct State {
     capabilities: String,
     log_level: Option<LogLevel>,
     subscriptions: HashSet<String>,
+    /// The part of the memory budget that the subscriptions take.
+    hold: Hold,
     /// Keyed by request id. The notification stream, which has none, is under the empty key.
     calls: HashMap<String, Weak<Exchange>>,
     questions: HashMap<u64, (Weak<Exchange>, String)>,
     last_question: u64,
     closed: bool,
+}
+
+pub(super) enum NotSubscribed {
+    TooMany,
+    NoMemory,
+}
+
+fn size(uris: &HashSet<String>) -> usize {
+    uris.iter().map(String::len).sum()
 }
 
 /// The same key for any spelling of one id.
@@ -89,14 +102,29 @@ impl Session {
         lock(&self.0).log_level = Some(level);
     }
 
-    /// Returns `false` if the session already has `max` others.
-    pub(crate) fn subscribe(&self, uri: &str, max: usize) -> bool {
-        let subscriptions = &mut lock(&self.0).subscriptions;
-        subscriptions.contains(uri) || (subscriptions.len() < max && subscriptions.insert(uri.to_owned()))
+    pub(super) fn subscribe(&self, uri: &str, max: usize, memory: &Memory) -> Result<(), NotSubscribed> {
+        let State {
+            subscriptions, hold, ..
+        } = &mut *lock(&self.0);
+        if subscriptions.contains(uri) {
+            return Ok(());
+        }
+        if subscriptions.len() >= max {
+            return Err(NotSubscribed::TooMany);
+        }
+        if !memory.resize(hold, size(subscriptions) + uri.len()) {
+            return Err(NotSubscribed::NoMemory);
+        }
+        subscriptions.insert(uri.to_owned());
+        Ok(())
     }
 
-    pub(crate) fn unsubscribe(&self, uri: &str) {
-        lock(&self.0).subscriptions.remove(uri);
+    pub(super) fn unsubscribe(&self, uri: &str, memory: &Memory) {
+        let State {
+            subscriptions, hold, ..
+        } = &mut *lock(&self.0);
+        subscriptions.remove(uri);
+        memory.resize(hold, size(subscriptions));
     }
 
     pub(crate) fn is_subscribed(&self, uri: &str) -> bool {

@@ -17,7 +17,7 @@ use crate::context::{Control, Origin, Progress, TaskOffer};
 use crate::error::{Error, OutcomeKind};
 use crate::item::ItemKind;
 use crate::json::{self, SharedJson};
-use crate::limits::{Displaced, NoPlace, Place, Places};
+use crate::limits::{Permit, Permits};
 use crate::protocol::{Envelope, Kind, LogLevel, Message, Op, Recipient, Revision, RpcError, Writer};
 use crate::questions::Conversation;
 use crate::run::{Inventory, Target};
@@ -31,7 +31,7 @@ pub(crate) struct Exchange {
     pub(super) revision: Result<Revision, Box<RpcError>>,
     /// The target among the fixed items.
     target: Option<Target>,
-    /// Set once a catalogue or a search's `call_tool` has had its say.
+    /// Set once a catalog or a search's `call_tool` has had its say.
     chosen: OnceLock<Box<Chosen>>,
     pub(super) control: Control,
     pub(crate) outbox: Outbox,
@@ -133,25 +133,24 @@ impl Exchange {
         self.chosen.get().is_some_and(|chosen| chosen.is_redirected)
     }
 
-    /// Finds the target again, in the caller's catalogue and behind `call_tool`. The timeout begins afresh.
+    /// The fixed items, with those of the caller's catalog.
+    pub(super) async fn choose_inventory(self: &Arc<Self>) -> Result<Arc<Inventory>, Error> {
+        if !self.has_source() {
+            return Ok(self.server.catalogs.fixed.clone());
+        }
+        let mut permit = self.take_place(&self.settings().calls)?;
+        // Nothing has run yet, so requests that wait for one slow loader can give way to other callers.
+        permit.while_idle(self.server.catalogs.choose(&self.origin())).await?
+    }
+
+    /// Finds the target again, in the caller's catalog and behind `call_tool`. The timeout begins afresh.
     pub(super) async fn choose_target(self: &Arc<Self>) -> Result<(), Error> {
-        let mut place = self
-            .has_source()
-            .then(|| self.take_place(&self.settings().calls))
-            .transpose()?;
-        let allow = |time| {
-            if !self.request.is_stream() {
-                self.control.allow(time);
-            }
-        };
-        allow(SOURCE_DEADLINE);
-        let origin = self.origin();
-        let choosing = self.server.catalogs.choose(&origin);
-        let inventory = match &mut place {
-            // Nothing has run yet, so requests that wait for one slow loader can give way to other callers.
-            Some(place) => place.while_idle(choosing).await.map_err(|Displaced| NoPlace::Full)??,
-            None => choosing.await?,
-        };
+        // A stream would keep this version of the catalog in memory for good, so it asks whenever it needs one.
+        if self.request.is_stream() {
+            return Ok(());
+        }
+        self.control.allow(SOURCE_DEADLINE);
+        let inventory = self.choose_inventory().await?;
         let target = self
             .request
             .envelope
@@ -160,7 +159,8 @@ impl Exchange {
         let redirected = target.as_ref().and_then(|target| self.redirect(target));
         let is_redirected = redirected.is_some();
         let target = redirected.or(target);
-        allow(target.as_ref().map_or(inventory.rules.timeout, Target::timeout));
+        self.control
+            .allow(target.as_ref().map_or(inventory.rules.timeout, Target::timeout));
         self.chosen.get_or_init(|| {
             Box::new(Chosen {
                 inventory,
@@ -218,8 +218,9 @@ impl Exchange {
             .is_some_and(|engine| engine.has_fallback_tools() || self.has_tasks_extension())
     }
 
-    pub(super) fn take_place<'a>(&self, places: &'a Places) -> Result<Place<'a>, Error> {
-        Ok(places.take(Caller::owner(self.caller()))?)
+    pub(super) fn take_place<'a>(&'a self, permits: &'a Permits) -> Result<Permit<'a>, Error> {
+        let is_signed_in = self.caller().and_then(Caller::key).is_some();
+        Ok(permits.take(Caller::owner(self.caller()), is_signed_in)?)
     }
 
     pub(super) fn recipient(&self) -> Recipient<'_> {

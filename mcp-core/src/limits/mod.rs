@@ -1,21 +1,14 @@
-//! What callers share and can use up: places for calls and listeners, and memory.
+//! What callers share and can use up. [`Shares`] is the one rule, and the rest apply it.
 
 mod budget;
-mod places;
-
-use std::sync::Arc;
+mod permits;
+mod pool;
+mod shares;
+mod threads;
 
 pub use budget::Hold;
 pub(crate) use budget::{Budget, FREE, weight};
-pub(crate) use places::{Displaced, NoPlace, Place, Places};
-
-/// Whose use is being counted.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Owner {
-    /// The server authenticates nobody, so its callers cannot be told apart.
-    Everyone,
-    /// All the anonymous callers of a server that authenticates.
-    Anonymous,
-    /// One caller who has signed in.
-    Known(Arc<str>),
-}
+pub(crate) use permits::{Displaced, NoPlace, Permit, Permits};
+pub(crate) use pool::{Charge, Pool};
+pub use shares::{Owner, Shares};
+pub(crate) use threads::Threads;

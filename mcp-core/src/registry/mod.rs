@@ -25,6 +25,7 @@ use crate::context::CallInfo;
 use crate::definition::{Authorizer, Completer, Lister, Policy, Relay};
 use crate::error::Error;
 use crate::item::{Item, ItemKind};
+use crate::limits::Charge;
 use crate::output::Output;
 use crate::protocol::routing::Mirrored;
 use crate::schema::{Contract, DecodeError, Wrap};
@@ -60,7 +61,7 @@ pub(crate) struct Entry {
     pub(crate) policy: Policy,
     /// Whether running it twice does no more than running it once.
     pub(crate) is_repeatable: bool,
-    /// Whether it comes from a catalogue, so that its name is data.
+    /// Whether it comes from a catalog, so that its name is data.
     #[cfg(feature = "metrics")]
     pub(crate) is_added: bool,
     pub(crate) input: Option<Contract>,
@@ -141,7 +142,7 @@ pub(crate) struct FoundResource<'a> {
 
 #[derive(Default)]
 pub(crate) struct Registry {
-    /// If this is a catalogue, the server's fixed items. They come first in every list and look-up.
+    /// If this is a catalog, the server's fixed items. They come first in every list and look-up.
     fixed: Option<Arc<Registry>>,
     /// One for each `ItemKind`.
     shelves: [Shelf; 5],
@@ -162,13 +163,15 @@ pub(crate) struct Registry {
     pub(crate) has_interceptors: bool,
     /// Whether the server serves the skills extension, even if it has no skill yet.
     pub(crate) has_skills: bool,
-    /// Whether the server has a source of catalogues, which may serve any kind of item.
+    /// Whether the server has a source of catalogs, which may serve any kind of item.
     pub(crate) has_source: bool,
+    /// A catalog's part of the cache, which it keeps for as long as it is in memory.
+    pub(crate) charge: Option<Charge>,
 }
 
 impl Registry {
-    /// A catalogue. Its entries are put in order of key, so that a cursor has a place even when its item has gone.
-    pub(crate) fn over(fixed: Arc<Self>, mut entries: Vec<Entry>) -> Self {
+    /// A catalog. Its entries are put in order of key, so that a cursor has a place even when its item has gone.
+    pub(crate) fn over(fixed: Arc<Self>, mut entries: Vec<Arc<Entry>>) -> Self {
         let mut registry = Self {
             has_public_items: fixed.has_public_items,
             has_completions: fixed.has_completions,
@@ -187,7 +190,16 @@ impl Registry {
         registry
     }
 
-    pub(crate) fn insert(&mut self, entry: Entry) {
+    /// The fixed items, and of a catalog's only this tool, for what must not keep the rest in memory.
+    pub(crate) fn with_only(self: &Arc<Self>, tool: &str) -> Arc<Self> {
+        let Some(fixed) = &self.fixed else {
+            return self.clone();
+        };
+        let own = self.shelf(ItemKind::Tool).get(tool).cloned();
+        Arc::new(Self::over(fixed.clone(), own.into_iter().collect()))
+    }
+
+    pub(crate) fn insert(&mut self, entry: Arc<Entry>) {
         let shelf = &mut self.shelves[entry.item.kind as usize];
         if let Some(template) = &entry.template {
             self.templates.insert(template, shelf.entries.len());
@@ -206,7 +218,6 @@ impl Registry {
         self.has_listers |= entry.lister.is_some();
         self.has_interceptors |= !entry.policy.interceptors.is_empty();
         shelf.by_key.insert(entry.key.clone(), shelf.entries.len());
-        let entry = Arc::new(entry);
         shelf.entries.push(entry.clone());
         #[cfg(feature = "skills")]
         self.index_skill(&entry);
@@ -220,7 +231,7 @@ impl Registry {
         self.fixed.as_deref().unwrap_or(self).shelf(kind)
     }
 
-    /// The catalogue's own items, in order of key.
+    /// The catalog's own items, in order of key.
     pub(crate) fn added(&self, kind: ItemKind) -> &[Arc<Entry>] {
         if self.fixed.is_some() {
             &self.shelf(kind).entries

@@ -1,42 +1,68 @@
 //! Ranks tools against a query with BM25, over their names, titles and descriptions.
 //!
-//! The `bm25` crate finds the words, stems them and weighs them. The sums are made here, because a query spans two
-//! indexes: that of the fixed tools, which every catalogue shares, and the catalogue's own.
+//! A query spans two indexes: that of the fixed tools, which every catalog shares, and the catalog's own.
 
-use std::cmp::Reverse;
-use std::collections::{BinaryHeap, HashMap, HashSet};
+use std::collections::HashSet;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::{Arc, LazyLock};
 
-use bm25::{DefaultTokenizer, EmbedderBuilder, Language, TokenEmbedder, Tokenizer};
 use heck::ToTitleCase;
+use rust_stemmers::{Algorithm, Stemmer};
+use unicode_segmentation::UnicodeSegmentation;
 
 use super::{Entry, Registry};
 use crate::item::ItemKind;
 use crate::util::cut;
 
-/// How much of one tool's text is indexed. Stemming a word takes time in the square of its length.
+/// How much of one tool's text is indexed.
 const MAX_INDEXED_CHARS: usize = 8000;
 
-static ENGLISH: LazyLock<DefaultTokenizer> = LazyLock::new(|| DefaultTokenizer::new(Language::English));
+/// A longer word is taken as it is, since stemming takes time in the square of the length.
+const MAX_STEMMED_BYTES: usize = 64;
 
-/// For each stem, the position of every tool that has it, with its weight there.
-pub(super) struct Index(HashMap<u64, Vec<(usize, f32)>>);
+/// BM25's usual constants: how soon repeating a word stops counting, and how much a long text is marked down.
+const K1: f32 = 1.2;
+const B: f32 = 0.75;
+
+static STOP_WORDS: LazyLock<HashSet<&str>> =
+    LazyLock::new(|| stop_words::get(stop_words::LANGUAGE::English).iter().copied().collect());
+
+/// In order of stem.
+pub(super) struct Index(Box<[Posting]>);
+
+/// How much a stem weighs in the tool at a position.
+struct Posting {
+    stem: u64,
+    position: u32,
+    weight: f32,
+}
 
 impl Index {
     fn of(tools: &[Arc<Entry>]) -> Self {
-        let texts: Vec<_> = tools.iter().map(|tool| text(tool)).collect();
-        let texts: Vec<_> = texts.iter().map(String::as_str).collect();
-        let embedder = EmbedderBuilder::<u64>::with_fit_to_corpus(Language::English, &texts).build();
-        let mut postings = HashMap::<_, Vec<_>>::new();
-        for (position, text) in texts.into_iter().enumerate() {
-            for word in embedder.embed(text).0 {
-                let tools = postings.entry(word.index).or_default();
-                if tools.last().is_none_or(|(last, _)| *last != position) {
-                    tools.push((position, word.value));
-                }
-            }
+        let mut postings = Vec::new();
+        let mut lengths = Vec::new();
+        for (position, tool) in (0..).zip(tools) {
+            let mut stems = stems(&text(tool));
+            stems.sort_unstable();
+            lengths.push(stems.len() as f32);
+            postings.extend(stems.chunk_by(u64::eq).map(|repeats| Posting {
+                stem: repeats[0],
+                position,
+                weight: repeats.len() as f32,
+            }));
         }
-        Self(postings)
+        let mean_length = lengths.iter().sum::<f32>() / lengths.len() as f32;
+        for Posting { position, weight, .. } in &mut postings {
+            let length = lengths[*position as usize] / mean_length;
+            *weight = *weight * (K1 + 1.0) / (*weight + K1 * (1.0 - B + B * length));
+        }
+        postings.sort_unstable_by_key(|posting| posting.stem);
+        Self(postings.into())
+    }
+
+    fn postings(&self, stem: u64) -> &[Posting] {
+        let rest = &self.0[self.0.partition_point(|posting| posting.stem < stem)..];
+        &rest[..rest.partition_point(|posting| posting.stem == stem)]
     }
 }
 
@@ -48,46 +74,48 @@ fn text(tool: &Entry) -> String {
     cut(&text, MAX_INDEXED_CHARS).into_owned()
 }
 
-/// The positions of the positive scores, highest first. Of equals, the earlier one wins.
-fn best_first(scores: Vec<f32>) -> impl Iterator<Item = usize> {
-    // The bits of positive floats are in the same order as their values.
-    let best = scores.iter().map(|score| score.to_bits()).max().unwrap_or_default();
-    let half = (f32::from_bits(best) / 2.0).to_bits();
-    // A common word matches nearly every tool, so the weak matches are ordered only if the strong ones run out.
-    [half + 1..best + 1, 1..half + 1].into_iter().flat_map(move |band| {
-        let all = scores.iter().map(|score| score.to_bits()).zip((0..).map(Reverse));
-        let mut ranked: BinaryHeap<_> = all.filter(|(bits, _)| band.contains(bits)).collect();
-        std::iter::from_fn(move || ranked.pop().map(|(_, Reverse(position))| position))
-    })
+/// A hash of the English stem of each word that is not a stop word, spelled in ASCII.
+fn stems(text: &str) -> Vec<u64> {
+    let stemmer = Stemmer::create(Algorithm::English);
+    let hash = |stem: &str| BuildHasherDefault::<DefaultHasher>::new().hash_one(stem);
+    let text = deunicode::deunicode(text).to_lowercase();
+    text.unicode_words()
+        .filter(|word| !STOP_WORDS.contains(word))
+        .map(|word| match word.len() {
+            ..=MAX_STEMMED_BYTES => hash(&stemmer.stem(word)),
+            _ => hash(word),
+        })
+        .collect()
 }
 
 impl Registry {
-    /// The tools that have a word of the query, best first. The first search builds the index.
+    /// The tools that have a word of the query, best first, and the earlier of equals. The first search builds the
+    /// index, which can take seconds.
     pub(crate) fn search<'a>(&'a self, query: &str) -> impl Iterator<Item = &'a Arc<Entry>> + use<'a> {
         let (fixed, added) = (&self.fixed_shelf(ItemKind::Tool).entries, self.added(ItemKind::Tool));
         let mut scores = vec![0.0_f32; fixed.len() + added.len()];
         let mut seen = HashSet::new();
-        let stems = ENGLISH.tokenize(query).into_iter().map(|word| u64::embed(&word));
-        for stem in stems.filter(|stem| seen.insert(*stem)) {
+        for stem in stems(query).into_iter().filter(|stem| seen.insert(*stem)) {
             let (in_fixed, in_added) = match &self.fixed {
-                Some(fixed) => (fixed.tools_with(stem), self.tools_with(stem)),
-                None => (self.tools_with(stem), &[][..]),
+                Some(fixed) => (fixed.index().postings(stem), self.index().postings(stem)),
+                None => (self.index().postings(stem), &[][..]),
             };
             let count = (in_fixed.len() + in_added.len()) as f32;
             let rarity = ((scores.len() as f32 - count + 0.5) / (count + 0.5)).ln_1p();
-            for (start, tools) in [(0, in_fixed), (fixed.len(), in_added)] {
-                for (position, weight) in tools {
-                    scores[start + position] += rarity * weight;
+            for (start, postings) in [(0, in_fixed), (fixed.len(), in_added)] {
+                for posting in postings {
+                    scores[start + posting.position as usize] += rarity * posting.weight;
                 }
             }
         }
-        best_first(scores).map(move |position| fixed.get(position).unwrap_or_else(|| &added[position - fixed.len()]))
+        let scored = scores.into_iter().zip(fixed.iter().chain(added));
+        let mut matches: Vec<_> = scored.filter(|(score, _)| *score > 0.0).collect();
+        matches.sort_by(|(a, _), (b, _)| b.total_cmp(a));
+        matches.into_iter().map(|(_, tool)| tool)
     }
 
-    fn tools_with(&self, stem: u64) -> &[(usize, f32)] {
-        let Index(postings) = self
-            .index
-            .get_or_init(|| Index::of(&self.shelf(ItemKind::Tool).entries));
-        postings.get(&stem).map_or(&[], Vec::as_slice)
+    fn index(&self) -> &Index {
+        self.index
+            .get_or_init(|| Index::of(&self.shelf(ItemKind::Tool).entries))
     }
 }

@@ -8,14 +8,11 @@ use std::time::SystemTime;
 
 use super::store::{Delivery, Record, TaskQueue, TaskStore};
 use crate::error::BoxError;
-use crate::limits::Owner;
+use crate::limits::Shares;
 use crate::util::lock;
 
 /// No new record is taken beyond this. Those that are there may still grow, since their tasks were accepted.
 const MAX_BYTES: usize = 256 << 20;
-
-/// The same for one caller's records. Their growth beyond this is not held against other callers.
-const MAX_BYTES_PER_CALLER: usize = MAX_BYTES / 4;
 
 /// About what a record costs besides its bytes.
 const OVERHEAD: usize = 256;
@@ -25,61 +22,46 @@ pub(super) struct MemoryStore(Mutex<Shelf>);
 
 #[derive(Default)]
 struct Shelf {
-    records: HashMap<String, Record>,
+    records: HashMap<String, Kept>,
     by_expiry: BTreeSet<(SystemTime, String)>,
-    by_owner: HashMap<Owner, usize>,
     /// What counts toward [`MAX_BYTES`].
-    bytes: usize,
+    shares: Shares,
+    /// What records have grown by beyond their owners' shares. It is held against those owners alone.
+    excess: Shares,
+}
+
+struct Kept {
+    record: Record,
+    /// How much of it is among the excess.
+    excess: usize,
 }
 
 fn size(record: &Record) -> usize {
     record.bytes().len() + OVERHEAD
 }
 
-fn share(owner: &Owner) -> usize {
-    match owner {
-        Owner::Everyone => usize::MAX,
-        Owner::Anonymous | Owner::Known(_) => MAX_BYTES_PER_CALLER,
-    }
-}
-
 impl Shelf {
-    fn held_by(&self, owner: &Owner) -> usize {
-        self.by_owner.get(owner).copied().unwrap_or(0)
+    fn room_for(&self, record: &Record) -> usize {
+        self.shares.room(&record.owner, MAX_BYTES - self.shares.total())
     }
 
-    fn set_held(&mut self, owner: &Owner, bytes: usize) {
-        self.bytes -= self.held_by(owner).min(share(owner));
-        self.bytes += bytes.min(share(owner));
-        if bytes == 0 {
-            self.by_owner.remove(owner);
-        } else {
-            self.by_owner.insert(owner.clone(), bytes);
-        }
-    }
-
-    fn check_room(&self, new: &Record) -> Result<(), String> {
-        if self.held_by(&new.owner) + size(new) > share(&new.owner) {
-            Err(format!(
-                "one caller's tasks in memory take over {MAX_BYTES_PER_CALLER} bytes"
-            ))
-        } else if self.bytes + size(new) > MAX_BYTES {
-            Err(format!("the tasks in memory take over {MAX_BYTES} bytes"))
-        } else {
-            Ok(())
-        }
+    fn takes(&self, new: &Record) -> bool {
+        self.excess.held_by(&new.owner) + size(new) <= self.room_for(new)
     }
 
     fn insert(&mut self, key: &str, record: Record) {
         self.remove(key);
-        self.set_held(&record.owner, self.held_by(&record.owner) + size(&record));
+        let excess = size(&record).saturating_sub(self.room_for(&record));
+        self.shares.add(&record.owner, size(&record) - excess);
+        self.excess.add(&record.owner, excess);
         self.by_expiry.insert((record.expires_at(), key.to_owned()));
-        self.records.insert(key.to_owned(), record);
+        self.records.insert(key.to_owned(), Kept { record, excess });
     }
 
     fn remove(&mut self, key: &str) {
-        if let Some((key, record)) = self.records.remove_entry(key) {
-            self.set_held(&record.owner, self.held_by(&record.owner) - size(&record));
+        if let Some((key, Kept { record, excess })) = self.records.remove_entry(key) {
+            self.shares.remove(&record.owner, size(&record) - excess);
+            self.excess.remove(&record.owner, excess);
             self.by_expiry.remove(&(record.expires_at(), key));
         }
     }
@@ -93,18 +75,18 @@ impl Shelf {
 
 impl TaskStore for MemoryStore {
     async fn read(&self, key: &str) -> Result<Option<Record>, BoxError> {
-        Ok(lock(&self.0).records.get(key).cloned())
+        Ok(lock(&self.0).records.get(key).map(|kept| kept.record.clone()))
     }
 
     async fn write(&self, key: &str, record: Record) -> Result<bool, BoxError> {
         let mut shelf = lock(&self.0);
         shelf.sweep(SystemTime::now());
-        let stored = shelf.records.get(key).map_or(0, Record::version);
+        let stored = shelf.records.get(key).map_or(0, |kept| kept.record.version());
         if record.version() != stored + 1 {
             return Ok(false);
         }
-        if stored == 0 {
-            shelf.check_room(&record)?;
+        if stored == 0 && !shelf.takes(&record) {
+            return Err(format!("the caller has no share left of the {MAX_BYTES} bytes for tasks in memory").into());
         }
         shelf.insert(key, record);
         Ok(true)

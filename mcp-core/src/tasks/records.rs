@@ -41,6 +41,12 @@ pub(super) struct Stored {
     pub(super) version: u64,
 }
 
+impl Task {
+    pub(crate) fn tool(&self) -> &str {
+        &self.call.tool
+    }
+}
+
 impl Records {
     pub(super) fn new(store: Arc<dyn DynStore>, keys: Option<Arc<KeyRing>>) -> Self {
         Self {
@@ -126,7 +132,7 @@ impl Records {
     pub(super) async fn write(&self, id: &str, task: &Task, version: u64) -> Result<bool, Error> {
         let bytes = self.seal(id, serde_json::to_vec(task)?)?;
         let mut record = Record::new(version + 1, bytes, instant(task.expires));
-        record.owner = Caller::owner(task.call.caller.as_ref().map(StoredCaller::restore).as_ref());
+        record.owner = Caller::owner(task.call.caller.as_ref().map(StoredCaller::restore).as_ref()).clone();
         let is_written = self.write_record(id, record).await?;
         if is_written {
             self.watchers.notify(id);

@@ -44,7 +44,7 @@ impl Record {
             version,
             bytes: bytes.into(),
             expires_at,
-            owner: Owner::Everyone,
+            owner: Owner::SOLE,
         }
     }
 

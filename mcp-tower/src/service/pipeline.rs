@@ -147,10 +147,10 @@ fn lease_session(settings: &Settings, parts: &Parts, admission: &mut Admission, 
     if admission.refusal.is_some() {
         return None;
     }
-    let owner = admission.caller.as_ref().and_then(|caller| caller.key());
+    let caller = admission.caller.as_ref();
     let leased = match usage {
-        SessionUse::Open => sessions.open(owner),
-        SessionUse::Resume => sessions.resume(parts.headers.get(&SESSION_ID)?, owner),
+        SessionUse::Open => sessions.open(caller),
+        SessionUse::Resume => sessions.resume(parts.headers.get(&SESSION_ID)?, caller),
     };
     match leased {
         Ok(lease) => Some(lease),

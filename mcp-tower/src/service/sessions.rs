@@ -8,6 +8,8 @@ use std::time::Duration;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use http::{HeaderName, HeaderValue};
+use mcp_core::Caller;
+use mcp_core::internal::{Owner, Shares};
 use mcp_core::transport::{Refusal, Session};
 use tokio::time::Instant;
 
@@ -39,13 +41,15 @@ pub struct Sessions {
 #[derive(Default)]
 struct Table {
     slots: HashMap<HeaderValue, Slot>,
+    shares: Shares,
     swept: Option<Instant>,
 }
 
 struct Slot {
     session: Session,
     /// The caller's key, or `None` if it is anonymous.
-    owner: Option<Arc<str>>,
+    key: Option<Arc<str>>,
+    owner: Owner,
     /// How many requests and streams are using the session.
     leases: usize,
     last_used: Instant,
@@ -61,8 +65,8 @@ impl Sessions {
         }
     }
 
-    /// How many sessions there may be. Beyond that, a signed-in caller takes the place of a session of whoever holds
-    /// most. If nobody holds more than it would, its `initialize` gets 503.
+    /// How many sessions there may be. They are shared out as the server's [limits](mcp_core::Builder#limits) are. One
+    /// beyond a caller's share ends a session of whoever holds most, or else its `initialize` gets 503.
     pub fn max(mut self, sessions: usize) -> Self {
         self.max = sessions;
         self
@@ -85,28 +89,29 @@ impl Sessions {
             return;
         }
         for (_, slot) in table.slots.extract_if(|_, slot| !self.is_live(slot)) {
+            table.shares.remove(&slot.owner, 1);
             slot.session.close();
         }
         table.swept = Some(Instant::now());
     }
 
-    pub(super) fn open(&self, owner: Option<&Arc<str>>) -> Result<Lease, Refusal> {
+    pub(super) fn open(&self, caller: Option<&Caller>) -> Result<Lease, Refusal> {
+        let owner = Caller::owner(caller);
         let id = new_id().ok_or(Refusal::Unavailable)?;
         let mut table = lock(&self.table);
         self.sweep(&mut table);
-        if table.slots.len() >= self.max {
-            let Some(displaced) = owner.and_then(|owner| table.displace_for(owner)) else {
-                return Err(Refusal::Unavailable);
-            };
-            displaced.session.close();
+        if table.shares.room(owner, self.max.saturating_sub(table.slots.len())) == 0 {
+            table.displace_for(owner).ok_or(Refusal::Unavailable)?.session.close();
         }
         let session = Session::new();
         let slot = Slot {
             session: session.clone(),
-            owner: owner.cloned(),
+            key: caller.and_then(Caller::key).cloned(),
+            owner: owner.clone(),
             leases: 1,
             last_used: Instant::now(),
         };
+        table.shares.add(owner, 1);
         table.slots.insert(id.clone(), slot);
         Ok(Lease {
             table: self.table.clone(),
@@ -117,11 +122,12 @@ impl Sessions {
 
     /// Someone else's session is like one that never was, except that its id is no substitute for a credential: a
     /// request without one is refused as unauthenticated.
-    pub(super) fn resume(&self, id: &HeaderValue, owner: Option<&Arc<str>>) -> Result<Lease, Refusal> {
+    pub(super) fn resume(&self, id: &HeaderValue, caller: Option<&Caller>) -> Result<Lease, Refusal> {
+        let key = caller.and_then(Caller::key);
         let mut table = lock(&self.table);
         let slot = match table.slots.get_mut(id).filter(|slot| self.is_live(slot)) {
-            Some(slot) if slot.owner.as_ref() == owner => slot,
-            Some(_) if owner.is_none() => return Err(Refusal::Unauthenticated),
+            Some(slot) if slot.key.as_ref() == key => slot,
+            Some(_) if key.is_none() => return Err(Refusal::Unauthenticated),
             _ => return Err(Refusal::UnknownSession),
         };
         slot.leases += 1;
@@ -133,7 +139,8 @@ impl Sessions {
     }
 
     pub(super) fn close_all(&self) {
-        for (_, slot) in lock(&self.table).slots.drain() {
+        let table = std::mem::take(&mut *lock(&self.table));
+        for slot in table.slots.into_values() {
             slot.session.close();
         }
     }
@@ -141,26 +148,16 @@ impl Sessions {
 
 impl Table {
     /// Removes a session to make room for one of `newcomer`'s. One that is idle goes before one in use.
-    fn displace_for(&mut self, newcomer: &str) -> Option<Slot> {
-        let mut held = HashMap::<_, usize>::new();
-        for slot in self.slots.values() {
-            *held.entry(slot.owner.as_deref()).or_default() += 1;
-        }
-        // Anyone can open an anonymous session, so those never keep out a caller who has signed in.
-        let loser = if held.contains_key(&None) {
-            None
-        } else {
-            let (&richest, &most) = held.iter().max_by_key(|(_, count)| **count)?;
-            let newcomer_holds = held.get(&Some(newcomer)).copied().unwrap_or(0);
-            // With a difference of one, the two would only take turns at displacing each other.
-            if most <= newcomer_holds + 1 {
-                return None;
-            }
-            richest
-        };
-        let candidates = self.slots.iter().filter(|(_, slot)| slot.owner.as_deref() == loser);
+    fn displace_for(&mut self, newcomer: &Owner) -> Option<Slot> {
+        let owners = self.slots.values().map(|slot| &slot.owner);
+        let loser = self.shares.who_gives_way(newcomer, owners)?;
+        let candidates = self.slots.iter().filter(|(_, slot)| slot.owner == *loser);
         let (id, _) = candidates.min_by_key(|(_, slot)| (slot.leases > 0, slot.last_used))?;
-        self.slots.remove(&id.clone())
+        self.remove(&id.clone())
+    }
+
+    fn remove(&mut self, id: &HeaderValue) -> Option<Slot> {
+        self.slots.remove(id).inspect(|slot| self.shares.remove(&slot.owner, 1))
     }
 }
 
@@ -205,7 +202,7 @@ impl Lease {
     }
 
     pub(super) fn close(&self) {
-        lock(&self.table).slots.remove(&self.id);
+        lock(&self.table).remove(&self.id);
         self.session.close();
     }
 }

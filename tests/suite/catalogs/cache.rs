@@ -1,6 +1,6 @@
 //! When a loader runs, and what happens when it or its source fails.
 
-use mcp_tower::{Catalog, Error, Group, McpService, Server};
+use mcp_tower::{Caller, Catalog, Error, Group, McpService, Server};
 use serde_json::json;
 use tokio::task::JoinSet;
 
@@ -9,7 +9,7 @@ use crate::fixtures::access::skip;
 use crate::fixtures::handlers::{Probe, builder};
 
 #[tokio::test]
-async fn a_catalogue_loads_once_for_each_tenant_and_version() {
+async fn a_catalog_loads_once_for_each_tenant_and_version() {
     let desk = Desk::default();
     let server = desk.builder().build().unwrap();
     for tenant in ["acme", "bolt", "acme", "bolt"] {
@@ -90,12 +90,13 @@ async fn requests_share_one_load_whether_it_succeeds_or_fails() {
 #[tokio::test]
 async fn requests_that_wait_for_one_tenants_loader_give_way_to_another_tenant() {
     let (probe, server) = slow_server();
-    let mut waiting = list_at_once(&probe, &server, "acme", 1024).await;
-    let other = list_at_once(&probe, &server, "bolt", 1).await;
+    // Each takes its whole share, and the second one more.
+    let mut waiting = list_at_once(&probe, &server, "acme", 576).await;
+    let other = list_at_once(&probe, &server, "bolt", 253).await;
     assert_eq!(waiting.join_next().await.unwrap().unwrap(), Some(503));
     waiting.shutdown().await;
     probe.release();
-    assert_eq!(other.join_all().await, [None]);
+    assert_eq!(other.join_all().await, [None; 253]);
 }
 
 #[tokio::test]
@@ -151,4 +152,45 @@ async fn a_source_can_refuse_its_caller() {
         let error = client.request(method, params).await.unwrap_err();
         assert_eq!((error.message(), error.cause()), ("not permitted", Some("unpaid")));
     }
+}
+
+#[tokio::test]
+async fn a_loader_that_fails_is_tried_less_and_less_often_until_its_version_changes() {
+    let desk = Desk::default();
+    let server = builder().state(desk.clone()).catalogs(async |cx| {
+        Ok(Some(Catalog::new("tools", cx.state().rows("").0, async move || {
+            cx.state().loads.add("load");
+            Err::<Group, _>("no such table".into())
+        })))
+    });
+    let client = tests::serve(McpService::new(server.build().unwrap())).await;
+    let loads_of_three_requests = async || {
+        for _ in 0..3 {
+            assert_eq!(client.post(&tests::modern("tools/list", json!({}))).await.status, 503);
+        }
+        desk.loads.take().len()
+    };
+    for (seconds, loads) in [(0, 1), (1, 1), (2, 1), (4, 1), (8, 1), (8, 0), (8, 1), (15, 0), (15, 1)] {
+        skip(seconds).await;
+        assert_eq!(loads_of_three_requests().await, loads, "after {seconds} s");
+    }
+    desk.toggle("", "greet");
+    assert_eq!(loads_of_three_requests().await, 1);
+}
+
+#[tokio::test]
+async fn a_loaders_denial_is_not_held_against_the_next_caller() {
+    let server = builder().catalogs(async |cx| {
+        Ok(Some(Catalog::new("tools", 0, async move || {
+            match cx.caller().subject() {
+                Some("ada") => Ok(saying(tool("greet"), "")),
+                _ => Err(Error::denied("unpaid")),
+            }
+        })))
+    });
+    let server = server.build().unwrap();
+    let eve = client(&server, "acme").caller(Caller::new("eve").with_tenant("acme"));
+    let refusal = eve.request("tools/list", json!({})).await.unwrap_err();
+    assert_eq!(refusal.message(), "not permitted");
+    assert_eq!(tools(&client(&server, "acme")).await, ["greet"]);
 }

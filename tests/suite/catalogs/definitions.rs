@@ -127,7 +127,7 @@ impl Interceptor for Hide {
 }
 
 #[tokio::test]
-async fn the_servers_policy_holds_for_a_catalogue() {
+async fn the_servers_policy_holds_for_a_catalog() {
     let items = || {
         let groups = ["hidden", "denied", "leaky"].map(|name| saying(tool(name), "a secret"));
         groups.into_iter().fold(Group::new(), Group::merge)

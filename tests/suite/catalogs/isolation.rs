@@ -155,6 +155,10 @@ async fn no_tenant_learns_of_anothers_items() {
                                 .unwrap_err();
                             assert!(error.message().contains("no such task"), "{place}");
                         }
+                        // The service's workers run it.
+                        while task.get().await.unwrap()["status"] == "working" {
+                            tokio::time::sleep(std::time::Duration::from_millis(1)).await;
+                        }
                         assert_eq!(task.finish::<String>().await.unwrap(), tenant, "{place}");
                     }
                     Err(error) => assert!(!names.contains(name), "{place}: {error}"),

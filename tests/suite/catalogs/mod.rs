@@ -6,6 +6,7 @@ mod definitions;
 mod isolation;
 mod search;
 mod serving;
+mod sharing;
 
 use std::collections::BTreeSet;
 use std::collections::HashMap;
@@ -67,7 +68,7 @@ fn saying(tool: Tool, text: &str) -> Group {
     Group::new().tool(tool, async move |_: NoArgs, _| Ok(text))
 }
 
-/// A server that gives everyone this catalogue.
+/// A server that gives everyone this catalog.
 fn serving(server: Builder, items: fn() -> Group) -> Builder {
     server.catalogs(async move |_| Ok(Some(Catalog::new("all", 0, async move || Ok(items())))))
 }

@@ -1,4 +1,4 @@
-//! What a client sees of a catalogue.
+//! What a client sees of a catalog.
 
 use mcp_tower::testing::TestClient;
 use mcp_tower::{Catalog, Change, Group, Json, McpService, NoArgs, Notifier, Server, Tasks};
@@ -92,7 +92,7 @@ async fn a_path_or_a_header_chooses_a_toolset_and_a_task_keeps_its_path() {
 }
 
 #[tokio::test]
-async fn a_fixed_tool_can_call_one_of_the_catalogue_and_tests_unwrap_its_result() {
+async fn a_fixed_tool_can_call_one_of_the_catalog_and_tests_unwrap_its_result() {
     let items = || Group::new().tool(tool("numbers"), async |_: NoArgs, _| Ok(Json([1, 2])));
     let server = serving(builder(), items).tool(tool("relay"), async |_: NoArgs, cx| {
         Ok(cx.call_tool("numbers", json!({})).await?.text())
@@ -122,7 +122,7 @@ async fn a_task_waits_out_a_failing_source_and_fails_clearly_if_its_tool_has_gon
     let orphan = client.start_task("export", json!({})).await.unwrap();
 
     desk.toggle("acme", "down");
-    assert!(delayed.run().await.unwrap_err().message().contains("catalogue failed"));
+    assert!(delayed.run().await.unwrap_err().message().contains("or its catalog"));
     desk.toggle("acme", "down");
     assert_eq!(delayed.finish::<String>().await.unwrap(), "done");
 

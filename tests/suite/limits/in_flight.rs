@@ -41,7 +41,7 @@ async fn calls_over_the_cap_are_refused_until_one_ends() {
 }
 
 #[tokio::test]
-async fn anonymous_callers_leave_half_the_places_to_those_who_have_signed_in() {
+async fn anonymous_callers_have_one_share_between_them() {
     let server = Server::builder("s", "1.0")
         .notifier(Notifier::new())
         .max_calls_in_flight(2)

@@ -154,13 +154,15 @@ async fn sessions_are_capped_and_a_failed_handshake_takes_no_place() {
 }
 
 #[tokio::test]
-async fn an_anonymous_session_gives_way_to_a_caller_who_signed_in() {
+async fn anonymous_sessions_give_way_to_a_caller_who_signed_in() {
     let public = mcp_tower::Resource::new("test://public", "public").public();
     let server = builder().resource(public, |_cx| async { Ok("") }).build().unwrap();
-    let [ada, bob, nobody] = serve_to_callers(McpService::new(server).sessions(Sessions::new().max(1))).await;
+    let [ada, bob, nobody] = serve_to_callers(McpService::new(server).sessions(Sessions::new().max(3))).await;
     let displaced = open_session(&nobody, &handshake()).await;
+    let _second = open_session(&nobody, &handshake()).await;
+    assert_eq!(nobody.post(&handshake()).await.status, 503);
     let kept = open_session(&ada, &handshake()).await;
-    assert_eq!(bob.post(&handshake()).await.status, 503);
+    let _displacing = open_session(&bob, &handshake()).await;
     assert_eq!((ping(&displaced).await, ping(&kept).await), (404, 200));
 }
 

@@ -38,15 +38,16 @@ async fn a_callers_unfinished_tasks_are_counted_across_instances() {
 async fn one_caller_cannot_fill_the_store_in_memory() {
     let server = on(Tasks::in_memory()).tool(job("job"), async |_: Name, _| Ok(()));
     let server = server.build().unwrap();
-    let start = async |caller| {
-        let client = TestClient::new(&server).caller(Caller::new(caller));
-        client.start_task("job", json!({ "name": "x".repeat(4_000_000) })).await
-    };
-    for _ in 0..16 {
-        start("ada").await.unwrap();
+    let client = |caller, tenant| TestClient::new(&server).caller(Caller::new(caller).with_tenant(tenant));
+    let arguments = json!({ "name": "x".repeat(4_000_000) });
+    let start = async |caller, tenant| client(caller, tenant).start_task("job", arguments.clone()).await;
+    // Three quarters of three quarters of 256 MiB.
+    for _ in 0..37 {
+        start("ada", "acme").await.unwrap();
     }
-    assert_eq!(start("ada").await.unwrap_err().code(), Some(503));
-    start("bob").await.unwrap();
+    assert_eq!(start("ada", "acme").await.unwrap_err().code(), Some(503));
+    start("bob", "acme").await.unwrap();
+    start("ada", "bolt").await.unwrap();
 }
 
 #[tokio::test]
