@@ -46,7 +46,13 @@ impl Shelf {
     }
 
     fn takes(&self, new: &Record) -> bool {
-        self.excess.held_by(&new.owner) + size(new) <= self.room_for(new)
+        // The slots that count every caller's tasks have no owner of their own, and must not pay for anyone's excess.
+        let excess = if new.owner.is_sole() {
+            0
+        } else {
+            self.excess.held_by(&new.owner)
+        };
+        excess + size(new) <= self.room_for(new)
     }
 
     fn insert(&mut self, key: &str, record: Record) {
@@ -133,5 +139,33 @@ impl TaskQueue for MemoryQueue {
 
     async fn finish(&self, _: Delivery) -> Result<(), BoxError> {
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use bytes::Bytes;
+
+    use super::*;
+    use crate::caller::Caller;
+
+    #[tokio::test]
+    async fn growth_beyond_a_share_is_held_against_its_owner_alone() {
+        let (store, large) = (MemoryStore::default(), Bytes::from(vec![0; 4 << 20]));
+        let write = async |key: &str, caller: Option<&str>, version, bytes| {
+            let mut record = Record::new(version, bytes, SystemTime::now() + Duration::from_secs(3600));
+            record.owner = Caller::owner(caller.map(Caller::new).as_ref()).clone();
+            store.write(key, record).await.is_ok_and(|is_written| is_written)
+        };
+        for (version, bytes) in [(1, Bytes::new()), (2, large.clone())] {
+            for task in 0..100 {
+                assert!(write(&task.to_string(), Some("ada"), version, bytes.clone()).await);
+            }
+        }
+        assert!(!write("hers", Some("ada"), 1, Bytes::new()).await);
+        assert!(write("his slot", None, 1, Bytes::new()).await);
+        assert!(write("his", Some("bob"), 1, large).await);
     }
 }
