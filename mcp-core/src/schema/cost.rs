@@ -33,7 +33,7 @@ pub(super) const IN_PLACE: [&str; 8] = [
 ];
 
 /// How many subschemas may apply to one value, and how many references and unions may lead to one of them.
-const MAX_IN_PLACE: usize = 1000;
+pub(super) const MAX_IN_PLACE: usize = 1000;
 const MAX_HOPS: usize = 32;
 
 /// How many subschemas may be compiled to explain a refusal, for which each gets a validator of its own.

@@ -10,7 +10,7 @@ use jsonschema::json::{Array as _, JsonText, JsonTextNode, Node as _, Object as 
 use serde_json::Value;
 
 use super::Object;
-use super::cost::IN_PLACE;
+use super::cost::{IN_PLACE, MAX_IN_PLACE};
 use super::dialect::Speed;
 use super::flatten::size;
 use super::node::address;
@@ -110,11 +110,15 @@ impl Rate {
         }
     }
 
-    /// The most steps for a byte of text, whatever the values in it.
-    fn worst(self) -> u64 {
-        let matching = self.of_string.linear.max(self.of_name.linear);
+    /// The most steps for a byte of text, whatever the values in it, if references lead here in so many `ways`.
+    ///
+    /// The validator remembers its answer for an object or an array, but may read a string or a number each time.
+    fn worst(self, ways: u64) -> u64 {
+        let reading = self
+            .per_byte
+            .saturating_add(self.of_string.linear.max(self.of_name.linear));
         let per_value = self.per_value + self.per_object + STEPS_PER_MEMBER;
-        (per_value / MIN_VALUE_BYTES + self.per_byte).saturating_add(matching)
+        reading.saturating_mul(ways).saturating_add(per_value / MIN_VALUE_BYTES)
     }
 }
 
@@ -129,7 +133,7 @@ pub(super) struct Effort {
     rates: HashMap<usize, Rate>,
     /// No text takes more steps than this. Most take far fewer.
     worst: Matching,
-    has_references: bool,
+    references: u32,
 }
 
 impl Effort {
@@ -137,10 +141,12 @@ impl Effort {
     pub(super) fn of(schema: &Value) -> Self {
         let mut effort = Self::default();
         effort.worst.linear = effort.measure(schema);
-        if effort.has_references {
-            // Any part may apply to any value. The validator remembers its answers, so each applies once.
-            let rates = effort.rates.values().map(|rate| rate.worst());
+        if effort.references > 0 {
+            // Any part may apply to any value, and each reference may double the ways that lead to it.
+            let ways = 2_u64.saturating_pow(effort.references - 1).min(MAX_IN_PLACE as u64);
+            let rates = effort.rates.values().map(|rate| rate.worst(ways));
             effort.worst.linear = rates.fold(0, u64::saturating_add);
+            effort.worst.quadratic *= ways;
         }
         effort
     }
@@ -154,9 +160,9 @@ impl Effort {
         let rate = Rate::of(keywords);
         self.rates.insert(address(schema), rate);
         self.worst.quadratic += rate.of_string.quadratic + rate.of_name.quadratic;
-        self.has_references |= keywords.contains_key("$ref");
+        self.references += u32::from(keywords.contains_key("$ref"));
         // A byte is in only one field or item, but any number of the other subschemas can apply to it.
-        let (mut one_of, mut all_of) = (0, rate.worst());
+        let (mut one_of, mut all_of) = (0, rate.worst(1));
         for (keyword, value) in keywords {
             for child in walk::within(keyword, value) {
                 let steps = self.measure(child);
@@ -283,13 +289,15 @@ impl<'a> Count<'a> {
         Some(())
     }
 
-    /// `schemas`, and all that they apply to the same value, each once.
+    /// The distinct `pending`, and all that they apply to the same value, as often as references lead there.
     fn in_place(&mut self, mut pending: Vec<&'a Value>) -> Option<Vec<&'a Value>> {
+        pending.sort_unstable_by_key(|schema| address(schema));
+        pending.dedup_by_key(|schema| address(schema));
         let mut seen = HashSet::new();
         let mut found = Vec::new();
         while let Some(schema) = pending.pop() {
             self.spend(STEPS_PER_SUBSCHEMA)?;
-            if seen.insert(address(schema)) {
+            if seen.insert(address(schema)) || found.len() - seen.len() < MAX_IN_PLACE {
                 found.push(schema);
                 pending.extend(within(&[schema], &IN_PLACE));
                 let reference = schema["$ref"].as_str();

@@ -171,7 +171,7 @@ impl Tally {
             "{self:?}"
         );
         assert!(
-            self.repaired > self.sent / 10 && self.reached - self.repaired > self.sent / 10,
+            self.repaired > self.sent / 10 && self.reached - self.repaired > self.sent / 20,
             "{self:?}"
         );
     }

@@ -64,6 +64,17 @@ async fn a_long_string_is_not_matched_against_wide_patterns() {
 }
 
 #[tokio::test]
+async fn a_pattern_counts_as_often_as_references_lead_to_it() {
+    let field = |references: usize| {
+        let branches = vec![json!({ "$ref": "#/properties/v/$defs/wide" }); references];
+        json!({ "anyOf": branches, "$defs": { "wide": { "pattern": "a[ab]{500}c" } } })
+    };
+    let text = Value::from("x".repeat(5_000));
+    assert_says(&field(1), text.clone(), "v: must match").await;
+    assert_says(&field(400), text, REFUSAL).await;
+}
+
+#[tokio::test]
 async fn a_large_value_passes_where_it_meets_only_the_cheap_parts_of_a_schema() {
     let words: Vec<_> = (0..5_000).map(|n| format!("w{n}")).collect();
     let field = json!({ "properties": {
