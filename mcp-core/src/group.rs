@@ -11,7 +11,7 @@ use serde::Serialize;
 use crate::compile::{Definition, Draft, Report};
 use crate::context::Context;
 use crate::definition::{App, Arguments, Method, NoArgs, Prompt, Resource, ResourceTemplate, Tool};
-use crate::error::{Error, HandlerResult};
+use crate::error::{Effects, Error, HandlerResult};
 use crate::interceptor::{DynInterceptor, Interceptor};
 use crate::output::{Json, Output, PromptOutput, ResourceOutput, ToolOutput};
 use crate::registry::{Handler, Start};
@@ -309,7 +309,7 @@ impl<S: Send + Sync + 'static> Group<S> {
             let (handler, state) = (handler.clone(), state.clone());
             Ok(Box::new(move |call| {
                 let running = handler(arguments, Context::new(call, state));
-                Box::pin(async move { erase(running.await?) })
+                Box::pin(async move { erase(running.await?).map_err(|error| error.with_effects(Effects::Whole)) })
             }))
         };
         let untyped = TypeId::of::<A>() == TypeId::of::<serde_json::Value>();

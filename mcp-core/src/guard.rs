@@ -8,7 +8,10 @@ use crate::error::{Error, Failure};
 use crate::json;
 use crate::output::{Output, Text};
 
-/// Judges one string at a time: every string in the arguments or the result, keys included.
+/// Judges one string at a time: every string that comes in or goes out, keys included.
+///
+/// Arguments and the answers to questions come in. Results, errors, questions, progress reports, log messages and a
+/// task's status go out. A blocked progress message or log message is left out, and its call goes on.
 ///
 /// A closure from `&str` to [`Verdict`] is a guard.
 pub trait Guard: Send + Sync + 'static {
@@ -39,6 +42,26 @@ pub enum Verdict {
     Redact(String),
 }
 
+/// The guards for each direction, in the order they run.
+#[derive(Clone, Default)]
+pub(crate) struct Guards {
+    pub(crate) input: Vec<Arc<dyn Guard>>,
+    pub(crate) output: Vec<Arc<dyn Guard>>,
+}
+
+impl Guards {
+    /// Adds those of `outer` that are not here yet.
+    pub(crate) fn extend(&mut self, outer: &Self) {
+        for (own, outer) in [(&mut self.input, &outer.input), (&mut self.output, &outer.output)] {
+            for guard in outer {
+                if !own.iter().any(|other| Arc::ptr_eq(other, guard)) {
+                    own.push(guard.clone());
+                }
+            }
+        }
+    }
+}
+
 /// The server's guards and one item's, in the order they run.
 pub(crate) fn in_order(server: &[Arc<dyn Guard>], item: Vec<Arc<dyn Guard>>) -> Vec<Arc<dyn Guard>> {
     let mut guards: Vec<_> = server.iter().cloned().chain(item).collect();
@@ -48,10 +71,18 @@ pub(crate) fn in_order(server: &[Arc<dyn Guard>], item: Vec<Arc<dyn Guard>>) -> 
 
 /// Shows each guard every string in the JSON text `arguments`.
 pub(crate) fn scan_arguments(guards: &[Arc<dyn Guard>], arguments: &str) -> Result<(), Error> {
+    scan(guards, arguments, "an argument")
+}
+
+pub(crate) fn scan_answer(guards: &[Arc<dyn Guard>], answer: &str) -> Result<(), Error> {
+    scan(guards, answer, "an answer")
+}
+
+fn scan(guards: &[Arc<dyn Guard>], json: &str, what: &str) -> Result<(), Error> {
     for guard in guards {
-        for string in json::strings(arguments) {
+        for string in json::strings(json) {
             if judge(&**guard, &string.value()?)?.is_some() {
-                return Err(Failure::Blocked("an argument holds text that is not allowed".into()).into());
+                return Err(Failure::Blocked(format!("{what} holds text that is not allowed")).into());
             }
         }
     }
@@ -118,6 +149,18 @@ fn merged_fields() -> Error {
 pub(crate) fn review_all(guards: &[Arc<dyn Guard>], text: &mut String) -> Result<(), Error> {
     for guard in guards {
         review_text(&**guard, text)?;
+    }
+    Ok(())
+}
+
+/// The text as it may be sent, or `None` if it is blocked.
+pub(crate) fn reviewed(guards: &[Arc<dyn Guard>], mut text: String) -> Option<String> {
+    review_all(guards, &mut text).ok().map(|()| text)
+}
+
+pub(crate) fn review_tree(guards: &[Arc<dyn Guard>], value: &mut Value) -> Result<(), Error> {
+    for guard in guards {
+        review_value(&**guard, value)?;
     }
     Ok(())
 }

@@ -298,7 +298,12 @@ fn an_output_guard_sees_what_is_under_a_private_key() {
         Ok(Json(json!({ PRIVATE: r#""a""# })))
     });
     let reply = send(&server.build().unwrap(), "1", "tools/call", r#"{"name":"t"}"#);
-    assert_eq!(reply["result"]["content"][0]["text"], "Blocked: seen");
+    assert!(
+        reply["result"]["content"][0]["text"]
+            .as_str()
+            .unwrap()
+            .starts_with("Blocked: seen\n")
+    );
 }
 
 #[test]

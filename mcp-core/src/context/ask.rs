@@ -8,14 +8,15 @@ use serde_json::{Value, json};
 
 use super::{CallInfo, Context};
 use crate::error::{Error, Failure};
+use crate::guard;
 use crate::protocol::Capability;
 use crate::questions::{Answer, Question, Root, Sampled, Sampling};
 use crate::schema::{self, Contract};
 
 /// # Questions
 ///
-/// **Ask first, act afterwards.** Each round of questions stops the handler, and it then runs again from the start
-/// with the answers known. So whatever it does before its last question happens more than once.
+/// Each round of questions stops the handler, and it then runs again from the start with the answers known. Put what it
+/// does before a question in a [`step`](Self::step), and that happens once.
 ///
 /// `key` names a question within its call. Questions that are awaited together, as by `join!`, go out in one round.
 /// A question fails if the client cannot be asked, or if its answer is not valid.
@@ -44,7 +45,7 @@ impl<S> Context<S> {
     where
         T: DeserializeOwned + JsonSchema,
     {
-        match self.fill_in(key, message.into()).await? {
+        match self.fill_in(key, self.outgoing(message.into())?).await? {
             Answer::Accepted(Ok(value)) => Ok(Answer::Accepted(value)),
             Answer::Accepted(Err(faults)) => Err(invalid(key, &faults)),
             Answer::Declined => Ok(Answer::Declined),
@@ -52,7 +53,8 @@ impl<S> Context<S> {
         }
     }
 
-    /// Like [`elicit`](Self::elicit), but content that does not fit `T` is an answer, with its faults.
+    /// Like [`elicit`](Self::elicit), but the message has been reviewed, and content that does not fit `T` is an answer,
+    /// with its faults.
     pub(crate) async fn fill_in<T>(&self, key: &str, message: String) -> Result<Answer<Result<T, String>>, Error>
     where
         T: DeserializeOwned + JsonSchema,
@@ -69,9 +71,11 @@ impl<S> Context<S> {
                 .get("content")
                 .filter(|content| !content.is_null())
                 .map_or("{}".into(), Value::to_string);
-            Ok(contract
-                .admit(&content.into(), false, schema::decode)
-                .map(|(value, _)| value))
+            let admitted = contract.admit(&content.into(), false, schema::decode);
+            if let Ok((_, Some(repaired))) = &admitted {
+                guard::scan_answer(&self.subject.guards.input, repaired)?;
+            }
+            Ok(admitted.map(|(value, _)| value))
         })
     }
 
@@ -83,14 +87,21 @@ impl<S> Context<S> {
         message: impl Into<String>,
         url: impl Into<String>,
     ) -> Result<Answer<()>, Error> {
-        let params = json!({ "mode": "url", "message": message.into(), "url": url.into() });
+        let (message, url) = (self.outgoing(message.into())?, self.outgoing(url.into())?);
+        let params = json!({ "mode": "url", "message": message, "url": url });
         answer(key, &ask(&self.call, key, Capability::Url, params).await?, || Ok(()))
     }
 
     /// Asks the client's model for text. The protocol deprecates sampling from 2026-07-28, in favour of calling a
     /// model yourself.
     pub async fn sample(&self, key: &str, request: Sampling) -> Result<Sampled, Error> {
-        let result = ask(&self.call, key, Capability::Sampling, request.0).await?;
+        let mut params = request.0;
+        for text in ["/messages/0/content/text", "/systemPrompt"] {
+            if let Some(text) = params.pointer_mut(text) {
+                guard::review_tree(&self.subject.guards.output, text)?;
+            }
+        }
+        let result = ask(&self.call, key, Capability::Sampling, params).await?;
         Sampled::read(&result).ok_or_else(|| invalid(key, "it needs `content` and `model`"))
     }
 
@@ -99,6 +110,11 @@ impl<S> Context<S> {
     pub async fn roots(&self, key: &str) -> Result<Vec<Root>, Error> {
         let result = ask(&self.call, key, Capability::Roots, json!({})).await?;
         Root::read_all(&result).ok_or_else(|| invalid(key, "it needs `roots`, each with a `uri`"))
+    }
+
+    fn outgoing(&self, mut text: String) -> Result<String, Error> {
+        guard::review_all(&self.subject.guards.output, &mut text)?;
+        Ok(text)
     }
 }
 
@@ -113,12 +129,12 @@ async fn ask(call: &CallInfo, key: &str, capability: Capability, params: Value) 
         .conversation()
         .ask(&call.full_key(key), question, origin.can_ask(capability))?
     {
-        Some(answer) if answer.is_object() => Ok(answer),
-        Some(_) => Err(Failure::InvalidAnswer(format!("the client gave no usable answer to `{key}`")).into()),
-        None => {
-            origin.control().wake();
-            std::future::pending().await
+        Some(answer) if answer.is_object() => {
+            guard::scan_answer(&call.subject.guards.input, &answer.to_string())?;
+            Ok(answer)
         }
+        Some(_) => Err(Failure::InvalidAnswer(format!("the client gave no usable answer to `{key}`")).into()),
+        None => origin.control().stop().await,
     }
 }
 

@@ -1,5 +1,7 @@
 //! How a run and whoever drives it signal to each other: the deadline, cancellation and waking.
 
+use std::future::{pending, poll_fn};
+use std::pin::pin;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
@@ -20,6 +22,10 @@ pub(crate) struct Control {
     allowance: AtomicU64,
     /// How many handlers are running that must not be dropped.
     shields: AtomicUsize,
+    /// How many steps and nested calls are under way, other than those that have stopped.
+    busy: AtomicUsize,
+    /// How many times a part of the handler has stopped for a question or a pause.
+    stops: AtomicUsize,
     cancelled: AtomicBool,
     signals: Mutex<Signals>,
 }
@@ -51,6 +57,8 @@ impl Control {
             host_deadline,
             allowance: AtomicU64::new(NO_TIMEOUT),
             shields: AtomicUsize::new(0),
+            busy: AtomicUsize::new(0),
+            stops: AtomicUsize::new(0),
             cancelled: AtomicBool::new(false),
             signals: Mutex::default(),
         }
@@ -113,9 +121,36 @@ impl Control {
         !stirred
     }
 
-    pub(crate) fn pause(&self, pause: Pause) {
+    /// Never returns: the run notices the pause, and drops the handler.
+    pub(crate) async fn pause<T>(&self, pause: Pause) -> T {
         lock(&self.signals).pause = Some(pause);
+        self.stop().await
+    }
+
+    /// Never returns: the run sees why this part of the handler has stopped, and drops the handler.
+    pub(crate) async fn stop<T>(&self) -> T {
+        self.stops.fetch_add(1, SeqCst);
         self.wake();
+        pending().await
+    }
+
+    /// Awaits a step or a nested call. Unless that itself stops, a question or a pause beside it waits for its end.
+    pub(crate) async fn uninterrupted<T>(&self, work: impl Future<Output = T>) -> T {
+        let mut work = pin!(work);
+        self.busy.fetch_add(1, SeqCst);
+        let mut busy = Some(Busy(self));
+        poll_fn(|cx| {
+            let stops = self.stops.load(SeqCst);
+            let polled = work.as_mut().poll(cx);
+            busy.take_if(|_| self.stops.load(SeqCst) != stops);
+            polled
+        })
+        .await
+    }
+
+    /// Whether dropping the handler would cut a step or a nested call in half.
+    pub(crate) fn is_busy(&self) -> bool {
+        self.busy.load(SeqCst) > 0
     }
 
     pub(crate) fn take_pause(&self) -> Option<Pause> {
@@ -143,6 +178,16 @@ impl Control {
             waiting.push(waker.clone());
         }
         Poll::Pending
+    }
+}
+
+struct Busy<'a>(&'a Control);
+
+impl Drop for Busy<'_> {
+    fn drop(&mut self) {
+        if self.0.busy.fetch_sub(1, SeqCst) == 1 && self.0.stops.load(SeqCst) > 0 {
+            self.0.wake();
+        }
     }
 }
 

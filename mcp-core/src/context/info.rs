@@ -12,9 +12,11 @@ use serde_json::{Map, Value};
 use super::{Items, Origin};
 use crate::caller::Caller;
 use crate::error::Error;
+use crate::guard::Guards;
 use crate::item::Item;
 use crate::json::{self, SharedJson};
 use crate::protocol::Capability;
+use crate::questions::fingerprint;
 use crate::util::opaque_debug;
 
 /// What is known about the call being served. A [`Context`](crate::Context) dereferences to this.
@@ -25,9 +27,12 @@ pub struct CallInfo {
     pub(crate) items: Arc<dyn Items>,
     pub(crate) subject: Subject,
     arguments: OnceLock<Value>,
+    fingerprint: OnceLock<String>,
     meta: OnceLock<Map<String, Value>>,
     /// The keys of the steps that this run of the handler is doing or has done.
     pub(super) step_keys: Mutex<BTreeSet<String>>,
+    /// Whether a hook has already run the handler with other arguments, whose nested calls are not this run's.
+    pub(crate) follows_other_arguments: bool,
     /// How often this run of the handler has called each tool with each set of arguments.
     pub(crate) calls_made: Mutex<BTreeMap<String, usize>>,
 }
@@ -42,6 +47,8 @@ pub(crate) struct Subject {
     pub(crate) arguments: Option<SharedJson>,
     /// `None` unless another tool made the call.
     pub(crate) nesting: Option<Arc<Nesting>>,
+    /// For what passes between the handler and the client before the reply.
+    pub(crate) guards: Guards,
 }
 
 /// Where a call stands that was made by another tool.
@@ -49,6 +56,10 @@ pub(crate) struct Nesting {
     pub(crate) depth: usize,
     /// Goes before the keys of its questions, to keep them apart from those of other calls.
     pub(crate) key_prefix: String,
+    /// How often a hook has retried its caller after it failed. Each try needs a confirmation of its own.
+    pub(crate) earlier_failures: usize,
+    /// Those of the tools that it was called through.
+    pub(crate) outer_guards: Guards,
     pub(crate) deadline: Option<Instant>,
     /// Whether this call, or one that it made, has started a handler that runs to completion.
     pub(crate) has_shielded: AtomicBool,
@@ -70,8 +81,10 @@ impl CallInfo {
             items,
             subject,
             arguments: OnceLock::new(),
+            fingerprint: OnceLock::new(),
             meta: OnceLock::new(),
             step_keys: Mutex::default(),
+            follows_other_arguments: false,
             calls_made: Mutex::default(),
         }
     }
@@ -195,6 +208,20 @@ impl CallInfo {
     pub(crate) fn full_key(&self, key: &str) -> String {
         let prefix = self.subject.nesting.as_ref().map_or("", |nesting| &nesting.key_prefix);
         [prefix, key].concat()
+    }
+
+    pub(crate) fn following_other_arguments(mut self, follows: bool) -> Self {
+        self.follows_other_arguments = follows;
+        self
+    }
+
+    /// Text for a key, which binds it to the arguments.
+    pub(crate) fn fingerprint(&self) -> Result<&str, Error> {
+        if let Some(known) = self.fingerprint.get() {
+            return Ok(known);
+        }
+        let computed = fingerprint(self.subject.arguments.as_deref().unwrap_or("null"))?;
+        Ok(self.fingerprint.get_or_init(|| computed))
     }
 
     /// Only a handler has a context with arguments. Authorizers, completers and listers cannot be stopped and run again.

@@ -5,6 +5,7 @@ mod control;
 mod info;
 mod origin;
 mod progress;
+mod step;
 mod task;
 
 use std::ops::Deref;
@@ -18,9 +19,11 @@ pub use info::CallInfo;
 pub(crate) use info::{Nesting, Subject};
 pub(crate) use origin::{Durable, Items, Origin, TaskOffer};
 pub use progress::Progress;
+pub(crate) use step::record_if_room;
 pub(crate) use task::DELEGATING;
 
 use crate::error::Error;
+use crate::guard;
 use crate::json::Finite;
 use crate::output::Reply;
 use crate::protocol::LogLevel;
@@ -67,7 +70,10 @@ impl<S> Context<S> {
 
     /// Reports progress, if the client asked for it. This never waits: a report that has not been sent is replaced
     /// by the next, and one that does not exceed the last is dropped. In a task it becomes the status message.
-    pub fn progress(&self, progress: Progress) {
+    pub fn progress(&self, mut progress: Progress) {
+        progress.message = progress
+            .message
+            .and_then(|message| guard::reviewed(&self.subject.guards.output, message));
         self.origin.progress(progress);
     }
 
@@ -77,14 +83,20 @@ impl<S> Context<S> {
     pub fn log(&self, level: LogLevel, data: impl Into<Value>) {
         // The data is converted only if it will be sent.
         let mut data = Some(data);
-        self.origin
-            .log(level, &mut || data.take().map_or(Value::Null, Into::into));
+        self.origin.log(level, &mut || {
+            let mut data = data.take()?.into();
+            guard::review_tree(&self.subject.guards.output, &mut data).ok()?;
+            Some(data)
+        });
     }
 
     /// Calls another of this server's tools as the same caller, with all of that tool's policy and its own audit record.
     ///
-    /// Pass its error on with `?`, and the client gets its scope challenge. Its questions reach the client as this
-    /// handler's own do, so give it the same arguments on each run. Tools may call one another 8 deep.
+    /// Like a [`step`](Self::step), a call that has finished does not run again when the handler does. It is known by its
+    /// tool and its arguments, so make a random id or read the time in a step, and pass that on.
+    ///
+    /// Its questions reach the client as this handler's own do. Pass its error on with `?`, and the client gets its scope
+    /// challenge. Tools may call one another 8 deep.
     ///
     /// ```
     /// # use mcp_core::{Context, Error, NoArgs};

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::{Extensions, HeaderMap};
+use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use super::{CallInfo, Control, Progress};
@@ -37,9 +38,14 @@ pub(crate) trait Origin: Send + Sync {
     fn conversation(&self) -> &Conversation;
 
     fn progress(&self, progress: Progress);
-    fn log(&self, level: LogLevel, data: &mut dyn FnMut() -> Value);
+    fn log(&self, level: LogLevel, data: &mut dyn FnMut() -> Option<Value>);
     fn control(&self) -> &Control;
     fn clock(&self) -> &'static Clock;
+
+    /// Makes room to keep the result of a step or a nested call, and returns whether there was any.
+    fn reserve(&self, _result: &RawValue) -> bool {
+        true
+    }
 
     /// The task that is being run, if any.
     fn task(&self) -> Option<&dyn Durable> {
@@ -73,11 +79,10 @@ pub(crate) enum TaskOffer {
 /// What a running task keeps from one run to the next.
 pub(crate) trait Durable: Sync {
     fn id(&self) -> &str;
-    fn stored_step(&self, key: &str) -> Option<String>;
     /// Returns `false` if the task should be handed over instead.
     fn begin_step(&self) -> bool;
     fn end_step(&self, took: Duration);
-    fn store_step<'a>(&'a self, key: &'a str, json: String) -> BoxFuture<'a, Result<(), Error>>;
+    fn store_step<'a>(&'a self, key: &'a str, json: Box<RawValue>) -> BoxFuture<'a, Result<(), Error>>;
     /// The JSON or the failure that another system has reported.
     fn delivered(&self) -> Option<Result<&str, &str>>;
 }
@@ -104,6 +109,9 @@ pub(crate) trait Items: Send + Sync {
 
     /// Whether the caller may read the resource at this URI.
     fn may_read<'a>(self: Arc<Self>, origin: &'a Arc<dyn Origin>, uri: &'a str) -> BoxFuture<'a, Result<bool, Error>>;
+
+    /// What the output guards of a task's tool leave of a status message.
+    fn review_status(&self, tool: &str, message: String) -> Option<String>;
 
     /// Checks that the caller may still use a task's tool. If the tool has gone, its owner may learn how the task ended.
     fn permit_task<'a>(self: Arc<Self>, origin: &'a Arc<dyn Origin>, tool: &'a str)

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::context::Context;
+use crate::context::{CallInfo, Context};
 use crate::error::Error;
 use crate::guard::Guard;
 use crate::interceptor::DynInterceptor;
@@ -33,11 +33,19 @@ pub(crate) struct Common {
 pub(crate) struct Policy {
     pub(crate) timeout: Option<Duration>,
     pub(crate) run_to_completion: bool,
-    pub(crate) confirmation: Option<String>,
+    pub(crate) confirmation: Option<Wording>,
     pub(crate) guards: Vec<Arc<dyn Guard>>,
     pub(crate) output_guards: Vec<Arc<dyn Guard>>,
     /// In the order that they wrap a run, from the outermost in.
     pub(crate) interceptors: Vec<Arc<dyn DynInterceptor>>,
+}
+
+/// What a confirmation asks.
+#[derive(Clone)]
+pub(crate) enum Wording {
+    /// This question, and then every argument.
+    BeforeArguments(String),
+    Own(Arc<dyn Fn(&CallInfo) -> String + Send + Sync>),
 }
 
 impl Common {

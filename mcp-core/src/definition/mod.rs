@@ -14,7 +14,7 @@ mod tool;
 pub(crate) use app::PAGE_MIME_TYPE;
 pub use app::{App, DisplayMode, Permission};
 pub use arguments::{Arguments, NoArgs};
-pub(crate) use common::{Authorizer, Common, Completer, Policy};
+pub(crate) use common::{Authorizer, Common, Completer, Policy, Wording};
 pub use common::{Completion, Icon};
 pub use method::Method;
 pub use prompt::Prompt;

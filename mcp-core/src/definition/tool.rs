@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::common::{Common, access_methods, listing_methods};
+use super::common::{Common, Wording, access_methods, listing_methods};
 use super::relay::Relay;
+use crate::context::CallInfo;
 use crate::guard::Guard;
 use crate::interceptor::Interceptor;
 use crate::item::TaskUse;
@@ -264,10 +265,21 @@ impl Tool {
         self
     }
 
-    /// Asks the user this question, with the arguments shown, and runs the handler only if they agree. A client that
-    /// cannot be asked is refused.
+    /// Asks the user this question, with all of the arguments shown, and runs the handler once if they agree. A client
+    /// that cannot be asked is refused.
     pub fn confirm(mut self, question: impl Into<String>) -> Self {
-        self.common.policy.confirmation = Some(question.into());
+        self.common.policy.confirmation = Some(Wording::BeforeArguments(question.into()));
+        self
+    }
+
+    /// Like [`confirm`](Self::confirm), but the user sees only what `question` makes of the call.
+    ///
+    /// ```
+    /// let tool = mcp_core::Tool::new("page_publish", "Publish a page.")
+    ///     .confirm_with(|call| format!("Publish the page {}?", call.arguments()["title"]));
+    /// ```
+    pub fn confirm_with(mut self, question: impl Fn(&CallInfo) -> String + Send + Sync + 'static) -> Self {
+        self.common.policy.confirmation = Some(Wording::Own(Arc::new(question)));
         self
     }
 

@@ -33,9 +33,15 @@ impl Report {
     pub(crate) fn of(to: Recipient<'_>, asked: Asked<'_>, error: &Error, challenger: Option<&Challenger>) -> Self {
         let (text, reference) = Self::words(error);
         let failed = |text| ToolResult::new().content(Content::text(text)).error();
-        let (message, code) = if let Some(challenges) = challenges(asked.op, error.failure(), challenger) {
+        let (message, code) = if asked.op == Op::CallTool && error.effects().is_some() {
+            // Clients answer a challenge or a 503 by sending the call again, and need not show the model either.
+            (super::tool_result(to, &failed(text)), None)
+        } else if let Some(challenges) = challenges(asked.op, error.failure(), challenger) {
             let result = failed(text).meta("mcp/www_authenticate", challenges);
             (super::tool_result(to, &result), None)
+        } else if error.effects().is_some() {
+            let error = RpcError::internal(text);
+            (Message::error(to.id, &error), Some(error.code))
         } else if let Some(error) = protocol_error(asked, to.revision, error.failure(), &text) {
             (Message::error(to.id, &error), Some(error.code))
         } else {
@@ -50,13 +56,10 @@ impl Report {
 
     /// What the client may be told, and the reference in it if the cause is hidden.
     pub(crate) fn words(error: &Error) -> (String, Option<String>) {
-        let text = error.failure().public_message();
-        if !matches!(error.failure(), Failure::Internal | Failure::Panic(_)) {
-            return (text, None);
-        }
+        let is_hidden = matches!(error.failure(), Failure::Internal | Failure::Panic(_));
         // A reference that is not random still leads to the log.
-        let reference = format!("{:016x}", getrandom::u64().unwrap_or(0));
-        (format!("{text} (reference {reference})"), Some(reference))
+        let reference = is_hidden.then(|| format!("{:016x}", getrandom::u64().unwrap_or(0)));
+        (error.public_message(reference.as_deref()), reference)
     }
 }
 
@@ -69,9 +72,11 @@ fn challenges(op: Op, failure: &Failure, challenger: Option<&Challenger>) -> Opt
 }
 
 /// The error that fails a task. `None` where the task completes, with the failure in its result.
-pub(crate) fn task_error(tool: &str, revision: Revision, failure: &Failure, text: &str) -> Option<RpcError> {
+pub(crate) fn task_error(tool: &str, revision: Revision, error: &Error, text: &str) -> Option<RpcError> {
+    let failure = error.failure();
     match failure {
         Failure::Internal | Failure::Panic(_) => Some(RpcError::internal(text)),
+        _ if error.effects().is_some() => None,
         Failure::Unknown => Some(RpcError::invalid_params(format!(
             "the task's tool `{tool}` no longer exists"
         ))),

@@ -88,10 +88,7 @@ impl Failure {
             Self::NoMemory { has_run: false } => {
                 "the server has no memory to spare for a request this large; try again later".into()
             }
-            Self::NoMemory { has_run: true } => {
-                "the call ran, but the server has no memory to spare for its reply; check its effect before retrying"
-                    .into()
-            }
+            Self::NoMemory { has_run: true } => "the server has no memory to spare for a reply this large".into(),
             Self::TimedOut { after, still_running } => {
                 let after = Duration::from_millis(after.as_millis() as u64);
                 let note = if *still_running {
@@ -101,9 +98,7 @@ impl Failure {
                 };
                 format!("timed out after {after:?}{note}")
             }
-            Self::TooLarge { size, limit } => format!(
-                "the result is too large ({size} bytes; the limit is {limit}); ask for less, with a filter or a page"
-            ),
+            Self::TooLarge { size, limit } => format!("the result is too large ({size} bytes; the limit is {limit})"),
             Self::Protocol(error) => error.message.clone(),
         }
     }

@@ -2,6 +2,7 @@
 
 #[cfg(feature = "anyhow")]
 mod anyhow;
+mod effects;
 mod failure;
 mod outcome;
 
@@ -9,6 +10,7 @@ use std::fmt;
 
 #[cfg(feature = "anyhow")]
 pub use self::anyhow::with_anyhow;
+pub(crate) use effects::Effects;
 pub(crate) use failure::Failure;
 pub(crate) use outcome::LOG_TARGET;
 pub use outcome::{Outcome, OutcomeKind};
@@ -57,6 +59,7 @@ struct Inner {
     failure: Failure,
     /// The application's own error. It is kept even once `map_error` has given it a meaning.
     cause: Option<BoxError>,
+    effects: Option<Effects>,
 }
 
 impl Error {
@@ -107,7 +110,28 @@ impl Error {
     /// `meaning`, keeping this error's cause unless it has one of its own.
     pub(crate) fn meaning(self, mut meaning: Self) -> Self {
         meaning.0.cause = meaning.0.cause.or(self.0.cause);
+        meaning.0.effects = self.0.effects;
         meaning
+    }
+
+    pub(crate) fn effects(&self) -> Option<&Effects> {
+        self.0.effects.as_ref()
+    }
+
+    pub(crate) fn with_effects(mut self, effects: impl Into<Option<Effects>>) -> Self {
+        self.0.effects = effects.into();
+        self
+    }
+
+    /// What a client may be told. `reference` leads to the hidden cause in the log.
+    pub(crate) fn public_message(&self, reference: Option<&str>) -> String {
+        let mut text = self.failure().public_message();
+        if let (Failure::TooLarge { .. }, None) = (self.failure(), self.effects()) {
+            text.push_str("; ask for less, with a filter or a page");
+        }
+        text.extend(reference.map(|reference| format!(" (reference {reference})")));
+        text.extend(self.effects().map(|effects| format!("\n{effects}")));
+        text
     }
 }
 
@@ -116,13 +140,18 @@ impl<E: Into<BoxError>> From<E> for Error {
         Self(Box::new(Inner {
             failure: Failure::Internal,
             cause: Some(error.into()),
+            effects: None,
         }))
     }
 }
 
 impl From<Failure> for Error {
     fn from(failure: Failure) -> Self {
-        Self(Box::new(Inner { failure, cause: None }))
+        Self(Box::new(Inner {
+            failure,
+            cause: None,
+            effects: None,
+        }))
     }
 }
 
@@ -163,7 +192,7 @@ impl fmt::Display for Error {
             (Failure::Internal, Some(cause)) => f.write_str(&unwind::describe(cause)),
             (Failure::Panic(message), _) => write!(f, "panicked: {message}"),
             (Failure::Denied(reason), _) => f.write_str(reason),
-            (other, _) => f.write_str(&other.public_message()),
+            _ => f.write_str(&self.public_message(None)),
         }
     }
 }

@@ -9,7 +9,7 @@ use super::Error;
 use crate::unwind::shelter;
 
 /// The target of the span and the last event of each request. Users filter by it, so it does not follow the modules.
-pub(crate) const LOG_TARGET: &str = "mcp_core::call::telemetry";
+pub(crate) const LOG_TARGET: &str = "mcp_tower::request";
 
 /// How a call ended, as told to [`Interceptor::after`](crate::Interceptor::after).
 #[derive(Debug)]

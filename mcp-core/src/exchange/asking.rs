@@ -9,6 +9,7 @@ use serde_json::{Map, Value, json};
 
 use super::outbox::Post;
 use super::probe::Probe;
+use super::request::Host;
 use super::session::Session;
 use super::state::Exchange;
 use crate::caller::Caller;
@@ -17,20 +18,21 @@ use crate::context::Origin;
 use crate::error::{Error, Failure};
 use crate::json;
 use crate::protocol::{Capability, Envelope, Message, RpcError};
-use crate::questions::{Question, STATE_FORMAT, Transcript, digest, random};
+use crate::questions::{Claim, Journal, Question, StateFormat, Transcript, digest, random};
+use crate::registry::Entry;
 
 /// Allows for a retry's envelope and short answers.
 const RETRY_OVERHEAD: usize = 256;
 
 /// What state is sealed to, so that it opens only for the same caller making the same call.
-fn binding(exchange: &Exchange, arguments: &str) -> Result<String, Error> {
+fn binding(exchange: &Exchange, format: StateFormat, arguments: &str) -> Result<String, Error> {
     let caller = match Caller::or_anonymous(exchange.caller()).who() {
         (None, subject) => json!(subject),
         (Some(tenant), subject) => json!([tenant, subject]),
     };
     let name = exchange.target().and_then(|target| target.name.as_deref());
     Ok(digest(json!([
-        STATE_FORMAT,
+        format.prefix(),
         caller,
         exchange.method(),
         name,
@@ -41,6 +43,12 @@ fn binding(exchange: &Exchange, arguments: &str) -> Result<String, Error> {
 /// The reply that sends a round to a modern client.
 pub(super) fn input_required(exchange: &Exchange, arguments: &str) -> Result<Message, Error> {
     let settings = exchange.settings();
+    if matches!(exchange.request.host, Host::Fleeting) && settings.keys.is_per_process() {
+        let mistake = "this call asks a question, and its answer may reach another instance, so the server needs a state \
+                       key; set `MCP_STATE_KEY` or `Builder::state_keys`";
+        tracing::error!("{mistake}");
+        return Err(RpcError::internal(mistake).into());
+    }
     let round = exchange.conversation.begin_round(settings.max_rounds)?;
     let requests: Map<_, _> = round
         .into_iter()
@@ -52,17 +60,29 @@ pub(super) fn input_required(exchange: &Exchange, arguments: &str) -> Result<Mes
     transcript.expires = Clock::WITHOUT_TIMER
         .millis()
         .saturating_add(millis(settings.answer_timeout));
+    transcript.steps = exchange.conversation.with_journal(|journal| journal.records().clone());
+    let format = if transcript.steps.is_empty() {
+        StateFormat::Answers
+    } else {
+        StateFormat::WithJournal
+    };
+    let binding = binding(exchange, format, arguments)?;
     let state = settings
         .keys
-        .seal_state(&serde_json::to_vec(&transcript)?, &binding(exchange, arguments)?)?;
-    let limit = exchange.request.max_size;
-    if state.len() + arguments.len() + RETRY_OVERHEAD > limit {
-        return Err(Failure::InvalidAnswer(format!(
-            "the answers so far take {} bytes as state, so with the arguments the next round would be over the limit \
-             of {limit} bytes for a request; give shorter ones",
-            state.len()
-        ))
-        .into());
+        .seal_state(format, &serde_json::to_vec(&transcript)?, &binding)?;
+    let (size, limit) = (state.len(), exchange.request.max_size);
+    if size + arguments.len() + RETRY_OVERHEAD > limit {
+        let over = format!(
+            "{size} bytes as state, so with the arguments the next round would be over the limit of {limit} bytes for a request"
+        );
+        return Err(match format {
+            StateFormat::Answers => {
+                Failure::InvalidAnswer(format!("the answers so far take {over}; give shorter ones")).into()
+            }
+            StateFormat::WithJournal => Error::tool(format_args!(
+                "the results of this call's steps and nested calls are too large to carry to its next run: they take {over}"
+            )),
+        });
     }
 
     let mut reply = exchange.reply(512);
@@ -74,32 +94,45 @@ pub(super) fn input_required(exchange: &Exchange, arguments: &str) -> Result<Mes
     Ok(reply.finish_with("input_required", ""))
 }
 
-/// Takes in the state and the answers of a modern client's retry.
-pub(super) fn resume(exchange: &Exchange, envelope: &Envelope, arguments: &str) -> Result<(), Error> {
+/// Takes in the state and the answers of a modern client's retry. The state is claimed if using it twice could do harm.
+pub(super) fn resume<'a>(
+    exchange: &'a Exchange,
+    envelope: &Envelope,
+    entry: &Entry,
+    arguments: &str,
+) -> Result<Option<Claim<'a>>, Error> {
     let answers = envelope.input_responses()?.unwrap_or_default();
     let Some(state) = envelope.request_state()? else {
         exchange.conversation.offer(answers);
-        return Ok(());
+        return Ok(None);
     };
+    let keys = &exchange.settings().keys;
     let refuse = |why| RpcError::invalid_params(format!("`requestState` {why}; make the call again without it"));
     let foreign = || refuse("is altered, or belongs to another caller, call or server key");
-    let opened = exchange
-        .settings()
-        .keys
-        .open_state(&state, &binding(exchange, arguments)?)
+    let format = StateFormat::of(&state).ok_or_else(foreign)?;
+    let opened = keys
+        .open_state(format, &state, &binding(exchange, format, arguments)?)
         .ok_or_else(foreign)?;
     if !exchange.memory.add(&opened) {
         return Err(Failure::NoMemory { has_run: false }.into());
     }
     let mut transcript: Transcript = serde_json::from_slice(&opened).map_err(|_| foreign())?;
-    if Clock::WITHOUT_TIMER.millis() > transcript.expires {
-        return Err(refuse("has expired").into());
-    }
     for (key, answer) in answers {
         transcript.answer(&key, answer);
     }
-    exchange.conversation.resume(transcript);
-    Ok(())
+    let has_expired = Clock::WITHOUT_TIMER.millis() > transcript.expires;
+    let is_single_use = !entry.is_repeatable || transcript.has_confirmation();
+    let journal = Journal::of_request(std::mem::take(&mut transcript.steps));
+    // Even if the state is refused, the error says what its earlier rounds did.
+    exchange.conversation.resume(transcript, journal);
+    if has_expired {
+        return Err(refuse("has expired").into());
+    }
+    let used = || {
+        let message = "`requestState` has been used already, so this call has run or is running; do not repeat it";
+        RpcError::invalid_params(message).into()
+    };
+    is_single_use.then(|| keys.claim(&state).ok_or_else(used)).transpose()
 }
 
 /// Sends a round to a legacy client as requests, and waits for every answer.

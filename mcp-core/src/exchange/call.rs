@@ -299,6 +299,10 @@ fn conclude(exchange: &Exchange, result: Result<Answered, Error>) -> Conclusion 
         },
         Err(error) => error,
     };
+    let error = match exchange.target() {
+        Some(target) => target.explain(exchange, error),
+        None => error,
+    };
     let name = exchange.envelope().and_then(|envelope| envelope.target.as_deref());
     let asked = Asked {
         op: exchange.op(),

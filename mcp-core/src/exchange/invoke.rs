@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::state::{Answered, Exchange};
 use super::{asking, tasks};
 use crate::context::Origin;
-use crate::error::{Error, OutcomeKind};
+use crate::error::{Error, Failure, OutcomeKind};
 use crate::item::ItemKind;
 use crate::output::Output;
 use crate::protocol::Envelope;
@@ -21,34 +21,51 @@ pub(super) async fn invoke(exchange: &Arc<Exchange>, envelope: &Envelope, target
     tasks::check_client(exchange, run.entry)?;
     let admitted = run.admit()?;
     check_mirrored_headers(exchange, run.entry, &admitted.arguments)?;
-    if exchange.is_modern() && envelope.is_retry() && run.entry.item.kind != ItemKind::Method {
-        asking::resume(exchange, envelope, &admitted.arguments)?;
+    let is_retry = exchange.is_modern() && envelope.is_retry() && run.entry.item.kind != ItemKind::Method;
+    let mut claim = None;
+    if is_retry {
+        let recorded = || exchange.conversation.with_journal(|journal| journal.len());
+        claim = asking::resume(exchange, envelope, run.entry, &admitted.arguments)?.map(|claim| (claim, recorded()));
     }
-    run.before(&admitted).await?;
-    loop {
-        match run.attempt(&admitted).await? {
-            Turn::Finished(output) => return Ok(finished(exchange, envelope, run.entry, &output)),
-            Turn::Paused(_) => return Box::pin(tasks::start(exchange, run.entry, &admitted.arguments)).await,
-            Turn::Asked if exchange.is_modern() => {
-                let reply = asking::input_required(exchange, &admitted.arguments)?;
-                return Ok(Answered {
-                    reply: Some(reply),
-                    kind: OutcomeKind::InputRequired,
-                });
-            }
-            Turn::Asked => {
-                Box::pin(place.while_idle(asking::ask_in_session(exchange))).await??;
-                exchange.control.allow(target.timeout());
+    let answered = async {
+        run.before(&admitted).await?;
+        loop {
+            match run.attempt(&admitted).await? {
+                Turn::Finished(output) => return Ok(finished(exchange, envelope, run.entry, &output)),
+                Turn::Paused(_) => return Box::pin(tasks::start(exchange, run.entry, &admitted.arguments)).await,
+                Turn::Asked if exchange.is_modern() => {
+                    let reply = asking::input_required(exchange, &admitted.arguments)?;
+                    return Ok(Answered {
+                        reply: Some(reply),
+                        kind: OutcomeKind::InputRequired,
+                    });
+                }
+                Turn::Asked => {
+                    Box::pin(place.while_idle(asking::ask_in_session(exchange))).await??;
+                    exchange.control.allow(target.timeout());
+                }
             }
         }
+    };
+    let answered: Result<Answered, Error> = answered.await;
+    if let Some((claim, recorded)) = claim {
+        // A client may correct an answer, or send it again, as long as nothing has come of it.
+        let only_asked = match &answered {
+            Ok(answered) => answered.kind == OutcomeKind::InputRequired,
+            Err(error) => matches!(error.failure(), Failure::InvalidAnswer(_)) || !target.has_started(),
+        };
+        if only_asked && exchange.conversation.with_journal(|journal| journal.len()) == recorded {
+            claim.release();
+        }
     }
+    answered
 }
 
 fn check_mirrored_headers(exchange: &Exchange, entry: &Entry, arguments: &str) -> Result<(), Error> {
     if let Some(headers) = exchange.request.routing_headers()
         && !entry.mirrored.is_empty()
-// A client mirrors only the arguments of the tool that it names.
-&& !exchange.is_redirected()
+        // A client mirrors only the arguments of the tool that it names.
+        && !exchange.is_redirected()
     {
         let arguments = json::parse(arguments)?;
         for mirrored in &entry.mirrored {

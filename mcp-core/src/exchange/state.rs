@@ -366,7 +366,7 @@ impl Origin for Exchange {
         }
     }
 
-    fn log(&self, level: LogLevel, data: &mut dyn FnMut() -> Value) {
+    fn log(&self, level: LogLevel, data: &mut dyn FnMut() -> Option<Value>) {
         if !self.settings().client_logs {
             static WARNING: std::sync::Once = std::sync::Once::new();
             WARNING.call_once(|| tracing::warn!("`Context::log` does nothing without `Builder::client_logs`"));
@@ -376,11 +376,13 @@ impl Origin for Exchange {
             Some(session) if !self.is_modern() => session.log_level(),
             _ => self.envelope().and_then(|envelope| envelope.meta.log_level),
         };
-        if wanted.is_some_and(|wanted| level >= wanted) {
+        if wanted.is_some_and(|wanted| level >= wanted)
+            && let Some(data) = data()
+        {
             self.notify(
                 Post::Log,
                 "notifications/message",
-                &json!({ "level": level, "data": data() }),
+                &json!({ "level": level, "data": data }),
             );
         }
     }
@@ -391,6 +393,10 @@ impl Origin for Exchange {
 
     fn clock(&self) -> &'static Clock {
         self.request.clock
+    }
+
+    fn reserve(&self, result: &RawValue) -> bool {
+        self.memory.add(result.get().as_bytes())
     }
 
     fn task_offer(&self) -> TaskOffer {

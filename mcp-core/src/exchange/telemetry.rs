@@ -88,8 +88,6 @@ pub(super) fn span(exchange: &Arc<Exchange>) -> Span {
         traceparent = exchange.traceparent(),
         "error.type" = Empty,
         rpc.status_code = Empty,
-        // The conventions' earlier name for the same, which dashboards may still read.
-        rpc.response.status_code = Empty,
     )
 }
 
@@ -107,8 +105,7 @@ pub(super) fn record(span: &Span, exchange: &Exchange, outcome: &Outcome, code: 
             span.record("otel.status_code", "error")
                 .record("error.type", status.as_deref().unwrap_or("tool_error"));
         }
-        span.record("rpc.status_code", status.as_deref())
-            .record("rpc.response.status_code", status.as_deref());
+        span.record("rpc.status_code", status.as_deref());
     }
 
     outcome.log(

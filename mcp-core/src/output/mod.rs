@@ -4,6 +4,7 @@ mod content;
 mod prompt;
 mod reply;
 mod resource;
+mod stored;
 mod tool;
 
 pub(crate) use content::Block;
@@ -11,6 +12,7 @@ pub use content::{Content, Role};
 pub use prompt::{PromptMessage, PromptOutput};
 pub use reply::Reply;
 pub use resource::{ResourceContents, ResourceOutput};
+pub(crate) use stored::StoredResult;
 pub use tool::{ToolOutput, ToolResult, WithText};
 
 use serde::Serialize;

@@ -6,6 +6,7 @@ use std::sync::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use super::journal::{Journal, Records};
 use super::seal::digest;
 use crate::error::{Error, Failure};
 use crate::protocol::Capability;
@@ -27,6 +28,7 @@ pub(crate) struct Conversation(Mutex<Option<Box<State>>>);
 #[derive(Default)]
 struct State {
     transcript: Transcript,
+    journal: Journal,
     /// Answers that came without state, and so belong to whatever is asked under their key.
     unsolicited: Map<String, Value>,
     /// The digest of each question that this run of the handler has reached.
@@ -34,13 +36,16 @@ struct State {
     unanswered: BTreeMap<String, Question>,
 }
 
-/// What has been asked and answered so far. Its JSON is format 1 of the sealed request state.
+/// What has been asked and answered so far. Its JSON is the sealed request state.
 #[derive(Clone, Default, Deserialize, Serialize)]
 pub(crate) struct Transcript {
     /// Milliseconds since the Unix epoch.
     pub(crate) expires: u64,
     rounds: u32,
     questions: BTreeMap<String, Asked>,
+    /// The journal, which only format 2 has. A task keeps its own apart.
+    #[serde(default, skip_serializing_if = "Records::is_empty")]
+    pub(crate) steps: Records,
 }
 
 #[derive(Clone, Deserialize, Serialize)]
@@ -113,6 +118,7 @@ impl Conversation {
                 )));
             }
             state.reached.clear();
+            state.journal.begin_run();
             Ok(std::mem::take(&mut state.unanswered))
         })
     }
@@ -121,8 +127,12 @@ impl Conversation {
         self.with(|state| state.transcript.clone())
     }
 
-    pub(crate) fn resume(&self, transcript: Transcript) {
-        self.with(|state| state.transcript = transcript);
+    pub(crate) fn resume(&self, transcript: Transcript, journal: Journal) {
+        self.with(|state| (state.transcript, state.journal) = (transcript, journal));
+    }
+
+    pub(crate) fn with_journal<T>(&self, act: impl FnOnce(&mut Journal) -> T) -> T {
+        self.with(|state| act(&mut state.journal))
     }
 
     /// Takes in answers that a client sent before it was asked.
@@ -153,6 +163,10 @@ impl Transcript {
         if let Some(asked) = self.questions.get_mut(key) {
             asked.answer.get_or_insert(answer);
         }
+    }
+
+    pub(crate) fn has_confirmation(&self) -> bool {
+        self.questions.keys().any(|key| key.ends_with(CONFIRMATION))
     }
 
     /// Refuses answers that could be stored, but not read again.

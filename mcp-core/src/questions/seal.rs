@@ -1,22 +1,26 @@
-//! Seals a call's earlier answers, so that the client can carry them without reading or changing them.
+//! Seals a call's earlier answers and its journal, so that the client can carry them without reading or changing them.
 //!
 //! Format 1 is `v1.` and then, in unpadded base64url, a 24-byte nonce and the XChaCha20-Poly1305 ciphertext. The key
 //! is the SHA-256 of [`KEY_LABEL`] and the secret. The associated data is the [`digest`] of the format, the caller's
 //! subject (or a list of its tenant and subject), the method, the name and the arguments.
+//!
+//! Format 2 is the same after `v2.`, and has a journal. A release that knows no journals must refuse it, and not repeat
+//! what is in it.
 
+use std::convert::Infallible;
 use std::sync::{Once, OnceLock};
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use chacha20poly1305::XChaCha20Poly1305;
 use chacha20poly1305::aead::{Aead, KeyInit, Payload};
+use quick_cache::sync::Cache;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use crate::error::Error;
 use crate::json;
 
-pub(crate) const STATE_FORMAT: &str = "v1.";
 const KEY_LABEL: &str = "mcp-tower request state v1";
 const MIN_SECRET_BYTES: usize = 32;
 const NONCE_BYTES: usize = 24;
@@ -24,11 +28,37 @@ const NONCE_BYTES: usize = 24;
 /// 132 bits of a digest in base64.
 const FINGERPRINT_CHARS: usize = 22;
 
+/// How many used states a process remembers.
+const MAX_USED: usize = 100_000;
+
+#[derive(Clone, Copy)]
+pub(crate) enum StateFormat {
+    Answers,
+    WithJournal,
+}
+
+impl StateFormat {
+    pub(crate) fn prefix(self) -> &'static str {
+        match self {
+            Self::Answers => "v1.",
+            Self::WithJournal => "v2.",
+        }
+    }
+
+    pub(crate) fn of(state: &str) -> Option<Self> {
+        [Self::Answers, Self::WithJournal]
+            .into_iter()
+            .find(|format| state.starts_with(format.prefix()))
+    }
+}
+
 pub(crate) struct KeyRing {
     /// The first seals. Any opens.
     configured: Vec<XChaCha20Poly1305>,
     per_process: OnceLock<XChaCha20Poly1305>,
     warning: Once,
+    /// The digests of the states that have let something happen.
+    used: OnceLock<Cache<[u8; 32], ()>>,
 }
 
 impl Default for KeyRing {
@@ -37,6 +67,7 @@ impl Default for KeyRing {
             configured: Vec::new(),
             per_process: OnceLock::new(),
             warning: Once::new(),
+            used: OnceLock::new(),
         }
     }
 }
@@ -115,7 +146,7 @@ impl KeyRing {
     }
 
     /// Seals `plain` as a `requestState`.
-    pub(crate) fn seal_state(&self, plain: &[u8], binding: &str) -> Result<String, Error> {
+    pub(crate) fn seal_state(&self, format: StateFormat, plain: &[u8], binding: &str) -> Result<String, Error> {
         if self.is_per_process() {
             self.warning.call_once(|| {
                 tracing::warn!(
@@ -124,17 +155,26 @@ impl KeyRing {
                 );
             });
         }
-        Ok(format!(
-            "{STATE_FORMAT}{}",
-            URL_SAFE_NO_PAD.encode(self.seal(plain, binding)?)
-        ))
+        Ok([format.prefix(), &URL_SAFE_NO_PAD.encode(self.seal(plain, binding)?)].concat())
     }
 
-    pub(crate) fn open_state(&self, state: &str, binding: &str) -> Option<Vec<u8>> {
+    pub(crate) fn open_state(&self, format: StateFormat, state: &str, binding: &str) -> Option<Vec<u8>> {
         self.open(
-            &URL_SAFE_NO_PAD.decode(state.strip_prefix(STATE_FORMAT)?).ok()?,
+            &URL_SAFE_NO_PAD.decode(state.strip_prefix(format.prefix())?).ok()?,
             binding,
         )
+    }
+
+    /// Marks a state as used. `None` if it has been already.
+    pub(crate) fn claim(&self, state: &str) -> Option<Claim<'_>> {
+        let used = self.used.get_or_init(|| Cache::new(MAX_USED));
+        let digest = Sha256::digest(state).into();
+        let mut claim = None;
+        let Ok(()) = used.get_or_insert_with(&digest, || {
+            claim = Some(Claim { used, digest });
+            Ok::<_, Infallible>(())
+        });
+        claim
     }
 
     fn sealing_key(&self) -> Result<&XChaCha20Poly1305, Error> {
@@ -143,5 +183,17 @@ impl KeyRing {
         }
         let secret = random::<MIN_SECRET_BYTES>()?;
         Ok(self.per_process.get_or_init(|| cipher(&secret)))
+    }
+}
+
+/// The right to act on a state. Unless it is released, nobody has it again.
+pub(crate) struct Claim<'a> {
+    used: &'a Cache<[u8; 32], ()>,
+    digest: [u8; 32],
+}
+
+impl Claim<'_> {
+    pub(crate) fn release(self) {
+        self.used.remove(&self.digest);
     }
 }

@@ -1,12 +1,14 @@
 //! Calls a handler through its interceptors' `around` hooks.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
-use super::{Admitted, Run, confirm, review};
+use super::target::Stage;
+use super::{Admitted, Run, confirm, replay, review};
 use crate::context::Shield;
 use crate::error::Error;
 use crate::interceptor::{DynInterceptor, Next, Proceed};
-use crate::item::TaskUse;
+use crate::item::{ItemKind, TaskUse};
+use crate::json::SharedJson;
 use crate::output::{Output, Reply};
 use crate::questions;
 use crate::util::{BoxFuture, lock};
@@ -16,9 +18,13 @@ use crate::util::{BoxFuture, lock};
 struct Rest<'a, 'run> {
     run: Run<'run>,
     admitted: &'a Admitted,
+    /// Whether those came from a hook.
+    has_new_arguments: bool,
     interceptors: &'a [Arc<dyn DynInterceptor>],
     /// Raised when a handler that runs to completion starts, and kept until the hooks around it have ended too.
     shield: &'a OnceLock<Shield<'run>>,
+    /// The arguments of each run of the handler that a hook has started, and whether it succeeded.
+    runs: &'a Mutex<Vec<(SharedJson, bool)>>,
 }
 
 pub(super) async fn call(run: Run<'_>, admitted: &Admitted) -> Result<Output, Error> {
@@ -28,21 +34,27 @@ pub(super) async fn call(run: Run<'_>, admitted: &Admitted) -> Result<Output, Er
     let rest = Rest {
         run,
         admitted,
+        has_new_arguments: false,
         interceptors: &run.entry.policy.interceptors,
         shield: &OnceLock::new(),
+        runs: &Mutex::default(),
     };
-    if rest.interceptors.is_empty() {
-        rest.handle().await
+    let output = if rest.interceptors.is_empty() {
+        rest.handle(false).await?
     } else {
-        Ok(rest.proceed(None).await?.0)
+        rest.proceed(None).await?.0
+    };
+    if run.target.has_reached(Stage::HandlerSucceeded) && !output.is_error() {
+        run.target.reach(Stage::Succeeded);
     }
+    Ok(output)
 }
 
 impl Rest<'_, '_> {
     async fn go_on(self) -> Result<Reply, Error> {
         let Some((interceptor, interceptors)) = self.interceptors.split_first() else {
             self.run.target.record(&self.admitted.arguments);
-            let result = self.handle().await;
+            let result = self.handle_for_hook().await;
             return result.map(Reply).map_err(|error| review::map_error(self.run, error));
         };
         interceptor
@@ -63,13 +75,55 @@ impl Rest<'_, '_> {
         }
         Rest {
             admitted: &admitted,
+            has_new_arguments: true,
             ..self
         }
         .go_on()
         .await
     }
 
-    async fn handle(self) -> Result<Output, Error> {
+    /// A hook may run the handler several times. If a later run asks something, the hook starts again, and must then get
+    /// the results of the earlier runs without their effects.
+    async fn handle_for_hook(self) -> Result<Output, Error> {
+        let Run { origin, entry, target } = self.run;
+        let arguments = &self.admitted.arguments;
+        let (position, follows_other_arguments, repeats) = {
+            let mut runs = lock(self.runs);
+            let is_same = |other: &SharedJson| **other == **arguments;
+            let follows_other = runs.first().is_some_and(|(first, _)| !is_same(first));
+            let repeats = runs
+                .iter()
+                .filter(|(other, succeeded)| *succeeded && is_same(other))
+                .count();
+            runs.push((arguments.clone(), false));
+            (runs.len() - 1, follows_other, repeats)
+        };
+        let is_recorded = entry.item.kind == ItemKind::Tool
+            && !entry.item.read_only
+            && (entry.policy.confirmation.is_some() || self.has_new_arguments);
+        if !is_recorded {
+            return self.handle(follows_other_arguments).await;
+        }
+        let view = self.run.view(self.admitted);
+        let call = view.full_key(&format!("{}.{repeats}/", view.fingerprint()?));
+        let output = match replay::find(&**origin, &call, entry.item.name())? {
+            Some(earlier) => earlier.inspect(|_| target.reach(Stage::HandlerSucceeded)),
+            None => {
+                let handling = async {
+                    let result = self.handle(follows_other_arguments).await;
+                    if result.as_ref().is_ok_and(|output| !output.is_error()) {
+                        replay::record(&**origin, &call, &entry.item, &result).await?;
+                    }
+                    result
+                };
+                Box::pin(origin.control().uninterrupted(handling)).await
+            }
+        }?;
+        lock(self.runs)[position].1 = !output.is_error();
+        Ok(output)
+    }
+
+    async fn handle(self, follows_other_arguments: bool) -> Result<Output, Error> {
         let Run { origin, entry, .. } = self.run;
         let decoded = lock(&self.admitted.start).take();
         let start = match decoded {
@@ -85,7 +139,19 @@ impl Rest<'_, '_> {
                 nesting.note_shield();
             }
         }
-        start(Arc::new(self.run.view(self.admitted))).await
+        let call = Arc::new(
+            self.run
+                .view(self.admitted)
+                .following_other_arguments(follows_other_arguments),
+        );
+        let target = self.run.target;
+        target.reach(Stage::HandlerStarted);
+        let result = start(call).await;
+        target.reach(match &result {
+            Ok(output) if !output.is_error() => Stage::HandlerSucceeded,
+            _ => Stage::HandlerFailed,
+        });
+        result
     }
 }
 

@@ -12,6 +12,7 @@ mod confirm;
 mod inventory;
 mod nested;
 mod relayed;
+mod replay;
 mod review;
 mod target;
 
@@ -91,18 +92,28 @@ impl Run<'_> {
         Ok(())
     }
 
-    /// Runs the handler until it finishes, pauses, or waits with a question unanswered.
+    /// Runs the handler until it finishes, pauses, or waits with a question unanswered. Before either of the last two,
+    /// the steps and nested calls that are under way finish.
     pub(crate) async fn attempt(self, admitted: &Admitted) -> Result<Turn, Error> {
         let mut performing = pin!(self.perform(admitted));
         poll_fn(|cx| {
             if let Poll::Ready(result) = performing.as_mut().poll(cx) {
                 return Poll::Ready(result.map(Turn::Finished));
             }
-            let pause = self.origin.control().take_pause();
-            if self.origin.conversation().has_unanswered() {
-                return Poll::Ready(Ok(Turn::Asked));
+            let (control, conversation) = (self.origin.control(), self.origin.conversation());
+            if control.is_busy() {
+                return Poll::Pending;
             }
-            pause.map_or(Poll::Pending, |pause| Poll::Ready(Ok(Turn::Paused(pause))))
+            let turn = match control.take_pause() {
+                _ if conversation.has_unanswered() => Turn::Asked,
+                Some(pause) => Turn::Paused(pause),
+                None => return Poll::Pending,
+            };
+            Poll::Ready(
+                conversation
+                    .with_journal(|journal| journal.check_complete())
+                    .map(|()| turn),
+            )
         })
         .await
     }

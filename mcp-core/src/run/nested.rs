@@ -5,10 +5,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Instant;
 
-use super::{Inventory, Target};
+use super::{Inventory, Target, replay};
 use crate::caller::Caller;
 use crate::context::{CallInfo, Items, Nesting, Origin};
-use crate::error::{Error, Failure, Outcome, OutcomeKind};
+use crate::error::{Effects, Error, Failure, Outcome, OutcomeKind};
+use crate::guard;
 use crate::item::{Item, ItemKind};
 use crate::output::{Output, Reply};
 use crate::questions;
@@ -44,24 +45,28 @@ impl Items for Inventory {
         arguments: String,
     ) -> BoxFuture<'a, Result<Reply, Error>> {
         Box::pin(async move {
-            let target = resolve(&self, from, name, arguments)?;
-            let audit = Audit {
-                target: &target,
-                origin: &from.origin,
-                started: Instant::now(),
-                has_ended: false,
+            let call = key_prefix(from, name, &arguments)?;
+            let result = match replay::find(&*from.origin, &call, name)? {
+                Some(earlier) => earlier,
+                None => {
+                    let target = resolve(&self, from, name, arguments, call.clone())?;
+                    from.origin
+                        .control()
+                        .uninterrupted(run_and_record(&target, from, &call))
+                        .await
+                }
             };
-            let result = in_time(&target, &from.origin).await;
-            match audit.end(result).map(Reply) {
-                Ok(reply) if reply.is_error() => Err(Error::tool(reply.text())),
-                Ok(reply) => Ok(reply),
-                Err(error) => Err(for_caller(error, from)),
-            }
+            result.map(Reply).map_err(|error| for_caller(error, from, name))
         })
     }
 
     fn may_read<'a>(self: Arc<Self>, origin: &'a Arc<dyn Origin>, uri: &'a str) -> BoxFuture<'a, Result<bool, Error>> {
         Box::pin(async move { Target::resource(&self, uri).is_permitted(origin).await })
+    }
+
+    fn review_status(&self, tool: &str, message: String) -> Option<String> {
+        let entry = self.registry.find(ItemKind::Tool, tool)?;
+        guard::reviewed(&entry.policy.output_guards, message)
     }
 
     fn permit_task<'a>(
@@ -84,20 +89,28 @@ impl Items for Inventory {
     }
 }
 
-fn resolve(inventory: &Arc<Inventory>, from: &CallInfo, name: &str, arguments: String) -> Result<Target, Error> {
+fn resolve(
+    inventory: &Arc<Inventory>,
+    from: &CallInfo,
+    name: &str,
+    arguments: String,
+    key_prefix: String,
+) -> Result<Target, Error> {
     let outer = from.subject.nesting.as_deref();
     let depth = outer.map_or(0, |outer| outer.depth) + 1;
     if depth > MAX_DEPTH {
         return Err(format!("tools call one another more than {MAX_DEPTH} deep").into());
     }
-    // Arguments that have no fingerprint cannot be read, and are refused before anything is asked.
-    let fingerprint = questions::fingerprint(&arguments).unwrap_or_default();
-    let key_prefix = key_prefix(from, format!("{name}.{fingerprint}"));
     let mut target = Target::named(inventory, ItemKind::Tool, name).with_arguments(arguments.into());
     let own_deadline = from.origin.control().now().checked_add(target.timeout());
     target.nesting = Some(Arc::new(Nesting {
         depth,
+        earlier_failures: from
+            .origin
+            .conversation()
+            .with_journal(|journal| journal.failures(&key_prefix)),
         key_prefix,
+        outer_guards: from.subject.guards.clone(),
         has_shielded: AtomicBool::new(false),
         outer: from.subject.nesting.clone(),
         deadline: own_deadline
@@ -109,14 +122,44 @@ fn resolve(inventory: &Arc<Inventory>, from: &CallInfo, name: &str, arguments: S
 }
 
 /// A call that is made again is another call, with steps and questions of its own.
-fn key_prefix(from: &CallInfo, call: String) -> String {
+fn key_prefix(from: &CallInfo, tool: &str, arguments: &str) -> Result<String, Error> {
+    // Arguments that have no fingerprint cannot be read, and are refused before anything is asked.
+    let mut call = format!("{tool}.{}", questions::fingerprint(arguments).unwrap_or_default());
+    if from.follows_other_arguments {
+        call = format!("{}/{call}", from.fingerprint()?);
+    }
     let mut calls_made = lock(&from.calls_made);
     let count = calls_made.entry(call.clone()).or_default();
     *count += 1;
-    match count {
+    Ok(match count {
         1 => from.full_key(&format!("{call}/")),
         _ => from.full_key(&format!("{call}.{count}/")),
+    })
+}
+
+async fn run_and_record(target: &Target, from: &CallInfo, call: &str) -> Result<Output, Error> {
+    let origin = &from.origin;
+    let audit = Audit {
+        target,
+        origin,
+        started: Instant::now(),
+        has_ended: false,
+    };
+    let result = in_time(target, origin)
+        .await
+        .map_err(|error| target.explain(&**origin, error));
+    let result = match audit.end(result) {
+        Ok(output) if output.is_error() => Err(Error::tool(Reply(output).text())),
+        other => other,
+    };
+    if let Some(entry) = &target.entry {
+        // Another try does no harm if nothing ran, or the tool says so, unless it would use the same confirmation.
+        let is_repeatable = !target.has_started() || (entry.is_repeatable && entry.policy.confirmation.is_none());
+        if result.is_ok() || !is_repeatable {
+            replay::record(&**origin, call, &entry.item, &result).await?;
+        }
     }
+    result
 }
 
 /// Runs the tool within its timeout, and makes an error of its panic.
@@ -148,7 +191,13 @@ async fn in_time(target: &Target, origin: &Arc<dyn Origin>) -> Result<Output, Er
 }
 
 /// Rewords an error that would otherwise seem to be about the tool that made the call.
-fn for_caller(mut error: Error, from: &CallInfo) -> Error {
+fn for_caller(mut error: Error, from: &CallInfo, tool: &str) -> Error {
+    if let Some(Effects::Whole) = error.effects() {
+        error = error.with_effects(Effects::Part {
+            tools: [(tool.to_owned(), 1)].into(),
+            steps: 0,
+        });
+    }
     match error.failure_mut() {
         failure @ Failure::Unknown => *failure = Failure::NotFound,
         // A client asks for exactly the scopes in a challenge, and will need those of both tools.

@@ -1,12 +1,14 @@
 //! What a call is about, who may use it, and the audit of how it ended.
 
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use super::inventory::Inventory;
 use crate::caller::Caller;
 use crate::context::{CallInfo, Context, Nesting, Origin, Subject};
-use crate::error::{Error, Failure, Outcome};
+use crate::error::{Effects, Error, Failure, Outcome};
+use crate::guard::Guards;
 use crate::interceptor::DynInterceptor;
 use crate::item::ItemKind;
 use crate::json::SharedJson;
@@ -25,6 +27,18 @@ pub(crate) struct Target {
     pub(super) nesting: Option<Arc<Nesting>>,
     /// The arguments that were last admitted, if an interceptor will want them.
     admitted: Mutex<Option<SharedJson>>,
+    /// The furthest [`Stage`] that the call has reached.
+    stage: AtomicU8,
+}
+
+/// How far a call has come. It begins before the first of these.
+#[derive(Clone, Copy)]
+pub(super) enum Stage {
+    HandlerStarted = 1,
+    HandlerFailed,
+    HandlerSucceeded,
+    /// The hooks around the handler have succeeded too.
+    Succeeded,
 }
 
 /// A target that its caller may use.
@@ -44,6 +58,7 @@ impl Target {
             arguments: None,
             nesting: None,
             admitted: Mutex::default(),
+            stage: AtomicU8::new(0),
         }
     }
 
@@ -117,8 +132,68 @@ impl Target {
             name: self.name.clone(),
             arguments,
             nesting: self.nesting.clone(),
+            guards: self.guards(),
         };
         CallInfo::new(origin, self.inventory.clone(), subject)
+    }
+
+    /// What a nested call sends or is told before its reply does not pass through its callers, so it has their guards too.
+    fn guards(&self) -> Guards {
+        let mut guards = self.entry.as_ref().map_or_else(Guards::default, |entry| Guards {
+            input: entry.policy.guards.clone(),
+            output: entry.policy.output_guards.clone(),
+        });
+        if let Some(nesting) = &self.nesting {
+            guards.extend(&nesting.outer_guards);
+        }
+        guards
+    }
+
+    pub(super) fn reach(&self, stage: Stage) {
+        self.stage.fetch_max(stage as u8, Relaxed);
+    }
+
+    pub(super) fn has_reached(&self, stage: Stage) -> bool {
+        self.stage.load(Relaxed) >= stage as u8
+    }
+
+    pub(crate) fn has_started(&self) -> bool {
+        self.has_reached(Stage::HandlerStarted)
+    }
+
+    /// Adds to the error of a write what it had done by then.
+    pub(crate) fn explain(&self, origin: &dyn Origin, error: Error) -> Error {
+        if self.entry.as_ref().is_some_and(|entry| entry.item.read_only) {
+            return error.with_effects(None);
+        }
+        if self.has_reached(Stage::Succeeded) || matches!(error.effects(), Some(Effects::Whole)) {
+            return error.with_effects(Effects::Whole);
+        }
+        // The journal is the whole request's, so only the outermost call reports it.
+        let finished = match self.nesting {
+            None => origin.conversation().with_journal(|journal| journal.effects()),
+            Some(_) => None,
+        };
+        let effects = match (error.failure(), finished) {
+            // A handler that words its own failure knows of its own steps.
+            (Failure::Tool(_), Some(Effects::Part { tools, .. }))
+                if tools.is_empty() && self.has_reached(Stage::HandlerFailed) =>
+            {
+                None
+            }
+            (_, Some(finished)) => Some(finished),
+            (
+                Failure::TimedOut {
+                    still_running: false, ..
+                },
+                None,
+            ) if self.has_started() => Some(Effects::Unknown),
+            // A hook that words its own failure may have undone the handler's work.
+            (Failure::Tool(_), None) => None,
+            _ => self.has_reached(Stage::HandlerSucceeded).then_some(Effects::Unknown),
+        };
+        let effects = effects.or_else(|| error.effects().cloned());
+        error.with_effects(effects)
     }
 
     fn interceptors(&self) -> &[Arc<dyn DynInterceptor>] {

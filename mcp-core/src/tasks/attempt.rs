@@ -1,6 +1,6 @@
 //! One run of a task, as its handler and its worker share it. This is the run's origin, in place of a request.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::future::poll_fn;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::task::{Poll, Waker};
@@ -10,7 +10,7 @@ use http::{Extensions, HeaderMap};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use super::task::{Call, Delivered, Raw, Task};
+use super::task::{Call, Delivered, MAX_STEPS, Raw, Task};
 use super::watch::Signal;
 use crate::caller::{Caller, StoredCaller};
 use crate::clock::Clock;
@@ -45,7 +45,7 @@ pub(super) struct Attempt {
 /// What the handler has done, and how much of that the store has.
 #[derive(Default)]
 pub(super) struct Journal {
-    stored: BTreeMap<String, Raw>,
+    stored: BTreeSet<String>,
     pub(super) unstored: BTreeMap<String, Raw>,
     pub(super) message: Option<String>,
     /// How many steps this run has stored.
@@ -71,7 +71,7 @@ impl Attempt {
             should_hand_over,
             signal: Arc::default(),
             journal: Mutex::new(Journal {
-                stored: task.steps.clone(),
+                stored: task.steps.keys().cloned().collect(),
                 ..Journal::default()
             }),
             no_headers: HeaderMap::new(),
@@ -88,7 +88,7 @@ impl Attempt {
         self.wake_savers(|journal| {
             journal.unstored.retain(|key, _| !steps.contains_key(key));
             journal.new_steps += steps.len();
-            journal.stored.extend(steps);
+            journal.stored.extend(steps.into_keys());
         });
     }
 
@@ -111,15 +111,12 @@ impl Durable for Attempt {
         &self.id
     }
 
-    fn stored_step(&self, key: &str) -> Option<String> {
-        self.journal().stored.get(key).map(|json| json.get().to_owned())
-    }
-
     fn begin_step(&self) -> bool {
+        let can_run_again = self.conversation.with_journal(|journal| journal.is_complete());
         let mut journal = self.journal();
         // Each run stores a step before it hands over, or a task could be passed around for ever.
         let is_between_steps = journal.running_steps == 0 && journal.new_steps > 0;
-        if is_between_steps && (self.should_hand_over)(journal.longest_step) {
+        if is_between_steps && can_run_again && (self.should_hand_over)(journal.longest_step) {
             return false;
         }
         journal.running_steps += 1;
@@ -132,14 +129,16 @@ impl Durable for Attempt {
         journal.longest_step = journal.longest_step.max(took);
     }
 
-    fn store_step<'a>(&'a self, key: &'a str, json: String) -> BoxFuture<'a, Result<(), Error>> {
+    fn store_step<'a>(&'a self, key: &'a str, json: Raw) -> BoxFuture<'a, Result<(), Error>> {
         Box::pin(async move {
-            let json = RawValue::from_string(json)?;
+            if self.journal().stored.contains(key) {
+                return Ok(());
+            }
             self.journal().unstored.insert(key.to_owned(), json);
             self.signal.raise();
             poll_fn(|cx| {
                 let mut journal = self.journal();
-                if journal.stored.contains_key(key) {
+                if journal.stored.contains(key) {
                     return Poll::Ready(Ok(()));
                 }
                 if journal.is_closed {
@@ -219,7 +218,7 @@ impl Origin for Attempt {
     }
 
     /// The extension has no logs.
-    fn log(&self, _: LogLevel, _: &mut dyn FnMut() -> Value) {}
+    fn log(&self, _: LogLevel, _: &mut dyn FnMut() -> Option<Value>) {}
 
     fn control(&self) -> &Control {
         &self.control
@@ -227,6 +226,10 @@ impl Origin for Attempt {
 
     fn clock(&self) -> &'static Clock {
         self.clock
+    }
+
+    fn reserve(&self, _: &RawValue) -> bool {
+        self.conversation.with_journal(|journal| journal.len() < MAX_STEPS)
     }
 
     fn task(&self) -> Option<&dyn Durable> {

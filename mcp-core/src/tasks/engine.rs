@@ -17,7 +17,7 @@ use super::task::{Call, Delivered, State, Task, raw};
 use super::watch::Signal;
 use crate::caller::{Caller, StoredCaller};
 use crate::clock::{Clock, millis};
-use crate::context::{Items, Origin, Progress};
+use crate::context::{DELEGATING, Items, Origin, Progress};
 use crate::error::{Error, Failure};
 use crate::protocol::RpcError;
 use crate::questions::{KeyRing, random};
@@ -132,7 +132,9 @@ impl Engine {
             runs_to_completion: entry.policy.run_to_completion,
         };
         let lifetime = millis(self.options.lifetime.min(MAX_LIFETIME));
-        let task = Task::new(call, &origin.conversation().transcript(), self.records.now(), lifetime)?;
+        let conversation = origin.conversation();
+        let steps = conversation.with_journal(|journal| journal.records().clone());
+        let task = Task::new(call, &conversation.transcript(), steps, self.records.now(), lifetime)?;
         task.check_size(self.options.max_size)?;
 
         let id = URL_SAFE_NO_PAD.encode(random::<ID_BYTES>()?);
@@ -168,13 +170,23 @@ impl Engine {
     /// The task, if it is this caller's and the caller may still use its tool.
     async fn open(&self, id: &str, origin: &Arc<dyn Origin>, items: &Arc<dyn Items>) -> Result<Stored, Error> {
         let stored = if is_id(id) { self.records.read(id).await? } else { None };
-        let stored = stored.ok_or_else(no_such_task)?;
+        let mut stored = stored.ok_or_else(no_such_task)?;
         let owner = stored.task.call.caller.as_ref().map(StoredCaller::restore);
         if owner.as_ref().map(Caller::who) != origin.caller().map(Caller::who) {
             return Err(no_such_task());
         }
         match items.clone().permit_task(origin, &stored.task.call.tool).await {
-            Ok(()) => Ok(stored),
+            Ok(()) => {
+                // What another system reports is stored by an instance that need not know the tool, or its guards.
+                let task = &mut stored.task;
+                if task.steps.contains_key(DELEGATING) {
+                    task.message = task
+                        .message
+                        .take()
+                        .and_then(|message| items.review_status(&task.call.tool, message));
+                }
+                Ok(stored)
+            }
             Err(error) if matches!(error.failure(), Failure::Internal | Failure::MissingScopes(_)) => Err(error),
             Err(_) => Err(no_such_task()),
         }

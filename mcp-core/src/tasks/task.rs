@@ -22,7 +22,7 @@ use crate::caller::StoredCaller;
 use crate::context::DELEGATING;
 use crate::error::{Error, Failure};
 use crate::json;
-use crate::questions::{Question, Transcript};
+use crate::questions::{INCOMPLETE, Question, Records, Transcript, is_call_key};
 
 /// How long a worker holds a task without renewing.
 pub(super) const LEASE: u64 = 15_000;
@@ -31,7 +31,7 @@ pub(super) const LEASE: u64 = 15_000;
 const PATIENCE: u64 = 10_000;
 
 /// The whole record is written for each step, so their number is bounded.
-const MAX_STEPS: usize = 1000;
+pub(super) const MAX_STEPS: usize = 1000;
 
 /// What JSON adds to a key and its value.
 const PUNCTUATION: usize = 8;
@@ -135,7 +135,13 @@ pub(super) fn raw(value: &impl Serialize) -> Result<Raw, Error> {
 }
 
 impl Task {
-    pub(super) fn new(call: Call, transcript: &Transcript, now: u64, lifetime: u64) -> Result<Self, Error> {
+    pub(super) fn new(
+        call: Call,
+        transcript: &Transcript,
+        steps: Records,
+        now: u64,
+        lifetime: u64,
+    ) -> Result<Self, Error> {
         transcript.check_answers()?;
         Ok(Self {
             call,
@@ -144,7 +150,7 @@ impl Task {
             expires: now.saturating_add(lifetime),
             state: State::Queued { since: now },
             message: None,
-            steps: BTreeMap::new(),
+            steps,
             delivered: None,
             transcript: raw(transcript)?,
             issued_keys: BTreeSet::new(),
@@ -228,7 +234,7 @@ impl Task {
     /// The handler was cut short at an unknown point. It runs again only if that is safe.
     pub(super) fn lose_run(&mut self, now: u64, max_attempts: u32) {
         self.lost_runs += 1;
-        if !self.call.is_repeatable {
+        if !self.call.is_repeatable || self.steps.contains_key(INCOMPLETE) {
             self.fail(
                 "the task's worker stopped, so its outcome is unknown; check its effect before retrying",
                 now,
@@ -253,7 +259,8 @@ impl Task {
             self.lost_runs = 0;
             self.is_changed = true;
         }
-        if self.steps.len() > MAX_STEPS {
+        let is_step = |key: &&String| !is_call_key(key) && *key != INCOMPLETE;
+        if self.steps.keys().filter(is_step).count() > MAX_STEPS {
             return Err(Error::tool(format_args!("a task may have at most {MAX_STEPS} steps")));
         }
         Ok(())

@@ -21,7 +21,7 @@ use crate::error::{Error, Failure, LOG_TARGET, Outcome, OutcomeKind};
 use crate::item::ItemKind;
 use crate::output::{Content, Output, ToolResult};
 use crate::protocol::Refusal;
-use crate::questions::Question;
+use crate::questions::{Journal, Question};
 use crate::run::{Target, Turn};
 use crate::unwind::{self, shelter};
 use crate::util::{BoxFuture, opaque_debug};
@@ -132,9 +132,10 @@ impl Engine {
         task: Task,
         target: &OnceLock<Target>,
     ) -> Result<Turn, Error> {
-        attempt.conversation.resume(task.transcript()?);
-        let arguments = task.call.arguments.get().to_owned();
-        drop(task);
+        let (transcript, arguments) = (task.transcript()?, task.call.arguments.get().to_owned());
+        // Nested calls may take half of the room that is left, so that they do not crowd out steps and answers.
+        let room = self.options.max_size.saturating_sub(arguments.len()) / 2;
+        attempt.conversation.resume(transcript, Journal::new(task.steps, room));
         attempt.control.allow(catalogs.fixed.rules.timeout);
         if let (Some(restore), Some(caller)) = (&self.options.restore, attempt.caller()) {
             let restored = restore(caller.clone()).await.map_err(denial_or_outage)?;
@@ -248,6 +249,10 @@ impl Engine {
             },
             Err(error) => error,
         };
+        let error = match target {
+            Some(target) => target.explain(&**attempt, error),
+            None => error.with_effects(attempt.conversation.with_journal(|journal| journal.effects())),
+        };
         let (text, reference) = Report::words(&error);
         let Ok(change) = self.failure(attempt, &error, text).map(Change::Finish) else {
             return Handled::TryLater;
@@ -289,13 +294,16 @@ impl Engine {
 
     /// A task fails where its call would get a JSON-RPC error, and where the server is at fault.
     fn failure(&self, attempt: &Attempt, error: &Error, text: String) -> Result<State, Error> {
-        if let Some(error) = encode::task_error(&attempt.call.tool, attempt.revision(), error.failure(), &text) {
+        if let Some(error) = encode::task_error(&attempt.call.tool, attempt.revision(), error, &text) {
             return Ok(State::Failed(raw(&error)?));
         }
         let told = |text| ToolResult::new().content(Content::text(text)).error();
         match self.completed(attempt, &told(text)) {
             Err(too_large) => {
-                let json = encode::bare_tool_result(attempt.revision(), &told(too_large.to_string()))?;
+                let json = encode::bare_tool_result(
+                    attempt.revision(),
+                    &told(too_large.with_effects(error.effects().cloned()).to_string()),
+                )?;
                 Ok(State::Completed(RawValue::from_string(json)?))
             }
             completed => completed,

@@ -112,7 +112,7 @@ async fn a_stray_response_passes_the_output_guards() {
     };
     let guarded = checked().customize(move |_, tool| tool.output_guard(guard));
     let result = imported(answering(201, &[JSON], r#"{"id":null,"card":"4242"}"#), guarded).await;
-    assert_eq!(text_of(&result), "Blocked: a card");
+    assert!(text_of(&result).starts_with("Blocked: a card\nThe call ran"));
 }
 
 #[tokio::test]

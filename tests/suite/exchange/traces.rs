@@ -82,7 +82,7 @@ fn conventional_attributes(span: &SpanData) -> Value {
 async fn spans_follow_the_conventions_for_mcp() {
     let tool = |name| json!({ "gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": name });
     let order = json!({ "mcp.resource.uri": "order://{id}" });
-    let (code, old_code) = ("rpc.status_code", "rpc.response.status_code");
+    let code = "rpc.status_code";
     let table = [
         ("tools/call", "echo", "tools/call echo", [tool("echo"), json!({})]),
         (
@@ -97,7 +97,7 @@ async fn spans_follow_the_conventions_for_mcp() {
             "tools/call",
             [
                 json!({ "gen_ai.operation.name": "execute_tool" }),
-                json!({ code: "-32602", old_code: "-32602" }),
+                json!({ code: "-32602" }),
             ],
         ),
         (
@@ -116,20 +116,14 @@ async fn spans_follow_the_conventions_for_mcp() {
             "resources/read",
             "order://x",
             "resources/read",
-            [
-                order,
-                json!({ code: "-32603", old_code: "-32603", "error.type": "-32603" }),
-            ],
+            [order, json!({ code: "-32603", "error.type": "-32603" })],
         ),
         ("tools/list", "", "tools/list", [json!({}), json!({})]),
         (
             "invented",
             "",
             "_OTHER",
-            [
-                json!({ "mcp.method.name": "_OTHER" }),
-                json!({ code: "-32601", old_code: "-32601" }),
-            ],
+            [json!({ "mcp.method.name": "_OTHER" }), json!({ code: "-32601" })],
         ),
     ];
     let client = TestClient::new(&server());

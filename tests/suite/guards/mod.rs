@@ -1,4 +1,5 @@
 //! Guards on arguments and results.
 
 mod built_in;
+mod conversation;
 mod scanning;

@@ -243,7 +243,7 @@ async fn a_result_is_withheld_when_it_is_blocked_or_redaction_would_break_it() {
     let note = |note: Note, _cx| async { Ok(Json(note)) };
     let client = client(
         builder()
-            .tool(Tool::new("note", "Note.").output_guard(block), note)
+            .tool(Tool::new("note", "Note.").read_only().output_guard(block), note)
             .output_guard(redact),
     );
     assert_eq!(
@@ -268,7 +268,7 @@ async fn a_result_or_an_error_over_the_cap_says_what_to_do() {
         .tool(Tool::new("small", "Small."), |_: NoArgs, _cx| async {
             Ok("x".repeat(500))
         })
-        .tool(Tool::new("result", "Large."), |_: NoArgs, _cx| async {
+        .tool(Tool::new("result", "Large.").read_only(), |_: NoArgs, _cx| async {
             Ok("x".repeat(1000))
         })
         .tool(Tool::new("error", "Large."), |_: NoArgs, _cx| async {

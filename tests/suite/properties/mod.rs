@@ -3,6 +3,7 @@
 mod arguments;
 mod definitions;
 mod documents;
+mod effects;
 mod messages;
 mod policy;
 

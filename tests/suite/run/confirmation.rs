@@ -102,22 +102,41 @@ async fn a_yes_counts_only_for_the_caller_and_arguments_that_were_shown() {
     assert_eq!(deleted.take(), ["7"]);
 }
 
-#[tokio::test]
-async fn a_long_argument_hides_no_other() {
-    let tool = Tool::new("send", "Send.")
-        .confirm("Send it?")
-        .input_schema(json!({ "type": "object" }));
+/// What the user is asked when this tool is called with these arguments.
+async fn shown(tool: Tool, arguments: Value) -> Value {
     let server = Server::builder("s", "1.0")
-        .tool(tool, |_: Value, _cx| async { Ok(()) })
+        .tool(tool.input_schema(json!({ "type": "object" })), |_: Value, _cx| async {
+            Ok(())
+        })
         .build()
         .unwrap();
-    let mut call = tests::tool_call("send", json!({ "body": "x".repeat(9000), "to": "eve" }));
+    let mut call = tests::tool_call("send", arguments);
     call["params"]["_meta"]["io.modelcontextprotocol/clientCapabilities"] = json!({ "elicitation": {} });
-    let reply = serve(McpService::new(server)).await.post(&call).await.json().await;
-    let shown = reply["result"]["inputRequests"]["mcp.confirm"]["params"]["message"]
-        .as_str()
-        .unwrap();
-    assert!(shown.len() < 1100 && shown.ends_with("x…\n\"to\": \"eve\""), "{shown}");
+    let mut reply = serve(McpService::new(server)).await.post(&call).await.json().await;
+    reply["result"]["inputRequests"]["mcp.confirm"]["params"]["message"].take()
+}
+
+#[tokio::test]
+async fn the_user_sees_all_of_each_argument() {
+    let tool = Tool::new("send", "Send.").confirm("Send it?");
+    let body = "x".repeat(9000) + " and the keys";
+    assert_eq!(
+        shown(tool.clone(), json!({ "body": body, "to": "eve" })).await,
+        format!("Send it?\n\nsend\n\"body\": \"{body}\"\n\"to\": \"eve\"")
+    );
+    assert_eq!(
+        shown(tool, json!({ "to": "zoë\u{202e}\u{e0041}\u{2028}" })).await,
+        "Send it?\n\nsend\n\"to\": \"zoë\\u{202e}\\u{e0041}\\u{2028}\""
+    );
+}
+
+#[tokio::test]
+async fn a_tool_may_word_its_own_question() {
+    let tool = Tool::new("send", "Send.").confirm_with(|call| format!("Send to {}?", call.arguments()["to"]));
+    assert_eq!(
+        shown(tool, json!({ "body": "hello", "to": "eve" })).await,
+        "Send to \"eve\"?"
+    );
 }
 
 #[tokio::test]

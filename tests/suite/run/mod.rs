@@ -7,7 +7,9 @@ mod end_hook;
 mod errors;
 mod failures;
 mod nested;
+mod once;
 mod permissions;
+mod reporting;
 mod results;
 mod visibility;
 
