@@ -7,7 +7,7 @@ from typing import Any
 Json = dict[str, Any]
 
 # Optional dependencies that need a newer Rust than the libraries, which the README states beside their features.
-NEWER = {"serde-saphyr": "1.89"}
+NEWER = {"graviola": "1.89", "serde-saphyr": "1.89"}
 
 
 def release(text: str) -> tuple[int, ...]:

@@ -40,7 +40,7 @@ pub fn openapi(input: &[u8]) {
     if let Ok(as_yaml) = Operations::parse(format!("# Not JSON.\n{document}")) {
         assert_eq!(shape(as_yaml.document()), shape(document));
     }
-    let tools = Api::in_process(Upstream).import(operations.all().skip_unusable());
+    let tools = Api::in_process(Upstream).import(operations.all().skip_unusable().with_output_schemas());
     let Ok(server) = Server::builder("fuzz", "1.0").merge(tools).build() else {
         return;
     };

@@ -5,13 +5,15 @@ use std::sync::Arc;
 use serde_json::{Map, Value};
 
 use crate::error::{Error, Failure};
+use crate::item::{ListedResource, Listing};
 use crate::json;
 use crate::output::{Output, Text};
 
 /// Judges one string at a time: every string that comes in or goes out, keys included.
 ///
 /// Arguments and the answers to questions come in. Results, errors, questions, progress reports, log messages and a
-/// task's status go out. A blocked progress message or log message is left out, and its call goes on.
+/// task's status go out. So does what a template lists. A blocked progress message, log message or listed resource is
+/// left out, and its call goes on.
 ///
 /// A closure from `&str` to [`Verdict`] is a guard.
 pub trait Guard: Send + Sync + 'static {
@@ -156,6 +158,23 @@ pub(crate) fn review_all(guards: &[Arc<dyn Guard>], text: &mut String) -> Result
 /// The text as it may be sent, or `None` if it is blocked.
 pub(crate) fn reviewed(guards: &[Arc<dyn Guard>], mut text: String) -> Option<String> {
     review_all(guards, &mut text).ok().map(|()| text)
+}
+
+/// Returns whether the resource may be listed. Its URI cannot be redacted, since it would then name another.
+pub(crate) fn review_listed(guards: &[Arc<dyn Guard>], resource: &mut ListedResource) -> bool {
+    let Listing {
+        name,
+        title,
+        description,
+        meta,
+        ..
+    } = &mut resource.listing;
+    guards.iter().all(|guard| {
+        let mut texts = [&mut *name, description].into_iter().chain(title.as_mut());
+        guard.check(&resource.uri) == Verdict::Allow
+            && texts.all(|text| review_text(&**guard, text).is_ok())
+            && review_fields(&**guard, meta).is_ok()
+    })
 }
 
 pub(crate) fn review_tree(guards: &[Arc<dyn Guard>], value: &mut Value) -> Result<(), Error> {

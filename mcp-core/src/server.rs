@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use crate::caller::Caller;
-use crate::changes::Notifier;
 use crate::exchange::{Call, Request};
 use crate::limits::Hold;
 use crate::settings::Core;
@@ -59,18 +58,6 @@ impl Server {
     #[doc(hidden)] // For mcp-tower, which pins this crate's version.
     pub fn reserve(&self, hold: &mut Hold, bytes: usize, caller: Option<&Caller>) -> bool {
         self.0.settings.budget.resize(hold, bytes, Caller::owner(caller))
-    }
-
-    /// Whether state that this instance seals opens on another.
-    #[doc(hidden)] // For mcp-tower, which pins this crate's version.
-    pub fn has_state_key(&self) -> bool {
-        !self.0.settings.keys.is_per_process()
-    }
-
-    /// Whether changes are announced only to this instance's listeners.
-    #[doc(hidden)] // For mcp-tower, which pins this crate's version.
-    pub fn has_local_notifier(&self) -> bool {
-        self.0.settings.notifier.as_ref().is_some_and(Notifier::is_per_process)
     }
 
     /// Ends every stream of change notifications cleanly, now and from now on. Call it when shutdown begins, or

@@ -64,7 +64,7 @@ impl Fault {
             Self::Failed(_) | Self::Panicked => (StatusCode::INTERNAL_SERVER_ERROR, "internal error".to_owned()),
             Self::Late => (
                 StatusCode::GATEWAY_TIMEOUT,
-                "timed out: the function's time is up".to_owned(),
+                "timed out: the function's time is up; the request may have taken effect".to_owned(),
             ),
             Self::TooLarge { limit } => (
                 StatusCode::INTERNAL_SERVER_ERROR,

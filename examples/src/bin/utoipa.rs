@@ -22,7 +22,8 @@ async fn main() -> Result<(), BoxError> {
         .with_state(Notes::default())
         .split_for_parts();
 
-    let tools = Api::in_process(router.clone()).import(Operations::of(json!(document)).tag("notes"));
+    let tools =
+        Api::in_process(router.clone()).import(Operations::of(json!(document)).tag("notes").with_output_schemas());
     let server = Server::builder("notes", "1.0").merge(tools).build()?;
 
     let address = std::env::args().nth(1).unwrap_or("127.0.0.1:8080".into());

@@ -93,7 +93,6 @@ async fn serves_the_document_and_prints_how_to_connect_and_what_it_skipped() {
         ),
         "Skipped (1):\n  operation `uploadMenu` (PUT /menu) is skipped: it takes a body of application/pdf",
         "requires the header `X-Dangerous`",
-        "In place of `keep_nulls`, this program has --keep-nulls.",
     ] {
         assert!(printed.contains(expected), "{printed}");
     }
@@ -115,10 +114,13 @@ async fn keeps_to_the_given_tags_and_to_reads() {
 }
 
 #[tokio::test]
-async fn sends_a_null_only_if_told_to() {
-    for (options, sent) in [(&[][..], "{}"), (&["--keep-nulls"], r#"{"note":null}"#)] {
-        let program = start(options, &[]).await;
-        let result = call(&program.client, "changeMenu", json!({ "body": { "note": null } })).await;
+async fn sends_a_null_only_for_a_field_that_is_cleared() {
+    let program = start(&[], &[]).await;
+    for (arguments, sent) in [
+        (json!({ "body": { "note": null } }), "{}"),
+        (json!({ "body": {}, "clear": ["body.note"] }), r#"{"note":null}"#),
+    ] {
+        let result = call(&program.client, "changeMenu", arguments).await;
         assert_eq!(result["structuredContent"]["body"], sent);
     }
 }

@@ -219,6 +219,13 @@ impl<S: Send + Sync + 'static> Builder<S> {
         self
     }
 
+    /// Has the server refuse HTTP requests that no authenticator has seen.
+    #[doc(hidden)] // For mcp-tower, which pins this crate's version.
+    pub fn expect_authenticator(mut self) -> Self {
+        self.parts.settings.expects_authenticator = true;
+        self
+    }
+
     /// Changes the settings of the server's tasks, if it has any.
     #[doc(hidden)] // For mcp-tower, which pins this crate's version.
     pub fn map_tasks(mut self, change: impl FnOnce(Tasks) -> Tasks) -> Self {
@@ -301,7 +308,7 @@ impl<S> Builder<S> {
     }
 
     /// Publishes tools' schemas as schemars derives them, not rewritten into the form that every client accepts.
-    /// Unknown fields are then refused only where a type denies them.
+    /// Unknown fields are then refused only where a type denies them, or inside an untagged enum. An alias is refused.
     pub fn keep_derived_schemas(mut self) -> Self {
         self.parts.compiler.keep_derived_schemas = true;
         self
@@ -316,19 +323,20 @@ impl<S> Builder<S> {
         self
     }
 
-    /// Scans the arguments of every tool, template, prompt and method, after repair.
+    /// Scans the arguments of every tool, template, prompt and method, after repair, and the answers to their questions.
     pub fn guard(mut self, guard: impl Guard) -> Self {
         self.parts.compiler.guards.push(Arc::new(guard));
         self
     }
 
-    /// Scans the text of every handler's result or [`Error::tool`]. A redacted result must still fit its schema.
+    /// Scans all text that a handler sends: results, errors, questions, progress and logs.
+    /// A redacted result must still fit its schema.
     pub fn output_guard(mut self, guard: impl Guard) -> Self {
         self.parts.compiler.output_guards.push(Arc::new(guard));
         self
     }
 
-    /// Serves only these tools. An empty list allows all, and a further list can only narrow this one.
+    /// Serves only these tools. A further list can only narrow this one.
     #[track_caller]
     pub fn allow_tools(mut self, names: impl IntoIterator<Item: Into<String>>) -> Self {
         self.parts.filter.add(ListKind::Allow, "the code", names);
@@ -346,7 +354,9 @@ impl<S> Builder<S> {
     #[doc(hidden)] // For mcp-tower, which pins this crate's version.
     #[track_caller]
     pub fn tool_lists(mut self, allow: (&'static str, &[String]), deny: (&'static str, &[String])) -> Self {
-        self.parts.filter.add(ListKind::Allow, allow.0, allow.1);
+        if !allow.1.is_empty() {
+            self.parts.filter.add(ListKind::Allow, allow.0, allow.1);
+        }
         self.parts.filter.add(ListKind::Deny, deny.0, deny.1);
         self
     }

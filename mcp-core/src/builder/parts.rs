@@ -8,7 +8,6 @@ use serde_json::json;
 use crate::catalogs::{Catalogs, Pick, Recipe, Source};
 use crate::compile::{APPS_EXTENSION, BuildError, Compiler, Draft, Report, TaskRules, ToolFilter};
 use crate::item::{ItemKind, TaskUse};
-use crate::limits::Threads;
 use crate::registry::{Entry, Registry};
 use crate::run::{Inventory, Rules};
 use crate::server::Server;
@@ -41,7 +40,7 @@ impl Parts {
             max_cached_items,
         } = self;
         let has_source = pick.is_some();
-        let threads = Arc::new(Threads::default());
+        let threads = rules.threads.clone();
         let engine = tasks.map(|(tasks, place)| start_tasks(tasks, place, &mut settings, &mut compiler));
         compiler.report.append(report);
         compiler.interceptors.clone_from(&rules.interceptors);

@@ -36,7 +36,7 @@ impl ToolFilter {
 
     pub(crate) fn passes(&self, tool: &str) -> bool {
         self.0.iter().all(|list| match list.kind {
-            ListKind::Allow => list.names.is_empty() || list.names.contains(tool),
+            ListKind::Allow => list.names.contains(tool),
             ListKind::Deny => !list.names.contains(tool),
         })
     }

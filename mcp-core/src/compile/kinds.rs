@@ -206,10 +206,10 @@ impl Check<'_> {
     pub(super) fn method(mut self, method: &Method, input: Generate, output: Option<Generate>) -> Entry {
         let name = &method.common.listing.name;
         let is_reserved = Op::of(name) != Op::Other
-            || name.starts_with("notifications/")
-            || name.starts_with("rpc.")
-            || (self.compiler.tasks.is_some() && name.starts_with("tasks/"))
-            || (self.compiler.has_skills && (name.starts_with("skills/") || name == "resources/directory/read"));
+            || name == "resources/directory/read"
+            || ["notifications/", "rpc.", "tasks/", "skills/"]
+                .iter()
+                .any(|prefix| name.starts_with(prefix));
         if is_reserved || name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_graphic()) {
             self.mistake("has a name that is reserved or not printable ASCII; use one like `com.example/search`");
         }

@@ -9,7 +9,7 @@ use serde_json::value::{RawValue, to_raw_value};
 use super::origin::{Durable, Origin};
 use super::{CallInfo, Context, Pause};
 use crate::error::{Effects, Error};
-use crate::json::Finite;
+use crate::json::{self, Finite};
 use crate::questions::INCOMPLETE;
 use crate::util::lock;
 
@@ -78,7 +78,7 @@ impl CallInfo {
             None => origin.control().pause(Pause::HandOver).await,
         };
         // Even the first run gets what was recorded, so that every run goes on from the same value.
-        Ok(serde_json::from_str(&json)?)
+        Ok(json::read(&json)?)
     }
 }
 

@@ -6,6 +6,7 @@ use super::origin::{Durable, TaskOffer};
 use super::{CallInfo, Context, Pause};
 use crate::error::Error;
 use crate::item::TaskUse;
+use crate::json;
 
 /// The step that marks a task as open to another system's report, and the one that gives that system the work.
 pub(crate) const DELEGATING: &str = "mcp.delegating";
@@ -63,7 +64,7 @@ impl<S> Context<S> {
             return self.origin.control().pause(Pause::HandOver).await;
         };
         match task.delivered() {
-            Some(Ok(json)) => Ok(serde_json::from_str(json)?),
+            Some(Ok(json)) => Ok(json::read(json)?),
             Some(Err(message)) => Err(Error::tool(message)),
             None => {
                 self.once(DELEGATING, async || Ok(())).await?;

@@ -12,8 +12,6 @@ type DescribeOutput = Arc<dyn Fn() -> Result<Option<Value>, String> + Send + Syn
 /// How a tool that relays its calls is built and answered.
 #[derive(Clone, Default)]
 pub struct Relay {
-    /// Whether a call changes data, so that a model must not take a result that was refused for a failed call.
-    pub changes_data: bool,
     /// Whether the output schema is only the other system's word, so that a result that breaks it is still shown.
     pub shows_misfits: bool,
     /// Set if a null could be meant to clear a field. The result then names those that were not sent.

@@ -217,7 +217,8 @@ impl Tool {
         self.input_schema.is_none() && !self.leniency.nulls
     }
 
-    /// Ignores arguments that the type does not declare, instead of refusing them.
+    /// Ignores arguments that the type does not declare, instead of refusing them. An alias is still refused, and so is an
+    /// unknown field inside an untagged enum.
     pub fn allow_unknown_fields(mut self) -> Self {
         self.leniency.unknown_fields = true;
         self

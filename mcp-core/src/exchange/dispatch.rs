@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use http::StatusCode;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -76,6 +77,11 @@ pub(super) async fn answer(exchange: Arc<Exchange>) -> Result<Answered, Error> {
 fn check(exchange: &Exchange) -> Result<(), Error> {
     if let Some(refusal) = exchange.request.refusal {
         return Err(Failure::Refused(refusal).into());
+    }
+    if exchange.settings().expects_authenticator && exchange.request.is_http && exchange.caller().is_none() {
+        let mistake =
+            "`Config::server` applies no key or issuer, so it is not served over HTTP; call `Config::service`";
+        return Err(RpcError::http(StatusCode::INTERNAL_SERVER_ERROR, mistake).into());
     }
     if exchange.is_restricted() && !exchange.inventory().registry.has_public_items {
         return Err(Failure::Refused(Refusal::Unauthenticated).into());

@@ -19,7 +19,7 @@ pub(super) async fn invoke(exchange: &Arc<Exchange>, envelope: &Envelope, target
     let origin = exchange.origin();
     let run = target.permit(&origin).await?;
     tasks::check_client(exchange, run.entry)?;
-    let admitted = run.admit()?;
+    let admitted = run.admit().await?;
     check_mirrored_headers(exchange, run.entry, &admitted.arguments)?;
     let is_retry = exchange.is_modern() && envelope.is_retry() && run.entry.item.kind != ItemKind::Method;
     let mut claim = None;

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::outbox::Post;
+use super::request::Host;
 use super::session::{NotSubscribed, Session};
 use super::state::{Answered, Exchange};
 use super::{handshake, tasks};
@@ -320,6 +321,12 @@ fn subscribe_to(exchange: &Exchange, interest: Interest) -> Result<Option<Subscr
     let Some(notifier) = &exchange.settings().notifier else {
         return Ok(None);
     };
+    if matches!(exchange.request.host, Host::Fleeting) && notifier.is_per_process() {
+        let cause = "this server's notifier is in memory, so a listener would hear no change from another instance: \
+                     use `Redis::notifier` or `Notifier::with_broadcast`";
+        tracing::error!("{cause}");
+        return Err(RpcError::internal(cause).into());
+    }
     // Over stdio a legacy client has no way to ask again, so its stream sits out an outage.
     let can_resubscribe = exchange.request.is_http || exchange.is_modern();
     match notifier.listeners().subscribe(

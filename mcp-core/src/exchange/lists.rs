@@ -8,6 +8,7 @@ use super::state::Exchange;
 use crate::caller::Caller;
 use crate::context::Origin;
 use crate::error::Error;
+use crate::guard;
 use crate::item::{ItemKind, ListedResource};
 use crate::protocol::{Cache, Envelope, Message, RpcError};
 use crate::run::Target;
@@ -193,7 +194,9 @@ async fn from_listers(
             }
             let mut resource = resource.into_listed();
             resource.mime_type = resource.mime_type.or_else(|| entry.mime_type.clone());
-            found.push(resource);
+            if guard::review_listed(&entry.policy.output_guards, &mut resource) {
+                found.push(resource);
+            }
         }
     }
     let stop = stops.into_iter().min();

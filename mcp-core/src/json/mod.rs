@@ -14,6 +14,7 @@ mod shared;
 mod strings;
 mod vet;
 
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub(crate) use finite::Finite;
@@ -36,6 +37,15 @@ pub(crate) fn parse(text: &str) -> Result<Value, Flaw> {
 pub(crate) fn parse_exact(text: &str) -> Result<Value, Flaw> {
     vet_exact(text)?;
     build(text)
+}
+
+/// Reads text that this crate wrote as a type of the application's.
+pub(crate) fn read<T: DeserializeOwned>(text: &str) -> serde_json::Result<T> {
+    // With its digits kept, a float in text looks like a map to an enum or a flattened struct. One in a tree does not.
+    serde_json::from_str(text).or_else(|error| match keeps_digits().then(|| parse(text)) {
+        Some(Ok(value)) => serde_json::from_value(value),
+        _ => Err(error),
+    })
 }
 
 fn build(vetted: &str) -> Result<Value, Flaw> {

@@ -4,6 +4,7 @@ use serde::de::DeserializeOwned;
 
 use super::{Content, Output, ToolOutput, ToolResult, sealed};
 use crate::error::Error;
+use crate::json;
 use crate::util::opaque_debug;
 
 /// What a handler returned, for [`Interceptor::around`](crate::Interceptor::around) and
@@ -39,7 +40,7 @@ impl Reply {
             Output::Resource(contents) => contents.first().and_then(|contents| contents.text_body()),
             Output::Prompt(_) => None,
         };
-        Ok(serde_json::from_str(json.ok_or("the reply has no data")?)?)
+        Ok(json::read(json.ok_or("the reply has no data")?)?)
     }
 
     /// All the text in the reply, a line for each part. For a tool's result that has only data, this is its JSON.

@@ -84,6 +84,7 @@ pub(crate) fn random<const N: usize>() -> Result<[u8; N], Error> {
 
 /// The SHA-256 of a value's compact JSON with its keys sorted, so that a client may reorder them on a retry.
 pub(crate) fn digest(mut value: Value) -> String {
+    json::round_numbers(&mut value);
     value.sort_all_objects();
     URL_SAFE_NO_PAD.encode(Sha256::digest(value.to_string()))
 }

@@ -65,7 +65,7 @@ impl Rest<'_, '_> {
     /// Arguments from a hook are trusted no more than the client's.
     async fn go_on_with(self, arguments: String) -> Result<Reply, Error> {
         let run = self.run;
-        let admitted = run.admit_other(arguments.into())?;
+        let admitted = run.admit_other(arguments.into()).await?;
         run.before(&admitted).await?;
         if let Some(question) = &run.entry.policy.confirmation {
             let fingerprint = questions::fingerprint(&admitted.arguments)?;

@@ -6,6 +6,7 @@ use std::time::Duration;
 use crate::caller::Caller;
 use crate::error::{Error, Failure};
 use crate::interceptor::DynInterceptor;
+use crate::limits::Threads;
 use crate::protocol::Refusal;
 use crate::registry::{Entry, Registry};
 
@@ -18,6 +19,7 @@ pub(crate) struct Rules {
     pub(crate) interceptors: Vec<Arc<dyn DynInterceptor>>,
     pub(crate) error_mappers: Vec<ErrorMapper>,
     pub(crate) maps_error_sources: bool,
+    pub(crate) threads: Arc<Threads>,
 }
 
 impl Default for Rules {
@@ -27,6 +29,7 @@ impl Default for Rules {
             interceptors: Vec::new(),
             error_mappers: Vec::new(),
             maps_error_sources: false,
+            threads: Arc::default(),
         }
     }
 }

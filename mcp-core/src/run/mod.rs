@@ -24,13 +24,15 @@ use std::task::Poll;
 pub(crate) use inventory::{Inventory, Rules};
 pub(crate) use target::{Run, Target};
 
+use crate::caller::Caller;
 use crate::context::{CallInfo, Pause};
 use crate::error::{Error, Failure};
 use crate::guard;
 use crate::json::SharedJson;
 use crate::output::Output;
 use crate::protocol::RpcError;
-use crate::registry::Start;
+use crate::registry::{Entry, Start};
+use crate::util::BoxFuture;
 
 /// Arguments that have passed validation and the guards. The handler, every hook and the audit read this one text.
 pub(crate) struct Admitted {
@@ -48,29 +50,27 @@ pub(crate) enum Turn {
     Paused(Pause),
 }
 
-impl Run<'_> {
+impl<'a> Run<'a> {
     /// Validates the arguments that the target came with, repairing near misses, and shows them to the guards.
-    pub(crate) fn admit(self) -> Result<Admitted, Error> {
+    pub(crate) async fn admit(self) -> Result<Admitted, Error> {
         let sent = self
             .target
             .arguments
             .clone()
             .ok_or("a run was started without arguments")?;
-        let admitted = self.admit_other(sent)?;
+        let admitted = self.admit_other(sent).await?;
         self.target.record(&admitted.arguments);
         Ok(admitted)
     }
 
-    fn admit_other(self, sent: SharedJson) -> Result<Admitted, Error> {
+    async fn admit_other(self, sent: SharedJson) -> Result<Admitted, Error> {
         expect_object(&sent)?;
-        let handler = &self.entry.handler;
-        let (start, repaired) = match &self.entry.input {
-            Some(input) => input
-                .admit(&sent, handler.untyped, &handler.decode)
-                .map_err(Failure::InvalidArguments)?,
-            None => ((handler.decode)(&sent).map_err(|_| Failure::NotFound)?, None),
+        let (start, arguments) = if self.entry.input.as_ref().is_some_and(|input| input.is_slow(&sent)) {
+            let entry = self.entry.clone();
+            self.on_blocking_thread(move || validate(&entry, sent)).await?
+        } else {
+            validate(self.entry, sent)?
         };
-        let arguments = repaired.map_or(sent, SharedJson::from);
         guard::scan_arguments(&self.entry.policy.guards, &arguments)?;
         Ok(Admitted {
             arguments,
@@ -120,7 +120,7 @@ impl Run<'_> {
 
     async fn perform(self, admitted: &Admitted) -> Result<Output, Error> {
         let result = around::call(self, admitted).await;
-        let mut output = review::review(self, result)?;
+        let mut output = review::review(self, result).await?;
         if let Some(relay) = &self.entry.relay
             && let Some(argument) = &relay.clearing_argument
             && let Some(sent) = &self.target.arguments
@@ -131,10 +131,31 @@ impl Run<'_> {
         Ok(output)
     }
 
+    /// Boxed so that it does not enlarge the future of every call.
+    fn on_blocking_thread<T: Send + 'static>(self, work: impl FnOnce() -> T + Send + 'static) -> BoxFuture<'a, T> {
+        let threads = &self.target.inventory.rules.threads;
+        Box::pin(threads.run(Caller::owner(self.origin.caller()), work))
+    }
+
     fn view(self, admitted: &Admitted) -> CallInfo {
         self.target
             .view(Arc::clone(self.origin), Some(admitted.arguments.clone()))
     }
+}
+
+/// The handler with its arguments decoded, and those arguments as policy is to see them.
+fn validate(entry: &Entry, sent: SharedJson) -> Result<(Start, SharedJson), Error> {
+    let handler = &entry.handler;
+    let (start, repaired) = match &entry.input {
+        Some(input) => input
+            .admit(&sent, handler.untyped, &handler.decode)
+            .map_err(Failure::InvalidArguments)?,
+        None => ((handler.decode)(&sent).map_err(|_| Failure::NotFound)?, None),
+    };
+    let arguments = repaired.map_or(sent, SharedJson::from);
+    let clearing = entry.relay.as_ref().and_then(|relay| relay.clearing_argument.as_ref());
+    let cleared = clearing.and_then(|clearing| relayed::with_cleared_fields(clearing, &arguments));
+    Ok((start, cleared.map_or(arguments, SharedJson::from)))
 }
 
 /// An object sent as a string is a near miss. Anything else is not arguments at all.

@@ -166,7 +166,7 @@ async fn run_and_record(target: &Target, from: &CallInfo, call: &str) -> Result<
 async fn in_time(target: &Target, origin: &Arc<dyn Origin>) -> Result<Output, Error> {
     let running = catching(async {
         let run = target.permit(origin).await?;
-        let admitted = run.admit()?;
+        let admitted = run.admit().await?;
         run.before(&admitted).await?;
         run.perform(&admitted).await
     });

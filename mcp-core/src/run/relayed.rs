@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::definition::{Clearing, Relay};
+use crate::definition::Clearing;
 use crate::json;
 use crate::output::{Content, ToolResult};
 use crate::registry::OutputContract;
@@ -11,29 +11,22 @@ use crate::schema::{Path, is_blank};
 /// How many dropped nulls a result names.
 const MAX_NAMED: usize = 20;
 
-/// Makes what can be sent of a result that breaks its schema. `None` if it is to be an internal error.
+/// Makes what can be sent of a result that breaks its schema.
 ///
 /// Clients throw away a result that breaks the published schema, unless it is marked as an error.
-pub(super) fn salvage(relay: &Relay, output: &OutputContract, mut result: ToolResult) -> Option<ToolResult> {
-    let succeeded = if relay.changes_data {
+pub(super) fn salvage(output: &OutputContract, is_write: bool, result: &mut ToolResult) {
+    let succeeded = if is_write {
         "The request succeeded, so do not repeat it."
     } else {
         "The request succeeded."
     };
-    if !relay.shows_misfits {
-        let notice = format!("{succeeded} Its response cannot be returned, because it is not what was expected.");
-        return relay
-            .changes_data
-            .then(|| ToolResult::new().content(Content::text(notice)).error());
-    }
-    spell_out(&mut result);
-    result.structured = result.structured.and_then(|json| mend(output, &json));
+    spell_out(result);
+    result.structured = result.structured.take().and_then(|json| mend(output, &json));
     if result.structured.is_none() {
         let notice = format!("{succeeded} Its response differs from the API's description, and follows as it came.\n");
         result.content.insert(0, Content::text(notice));
         result.is_error = true;
     }
-    Some(result)
 }
 
 /// The data without its near misses, such as a null for an optional field, if it then fits.
@@ -49,6 +42,17 @@ fn spell_out(result: &mut ToolResult) {
     {
         result.content.push(Content::text(result.wrap.around(json)));
     }
+}
+
+/// The arguments with a null in each field that they clear, so that a rule about that field sees it. `None` if they
+/// clear nothing.
+pub(super) fn with_cleared_fields(clearing: &Clearing, arguments: &str) -> Option<String> {
+    let mut arguments = json::parse(arguments).ok()?;
+    let list = arguments.get(&clearing.list)?.clone();
+    (clearing.apply)(&mut arguments).then_some(())?;
+    // A task admits them again, which drops the nulls.
+    arguments[&clearing.list] = list;
+    Some(arguments.to_string())
 }
 
 /// Names the nulls and blanks in the body that the model sent and that were not passed on.

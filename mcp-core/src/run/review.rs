@@ -9,7 +9,7 @@ use crate::schema::Wrap;
 use crate::{guard, unwind};
 
 /// Gives an error its meaning, and holds all that the client will read to the output guards and the schema.
-pub(super) fn review(run: Run<'_>, result: Result<Output, Error>) -> Result<Output, Error> {
+pub(super) async fn review(run: Run<'_>, result: Result<Output, Error>) -> Result<Output, Error> {
     let guards = &run.entry.policy.output_guards;
     let mut output = match result {
         Ok(output) => output,
@@ -33,8 +33,20 @@ pub(super) fn review(run: Run<'_>, result: Result<Output, Error>) -> Result<Outp
             return Err("a method's reply has no data".into());
         }
         (Output::Tool(result), ItemKind::Tool | ItemKind::Method) => {
-            if let Err(fault) = check_schema(run.entry, result) {
-                *result = salvage(run.entry, std::mem::take(result), &fault)?;
+            let json = result.structured.as_deref();
+            if run
+                .entry
+                .output
+                .as_ref()
+                .zip(json)
+                .is_some_and(|(output, json)| output.contract.is_slow(json))
+            {
+                let (entry, mut taken) = (run.entry.clone(), std::mem::take(result));
+                *result = run
+                    .on_blocking_thread(move || hold_to_schema(&entry, &mut taken).map(|()| taken))
+                    .await?;
+            } else {
+                hold_to_schema(run.entry, result)?;
             }
         }
         // The protocol forbids an empty list, which could mean either of two things.
@@ -63,15 +75,19 @@ pub(super) fn map_error(run: Run<'_>, error: Error) -> Error {
 }
 
 /// A result that breaks its schema is an internal error, unless another system gave it.
-fn salvage(entry: &Entry, result: ToolResult, fault: &str) -> Result<ToolResult, Error> {
-    let problem = format!("the result does not fit its schema: {fault}");
-    if let (Some(relay), Some(output)) = (&entry.relay, &entry.output)
-        && let Some(salvaged) = relayed::salvage(relay, output, result)
-    {
-        tracing::warn!(tool = entry.item.name(), "{problem}");
-        return Ok(salvaged);
+fn hold_to_schema(entry: &Entry, result: &mut ToolResult) -> Result<(), Error> {
+    let Err(cause) = check_schema(entry, result) else {
+        return Ok(());
+    };
+    let message = format!("the result does not fit its schema: {cause}");
+    match (&entry.relay, &entry.output) {
+        (Some(relay), Some(output)) if relay.shows_misfits => {
+            tracing::warn!(tool = entry.item.name(), "{message}");
+            relayed::salvage(output, !entry.item.read_only, result);
+            Ok(())
+        }
+        _ => Err(message.into()),
     }
-    Err(problem.into())
 }
 
 /// Validates the structured result, and says how it becomes the object that the protocol requires.

@@ -46,7 +46,7 @@ pub(super) enum Stage {
 pub(crate) struct Run<'a> {
     pub(super) origin: &'a Arc<dyn Origin>,
     pub(super) target: &'a Target,
-    pub(crate) entry: &'a Entry,
+    pub(crate) entry: &'a Arc<Entry>,
 }
 
 impl Target {
@@ -185,7 +185,8 @@ impl Target {
             (
                 Failure::TimedOut {
                     still_running: false, ..
-                },
+                }
+                | Failure::Panic(_),
                 None,
             ) if self.has_started() => Some(Effects::Unknown),
             // A hook that words its own failure may have undone the handler's work.

@@ -110,7 +110,6 @@ impl Contract {
     }
 
     /// Whether [`admit`](Self::admit) or [`check`](Self::check) may take more than a few milliseconds for this text.
-    #[allow(dead_code)]
     pub(crate) fn is_slow(&self, json: &str) -> bool {
         self.backtracking.is_some() || self.effort().is_slow(json)
     }

@@ -149,7 +149,7 @@ impl Engine {
             target.get_or_init(|| Target::named(inventory, ItemKind::Tool, tool).with_arguments(arguments.into()));
         attempt.control.allow(target.timeout());
         let run = target.permit(&origin).await?;
-        let admitted = run.admit()?;
+        let admitted = run.admit().await?;
         run.before(&admitted).await?;
         run.attempt(&admitted).await
     }

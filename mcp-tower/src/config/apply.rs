@@ -24,7 +24,7 @@ impl Config {
         let sessions = Sessions::new()
             .with(settings.max_sessions, Sessions::max)
             .with(settings.session_idle_timeout.map(Timeout::get), Sessions::idle_timeout);
-        let service = McpService::new(self.server(builder)?)
+        let service = McpService::new(self.build(builder)?)
             .expect_authenticator()
             .when(settings.allow_unauthenticated, McpService::allow_unauthenticated)
             .with(&settings.oauth_keep_subjects_of, McpService::keep_subjects_of)
@@ -57,7 +57,7 @@ impl Config {
     pub fn stdio<S: Send + Sync + 'static>(&self, builder: Builder<S>) -> Result<crate::stdio::Stdio, BuildError> {
         use crate::stdio::Stdio;
 
-        Ok(Stdio::new(self.server(builder)?)
+        Ok(Stdio::new(self.build(builder)?)
             .with(self.settings.max_line_size.map(|size| size.0), Stdio::max_line_size)
             .with(self.settings.drain_timeout.map(|period| period.0), Stdio::drain_timeout))
     }
@@ -65,6 +65,11 @@ impl Config {
     /// Like [`service`](Self::service), with no transport, as for a process that only [runs tasks](crate::tasks::work).
     #[track_caller]
     pub fn server<S: Send + Sync + 'static>(&self, builder: Builder<S>) -> Result<Server, BuildError> {
+        self.build(builder.expect_authenticator())
+    }
+
+    #[track_caller]
+    fn build<S: Send + Sync + 'static>(&self, builder: Builder<S>) -> Result<Server, BuildError> {
         let settings = &self.settings;
         let catalog = Resource::new("mcp://tools", "tools").description("The tools that you can see.");
         let config = Resource::new("mcp://config", "config").description("The server's settings, without secrets.");

@@ -161,7 +161,6 @@ impl Route {
             apply: Arc::new(move |arguments| clearable.apply(arguments).is_ok()),
         });
         Relay {
-            changes_data: self.changes_data(),
             clearing_argument: clearing,
             ..Relay::default()
         }

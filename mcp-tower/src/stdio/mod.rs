@@ -57,7 +57,7 @@ impl Stdio {
 
     /// Says who is calling. The default is [`Caller::local`].
     pub fn caller(mut self, caller: Caller) -> Self {
-        self.settings.caller = caller;
+        self.settings.caller = caller.alone();
         self
     }
 

@@ -17,9 +17,9 @@ fn tools() -> Builder {
 #[tokio::test]
 async fn the_lists_filter_listing_and_calling_and_deny_wins() {
     let table: [(&[&str], &[&str], &[&str]); 5] = [
-        (&[], &[], &["a", "b", "c"]),
+        (&[], &[], &[]),
         (&["a", "c"], &[], &["a", "c"]),
-        (&[], &["b"], &["a", "c"]),
+        (&["a", "b", "c"], &["b"], &["a", "c"]),
         (&["a", "b"], &["b"], &["a"]),
         (&["c", "a"], &["a", "b"], &["c"]),
     ];

@@ -531,3 +531,14 @@ async fn the_catalog_and_the_configuration_are_resources_only_on_request() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_server_that_was_built_without_its_keys_is_not_served_over_http() {
+    let server = config(&[("MCP_API_KEYS", "one")]).server(builder()).unwrap();
+    let client = mcp_tower::McpService::new(server).test_client();
+    let error = client.call::<Value>("whoami", json!({})).await.unwrap_err();
+    assert!(
+        error.status() == 500 && error.message().contains("Config::service"),
+        "{error}"
+    );
+}

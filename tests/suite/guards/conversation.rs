@@ -1,7 +1,9 @@
 //! Guards see what passes between a handler and its client before the reply.
 
 use mcp_tower::testing::TestClient;
-use mcp_tower::{Builder, Context, Error, LogLevel, NoArgs, Progress, Sampling, Tasks, Tool, Verdict};
+use mcp_tower::{
+    Builder, Context, Error, LogLevel, NoArgs, Progress, Resource, ResourceTemplate, Sampling, Tasks, Tool, Verdict,
+};
 use serde_json::{Value, json};
 
 use crate::fixtures::handlers::{Name, accept, ask_name, builder, complaint, named};
@@ -135,4 +137,27 @@ async fn a_tasks_status_is_redacted_whoever_reports_it() {
     let progress = Progress::new(2).message("another secret");
     assert!(server.report_task_progress(task.id(), progress).await.unwrap());
     assert_eq!(task.get().await.unwrap()["statusMessage"], "another [hidden] (2)");
+}
+
+#[tokio::test]
+async fn listed_resources_are_redacted_or_left_out() {
+    let template = ResourceTemplate::new("doc://{name}", "doc").list(async |_| {
+        let listed = [
+            ("doc://1", "a secret"),
+            ("doc://2", "forbidden"),
+            ("doc://secret", "three"),
+        ];
+        Ok(listed.map(|(uri, name)| Resource::new(uri, name)).to_vec())
+    });
+    let server = builder()
+        .output_guard(guard)
+        .resource_template(template, async |_: Name, _| Ok(""));
+    let listed = TestClient::new(&server.build().unwrap())
+        .request("resources/list", json!({}))
+        .await
+        .unwrap();
+    assert_eq!(
+        listed["resources"],
+        json!([{ "uri": "doc://1", "name": "a [hidden]", "mimeType": "text/plain" }])
+    );
 }

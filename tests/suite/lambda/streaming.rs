@@ -116,6 +116,16 @@ async fn a_streamed_listen_hears_changes_and_ends_cleanly_with_the_invocation() 
 }
 
 #[tokio::test]
+async fn a_listener_to_a_notifier_in_memory_is_told_the_fix() {
+    let (log, _guard) = crate::exchange::logs::Log::start();
+    let answer = function(&Notifier::new()).streaming().invoke(&listen()).await.unwrap();
+    let [refusal] = messages(&answer).try_into().unwrap();
+    let fix = "`Notifier::with_broadcast`";
+    assert!(refusal["error"]["message"].as_str().unwrap().contains(fix), "{refusal}");
+    assert!(log.take("ERROR").await.contains(fix));
+}
+
+#[tokio::test]
 async fn an_empty_response_is_streamed_as_one_byte() {
     let notification = Door::Url.post(&json!({ "jsonrpc": "2.0", "method": "notifications/initialized" }));
     for (event, status) in [(notification, 202), (Door::Url.get("/empty"), 200)] {

@@ -61,3 +61,30 @@ async fn authorizers_completers_and_listers_reach_the_state() {
             .contains("not registered with a state of type `alloc::string::String`")
     );
 }
+
+#[tokio::test]
+async fn a_long_validation_leaves_the_runtimes_thread() {
+    /// The thread that decoded it.
+    struct Decoded(std::thread::ThreadId);
+
+    impl<'de> serde::Deserialize<'de> for Decoded {
+        fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+            String::deserialize(deserializer).map(|_| Self(std::thread::current().id()))
+        }
+    }
+
+    #[derive(serde::Deserialize, schemars::JsonSchema)]
+    struct Text {
+        #[schemars(with = "String", pattern("[ab]{200}c|x$"))]
+        text: Decoded,
+    }
+
+    let server = mcp_tower::Server::builder("s", "1.0").tool(Tool::new("t", "T."), async |Text { text }, _| {
+        Ok(Json(text.0 != std::thread::current().id()))
+    });
+    let client = mcp_tower::testing::TestClient::new(&server.build().unwrap());
+    for (length, has_left) in [(1, false), (100_000, true)] {
+        let left = client.call::<bool>("t", json!({ "text": "x".repeat(length) })).await;
+        assert_eq!(left.unwrap(), has_left);
+    }
+}

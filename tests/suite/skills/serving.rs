@@ -176,18 +176,14 @@ async fn a_wrong_uri_or_cursor_is_invalid_params() {
 }
 
 #[tokio::test]
-async fn the_extension_and_its_names_are_taken_only_by_a_server_with_skills() {
-    let own = || builder().method(Method::new("skills/list"), async |_: NoArgs, _| Ok(Json(vec!["own"])));
-    let without = client(own());
-    assert_eq!(
-        without.request("skills/list", json!({})).await.unwrap()["items"],
-        json!(["own"])
-    );
+async fn the_names_are_reserved_and_the_extension_is_served_only_with_skills() {
+    let own = builder().method(Method::new("skills/list"), async |_: NoArgs, _| Ok(Json(vec!["own"])));
+    assert!(mistakes(own).contains("reserved"));
+    let without = client(builder());
     assert_eq!(
         without.request("skills/get", json!({})).await.unwrap_err().code(),
         Some(-32601)
     );
-    assert!(mistakes(own().skills(Skills::from_files([("a/SKILL.md", manifest("a"))]))).contains("reserved"));
 
     let empty = client(builder().skills(Skills::default()));
     let expected =

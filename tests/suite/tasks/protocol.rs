@@ -214,26 +214,16 @@ async fn the_methods_need_the_extension_and_a_matching_header() {
 }
 
 #[tokio::test]
-async fn the_names_and_the_capability_belong_only_to_a_server_with_tasks() {
-    let own = |server: mcp_tower::Builder| {
-        server.method(Method::new("tasks/get"), async |_: Value, _| {
-            Ok(Json(json!({ "own": true })))
-        })
-    };
-    let mut peer = Peer::with_tasks(Way::ModernHttp, &own(builder()).build().unwrap()).await;
-    assert_eq!(peer.request("tasks/get", json!({})).await["result"]["own"], true);
+async fn the_names_are_reserved_and_the_capability_belongs_to_a_server_with_tasks() {
+    let own = builder().method(Method::new("tasks/get"), async |_: Value, _| Ok(Json(json!({}))));
+    assert!(own.build().unwrap_err().to_string().contains("reserved"));
+    let mut peer = Peer::with_tasks(Way::ModernHttp, &builder().build().unwrap()).await;
+    assert_eq!(peer.request("tasks/get", json!({})).await["error"]["code"], -32601);
     assert_eq!(
         peer.request("server/discover", json!({})).await["result"]["capabilities"],
         json!({})
     );
 
-    assert!(
-        own(on(Tasks::in_memory()))
-            .build()
-            .unwrap_err()
-            .to_string()
-            .contains("reserved")
-    );
     let without = builder().tool(job("job"), async |_: NoArgs, _| Ok(())).build();
     assert!(without.unwrap_err().to_string().contains("call `Builder::tasks`"));
 }

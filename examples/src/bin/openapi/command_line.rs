@@ -19,7 +19,6 @@ options:
   --search                 list only `search_tools` and `call_tool`, through which a model finds the rest
   --tag TAG                keep to the operations with this tag; may be repeated
   --read-only              keep to the operations whose method changes nothing
-  --keep-nulls             send a null for an optional field, as a PATCH needs to clear one
   --header-argument NAME   let the model set this header where the document has it; may be repeated
 
 environment:
@@ -49,7 +48,6 @@ pub(crate) struct Options {
     pub(crate) search: bool,
     pub(crate) tags: Vec<String>,
     pub(crate) read_only: bool,
-    pub(crate) keep_nulls: bool,
     pub(crate) header_arguments: Vec<HeaderName>,
 }
 
@@ -66,7 +64,6 @@ impl Command {
                 Long("stdio") => is_stdio = true,
                 Long("search") => options.search = true,
                 Long("read-only") => options.read_only = true,
-                Long("keep-nulls") => options.keep_nulls = true,
                 Long("tag") => options.tags.push(parser.value()?.string()?),
                 Long("header-argument") => options.header_arguments.push(parser.value()?.parse()?),
                 Value(value) => values.push(value),

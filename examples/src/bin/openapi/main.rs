@@ -86,8 +86,7 @@ fn server(command: &Command) -> Result<Builder, BoxError> {
 }
 
 fn choose(operations: Operations, options: &Options) -> Operations {
-    // Nobody here can vouch that the API keeps to its document, and with no output schema every answer is a result.
-    let mut operations = operations.without_output_schemas().skip_unusable().show_server_errors();
+    let mut operations = operations.skip_unusable().show_server_errors();
     if options.tags.is_empty() {
         operations = operations.all();
     }
@@ -96,9 +95,6 @@ fn choose(operations: Operations, options: &Options) -> Operations {
     }
     if options.read_only {
         operations = operations.except_matching(|operation| !operation.is_read_only());
-    }
-    if options.keep_nulls {
-        operations = operations.customize(|_, tool| tool.keep_nulls());
     }
     for header in &options.header_arguments {
         operations = operations.header_argument(header.clone());

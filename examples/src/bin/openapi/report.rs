@@ -8,8 +8,7 @@ use mcp_tower::BuildError;
 const MAX_SHOWN: usize = 10;
 
 /// The library's methods that warnings advise, each with what this program has for it.
-const REMEDIES: [(&str, &str); 3] = [
-    ("`keep_nulls`", "--keep-nulls"),
+const REMEDIES: [(&str, &str); 2] = [
     ("`header_argument`", "--header-argument"),
     ("`before_send`", "UPSTREAM_HEADERS"),
 ];

@@ -73,7 +73,7 @@ fn quote(value: &mut Value) {
 
 fn unquote(value: &mut Value) {
     let Some(text) = value.as_str() else { return };
-    if let Ok(number) = text.parse::<Number>() {
+    if let Some(number) = text.parse::<Number>().ok().filter(|number| number.as_f64().is_some()) {
         *value = number.into();
     } else if let Ok(flag) = text.parse::<bool>() {
         *value = flag.into();

@@ -215,3 +215,27 @@ async fn a_tool_that_keeps_nulls_needs_no_list() {
     );
     assert!(!text_of(&result_of(&keeping, json!({ "body": { "note": null } })).await).contains(NOTE));
 }
+
+#[tokio::test]
+async fn a_rule_about_a_field_sees_it_being_cleared() {
+    struct KeepsNote;
+
+    impl mcp_tower::Interceptor for KeepsNote {
+        async fn before(&self, call: &mcp_tower::CallInfo) -> Result<(), mcp_tower::Error> {
+            match call.arguments()["body"].get("note") {
+                Some(_) => Err(mcp_tower::Error::denied("the note may not change")),
+                None => Ok(()),
+            }
+        }
+    }
+
+    let server = serving(update("patch").customize(|_, tool| tool.interceptor(KeepsNote)));
+    let client = mcp_tower::testing::TestClient::new(&server);
+    let name = crate::fixtures::in_process::listed(&client).await["name"].take();
+    let call = async |arguments| client.call::<Value>(name.as_str().unwrap(), arguments).await;
+    assert!(call(json!({ "body": { "note": null } })).await.is_ok());
+    assert_eq!(
+        call(json!({ "clear": ["body.note"] })).await.unwrap_err().message(),
+        "not permitted"
+    );
+}
