@@ -28,67 +28,92 @@
 //! # }
 //! ```
 
-pub mod apps;
-mod builder;
-mod caller;
-mod catalogs;
-mod changes;
-mod clock;
-mod compile;
-mod context;
-mod definition;
-mod encode;
-mod error;
-mod exchange;
-mod group;
-mod guard;
-mod interceptor;
-#[doc(hidden)]
-pub mod internal;
-mod item;
-mod json;
-mod limits;
-mod output;
+mod backend;
+mod extensions;
+mod handler;
+mod items;
 mod protocol;
-mod questions;
-mod registry;
 mod run;
 mod schema;
-#[cfg(feature = "search")]
-mod search;
 mod server;
-mod settings;
-mod task_api;
-pub mod tasks;
+mod support;
 pub mod testing;
-pub mod transport;
-mod unwind;
-mod uri_path;
-mod util;
 
 pub use schemars;
 
-pub use builder::Builder;
-pub use caller::Caller;
-pub use catalogs::Catalog;
-pub use changes::{Addressed, Broadcast, Change, Listeners, Notifier};
-pub use compile::BuildError;
-pub use context::{CallInfo, Context, Progress};
-#[cfg(feature = "skills")]
-pub use definition::Skills;
-pub use definition::{Arguments, Completion, Icon, Method, NoArgs, Prompt, Resource, ResourceTemplate, Tool};
+pub use backend::changes::{Addressed, Broadcast, Change, Listeners, Notifier};
+pub use extensions::tasks::options::Tasks;
+pub use handler::caller::Caller;
+pub use handler::context::{CallInfo, Context, Progress};
 #[cfg(feature = "anyhow")]
-pub use error::with_anyhow;
-pub use error::{BoxError, Error, Outcome, OutcomeKind};
-pub use group::Group;
-pub use guard::{Guard, Verdict};
-pub use interceptor::{Interceptor, Next};
-pub use item::{Item, ItemKind};
-pub use output::{
+pub use handler::error::with_anyhow;
+pub use handler::error::{BoxError, Error, Outcome, OutcomeKind};
+pub use handler::guard::{Guard, Verdict};
+pub use handler::interceptor::{Interceptor, Next};
+pub use handler::item::{Item, ItemKind};
+pub use handler::output::{
     Content, Json, PromptMessage, PromptOutput, Reply, ResourceContents, ResourceOutput, Role, ToolOutput, ToolResult,
     WithText,
 };
+pub use handler::questions::{Answer, Root, Sampled, Sampling};
+pub use items::catalogs::Catalog;
+pub use items::compile::BuildError;
+#[cfg(feature = "skills")]
+pub use items::definition::Skills;
+pub use items::definition::{Arguments, Completion, Icon, Method, NoArgs, Prompt, Resource, ResourceTemplate, Tool};
+pub use items::group::Group;
 pub use protocol::{Capability, LogLevel, Revision};
-pub use questions::{Answer, Root, Sampled, Sampling};
-pub use server::Server;
-pub use tasks::options::Tasks;
+pub use server::builder::Builder;
+pub use server::built::Server;
+
+/// MCP Apps: a web page that the host shows with a tool's result.
+///
+/// ```
+/// # use mcp_core as mcp_tower;
+/// use mcp_tower::apps::App;
+/// use mcp_tower::{NoArgs, Server, Tool};
+///
+/// let page = App::new("ui://shop/map", "map", "<!doctype html><title>Map</title>")
+///     .resource_domain("https://tiles.example.com");
+/// let tool = Tool::new("show_shop", "Show where the shop is.").read_only().app("ui://shop/map");
+/// Server::builder("shop", "1.0")
+///     .app(page)
+///     .tool(tool, async |_: NoArgs, _| Ok("12 Market Street, Dublin"))
+///     .build()?;
+/// # Ok::<(), mcp_tower::BuildError>(())
+/// ```
+pub mod apps {
+    pub use crate::items::definition::{App, DisplayMode, Permission};
+}
+
+/// Long work that outlives its request: where it is kept, and how it reaches a worker.
+///
+/// An application needs only [`Tasks`]. Implement [`TaskStore`](tasks::TaskStore) to keep tasks in your own database.
+pub mod tasks {
+    pub use crate::extensions::tasks::{Delivery, Record, TaskQueue, TaskStore};
+}
+
+/// What it takes to write a transport. An application needs none of it.
+///
+/// Parse a [`Request`], add what is known of its sender, hand it to [`Server::call`](crate::Server::call), and send
+/// each [`Message`] that the [`Call`] gives. A connection that outlives a request has one [`Session`].
+pub mod transport {
+    pub use crate::protocol::{AdmissionError, Message};
+    pub use crate::server::exchange::{Call, Request, Session};
+}
+
+/// What `mcp-tower` and `mcp-lambda` share with this crate. They pin its version, and nothing here is kept stable.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::extensions::tasks::engine::Serving;
+    pub use crate::extensions::tasks::worker::{Handled, Stop};
+    pub use crate::items::definition::Relay;
+    pub use crate::schema::{Inline, Inlined, Keep, References, measure_growth, resolve_reference};
+    pub use crate::server::builder::Overrides;
+    pub use crate::server::task_api::TaskRunner;
+    pub use crate::support::clock::Clock;
+    pub use crate::support::limits::{Hold, Owner, Shares};
+    pub use crate::support::unwind::Panic;
+    pub use crate::support::uri_path::encode_path;
+    pub use crate::testing::http::{TestBody, TestPeer, TestService};
+}

@@ -10,7 +10,7 @@ use http_body_util::BodyExt;
 use lambda_http::lambda_runtime::FunctionResponse;
 use lambda_http::{Context, Request, RequestExt};
 use mcp_tower::BoxError;
-use mcp_tower::internal::catch;
+use mcp_tower::internal::Panic;
 use mcp_tower::transport::Invocation;
 use serde_json::value::RawValue;
 use tokio::sync::watch;
@@ -18,13 +18,14 @@ use tokio::time::Instant;
 use tower::util::BoxCloneService;
 use tower::{Service, ServiceExt};
 
-use crate::fault::{Fault, contain};
-use crate::front_door::{self, Delivery, FrontDoor};
+use crate::gateway::buffered;
+use crate::gateway::fault::{Fault, contain};
+use crate::gateway::front_door::{self, Delivery, FrontDoor};
+use crate::gateway::reader::{AnyBody, Reader};
+use crate::gateway::streamed;
+use crate::gateway::streamed::Chunks;
 use crate::info::RequestInfo;
-use crate::reader::{AnyBody, Reader};
-use crate::streamed::Chunks;
 use crate::worker::Consumer;
-use crate::{buffered, streamed};
 
 /// The longest that Lambda lets an invocation run.
 pub(crate) const MAX_TIME: Duration = Duration::from_secs(15 * 60);
@@ -101,7 +102,7 @@ impl Function {
             return Ok(Answer::BufferedResponse(answer.await?));
         }
         // `lambda_http` panics on a URI or a base64 body that it cannot parse.
-        let request = match catch(|| lambda_http::request::from_str(event.get())) {
+        let request = match Panic::catch(|| lambda_http::request::from_str(event.get())) {
             Ok(parsed) => front_door::without_stage(parsed?),
             Err(_panic) => None,
         };

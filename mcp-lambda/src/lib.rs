@@ -21,19 +21,13 @@
 //!
 //! This crate is tested on emulators, not on AWS.
 
-mod authenticator;
+mod auth;
 #[cfg(feature = "aws")]
 pub mod aws;
-mod buffered;
-mod fault;
-mod front_door;
 mod function;
-mod headers;
-mod identity;
+mod gateway;
 mod info;
-mod reader;
 mod runtime;
-mod streamed;
 pub mod testing;
 mod worker;
 
@@ -43,12 +37,12 @@ use lambda_http::Request;
 use mcp_tower::BoxError;
 use tower::Service;
 
-pub use authenticator::FromFrontDoor;
-pub use identity::Identity;
+pub use auth::authenticator::FromFrontDoor;
+pub use auth::identity::Identity;
 pub use info::RequestInfo;
 
-use front_door::Delivery;
 use function::Function;
+use gateway::front_door::Delivery;
 
 /// Answers Lambda's events with whole responses, until the instance ends. On Managed Instances it answers several at
 /// once.

@@ -13,8 +13,8 @@ use serde_json::Value;
 use serde_json::value::to_raw_value;
 use tower::Service;
 
-use crate::front_door::Delivery;
 use crate::function::{Function, MAX_TIME, Work};
+use crate::gateway::front_door::Delivery;
 use crate::worker::{self, Source};
 
 /// A function to invoke from a test.

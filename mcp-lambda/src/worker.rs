@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::{BoxFuture, Either, join_all, select};
-use mcp_tower::internal::{Handled, Stop, TaskRunner, describe};
+use mcp_tower::internal::{Handled, Stop, TaskRunner};
 use mcp_tower::{BoxError, McpService};
 use serde::Deserialize;
 use serde_json::json;
@@ -157,9 +157,9 @@ impl<S: Source> Worker<S> {
         let hidden = self.source.hide(&message.receipt_handle, time);
         let cause = match timeout_at(Instant::now() + RENEWAL, hidden).await {
             Ok(Ok(())) => return,
-            Ok(Err(error)) => describe(&*error),
+            Ok(Err(error)) => mcp_tower::Error::from(error).to_string(),
             Err(_elapsed) => format!("no answer within {RENEWAL:?}"),
         };
-        tracing::warn!(cause, "a message's visibility timeout could not be set");
+        tracing::warn!(target: "mcp_tower::lambda", cause, "a message's visibility timeout could not be set");
     }
 }

@@ -27,39 +27,35 @@
 //! ```
 
 pub mod auth;
+mod backends;
 mod clock;
 mod config;
-mod consult;
 mod driver;
 pub mod endpoint;
 #[cfg(feature = "folders")]
 mod folder;
 pub mod guards;
-mod lazy_timer;
-mod rate_limit;
-#[cfg(feature = "redis")]
-mod redis;
-mod service;
+mod http;
+#[cfg(feature = "__tls")]
+mod outbound;
 #[cfg(feature = "stdio")]
 pub mod stdio;
+mod support;
 pub mod tasks;
-#[cfg(feature = "__tls")]
-mod tls;
 mod tool_catalog;
 pub mod transport;
-mod util;
 mod workers;
 
 pub use mcp_core::*;
 
+pub use self::http::{McpService, ResponseBody, ResponseFuture, Sessions};
+pub use backends::rate_limit::{Allowance, RateLimit, RateStore, Usage};
+#[cfg(feature = "redis")]
+pub use backends::redis::{Redis, RedisError};
 pub use config::{Config, ConfigError};
 #[cfg(feature = "folders")]
 pub use folder::Folder;
-pub use rate_limit::{Allowance, RateLimit, RateStore, Usage};
-#[cfg(feature = "redis")]
-pub use redis::{Redis, RedisError};
-pub use service::{McpService, ResponseBody, ResponseFuture, Sessions};
 #[cfg(feature = "__tls")]
 #[doc(hidden)] // For mcp-lambda, which pins this crate's version.
-pub use tls::crypto_provider;
+pub use outbound::tls::crypto_provider;
 pub use tool_catalog::tool_catalog;

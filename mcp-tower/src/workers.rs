@@ -10,7 +10,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tokio::time::sleep;
 
 use crate::clock;
-use crate::util::race;
+use crate::support::util::race;
 
 /// How long the queue is left alone after it fails or has no message.
 const PAUSE: Duration = Duration::from_millis(500);

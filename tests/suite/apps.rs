@@ -189,7 +189,7 @@ async fn a_page_has_its_own_access_rules() {
 }
 
 #[tokio::test]
-async fn a_catalogue_leaves_out_a_tool_whose_page_is_missing() {
+async fn a_catalog_leaves_out_a_tool_whose_page_is_missing() {
     let (sender, reported) = mpsc::channel();
     let load = async || {
         let mut group = Group::new();

@@ -13,7 +13,7 @@ use super::rpc_error::code;
 use super::skim::skim;
 use super::wire::{FromObject, Params, Raw, WholeWire, Wire, WireMeta, object};
 use super::{LogLevel, Op, Revision, RpcError};
-use crate::json::{self, Flaw, HoldsJson, Numbers, Problem, container_limit};
+use crate::support::json::{self, HoldsJson, JsonError, JsonErrorKind, Numbers, container_limit};
 
 /// Every reply repeats the id, even one that refuses the request. In bytes of JSON, without a string's quotes.
 const MAX_ID: usize = 64 * 1024;
@@ -82,7 +82,7 @@ fn refuse_reserved_keys(text: &str) -> Result<(), RpcError> {
     if json::has_reserved_key(text) {
         return Err(RpcError::invalid_params(format!(
             "`params` cannot be read: {}",
-            Problem::ReservedKey
+            JsonErrorKind::ReservedKey
         )));
     }
     Ok(())
@@ -391,7 +391,7 @@ impl HoldsJson for Envelope {
         self.json(&self.arguments).unwrap_or("{}")
     }
 
-    fn vet(&self) -> Result<Numbers, Flaw> {
+    fn vet(&self) -> Result<Numbers, JsonError> {
         match self.vetted_numbers {
             Some(numbers) => Ok(numbers),
             None => json::vet_exact(self.json_text()),

@@ -5,8 +5,8 @@ use http::StatusCode;
 use serde::Serialize;
 
 use super::RpcError;
-use crate::limits::Hold;
-use crate::util::opaque_debug;
+use crate::support::limits::Hold;
+use crate::support::util::opaque_debug;
 
 /// One JSON-RPC message for the client: compact JSON with no line break in it.
 pub struct Message {

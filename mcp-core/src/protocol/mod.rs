@@ -1,11 +1,11 @@
 //! The protocol's vocabulary: JSON-RPC envelopes in, messages out, and everything that differs between revisions.
 
+mod admission;
 mod capability;
 mod envelope;
 mod log_level;
 mod message;
 mod op;
-mod refusal;
 mod revision;
 pub(crate) mod routing;
 mod rpc_error;
@@ -13,12 +13,12 @@ mod skim;
 mod wire;
 mod writer;
 
+pub use admission::AdmissionError;
 pub use capability::Capability;
 pub(crate) use envelope::{Envelope, Kind};
 pub use log_level::LogLevel;
 pub use message::Message;
 pub(crate) use op::Op;
-pub use refusal::Refusal;
 pub use revision::Revision;
 pub(crate) use rpc_error::RpcError;
 pub(crate) use writer::{Cache, Recipient, Writer};

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::rpc_error::code;
 use super::{Op, RpcError};
-use crate::util::cut;
+use crate::support::util::cut;
 
 pub(super) static REVISION_HEADER: HeaderName = HeaderName::from_static("mcp-protocol-version");
 

@@ -11,7 +11,7 @@ use super::revision::REVISION_HEADER;
 use super::rpc_error::code;
 use super::{Envelope, Kind, Op, Revision, RpcError};
 use crate::schema::walk;
-use crate::util::cut;
+use crate::support::util::cut;
 
 static METHOD: HeaderName = HeaderName::from_static("mcp-method");
 static NAME: HeaderName = HeaderName::from_static("mcp-name");

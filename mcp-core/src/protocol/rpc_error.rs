@@ -5,7 +5,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::Revision;
-use crate::util::cut;
+use crate::support::util::cut;
 
 /// The codes that JSON-RPC and MCP define.
 pub(super) mod code {

@@ -3,9 +3,9 @@
 //! It gives up on anything unusual. serde then reads the message into the same fields, and finds what is wrong.
 
 use super::wire::{FromObject, Params, Raw, WholeWire, WireMeta};
-use crate::json::{Flaw, Rounding, Scan};
+use crate::support::json::{JsonError, Rounding, Scan};
 
-pub(super) fn skim(text: &str) -> Result<WholeWire<'_>, Flaw> {
+pub(super) fn skim(text: &str) -> Result<WholeWire<'_>, JsonError> {
     let mut wire = WholeWire::default();
     let mut scan = Scan::new(text, 0, Rounding::Refused);
     scan.members(|scan, key| {
@@ -28,7 +28,7 @@ pub(super) fn skim(text: &str) -> Result<WholeWire<'_>, Flaw> {
     Ok(wire)
 }
 
-fn read_params<'a>(scan: &mut Scan<'a>, params: &mut Params<'a>) -> Result<(), Flaw> {
+fn read_params<'a>(scan: &mut Scan<'a>, params: &mut Params<'a>) -> Result<(), JsonError> {
     scan.members(|scan, key| {
         if key == "_meta" {
             return read_meta(scan, params.meta.insert(WireMeta::default()));
@@ -52,7 +52,7 @@ fn read_params<'a>(scan: &mut Scan<'a>, params: &mut Params<'a>) -> Result<(), F
     })
 }
 
-fn read_meta<'a>(scan: &mut Scan<'a>, meta: &mut WireMeta<'a>) -> Result<(), Flaw> {
+fn read_meta<'a>(scan: &mut Scan<'a>, meta: &mut WireMeta<'a>) -> Result<(), JsonError> {
     scan.members(|scan, key| {
         let value = Raw(scan.value()?);
         if let Some(field) = meta.field(key) {

@@ -9,7 +9,7 @@ use serde::de::{Error, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use crate::json::{self, Flaw, Keys, Numbers};
+use crate::support::json::{self, JsonError, Keys, Numbers};
 
 /// The text of one well-formed JSON value.
 #[derive(Clone, Copy)]
@@ -96,7 +96,7 @@ pub(super) struct WireMeta<'a> {
     pub(super) progress_token: Option<Raw<'a>>,
     pub(super) traceparent: Option<Raw<'a>>,
     /// Why the whole of `_meta` could not be shown to a hook or a handler.
-    pub(super) flaw: Option<Flaw>,
+    pub(super) flaw: Option<JsonError>,
 }
 
 impl<'a> WireMeta<'a> {

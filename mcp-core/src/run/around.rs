@@ -4,14 +4,14 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use super::target::Stage;
 use super::{Admitted, Run, confirm, replay, review};
-use crate::context::Shield;
-use crate::error::Error;
-use crate::interceptor::{DynInterceptor, Next, Proceed};
-use crate::item::{ItemKind, TaskUse};
-use crate::json::SharedJson;
-use crate::output::{Output, Reply};
-use crate::questions;
-use crate::util::{BoxFuture, lock};
+use crate::handler::context::Shield;
+use crate::handler::error::Error;
+use crate::handler::interceptor::{DynInterceptor, Next, Proceed};
+use crate::handler::item::{ItemKind, TaskUse};
+use crate::handler::output::{Output, Reply};
+use crate::handler::questions;
+use crate::support::json::SharedJson;
+use crate::support::util::{BoxFuture, lock};
 
 /// What is left of a call: these interceptors, and then the handler.
 #[derive(Clone, Copy)]

@@ -8,11 +8,12 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Admitted, Run};
-use crate::context::{CallInfo, Context};
-use crate::definition::Wording;
-use crate::error::{Error, Failure};
-use crate::questions::{Answer, CONFIRMATION};
-use crate::{guard, json};
+use crate::handler::context::{CallInfo, Context};
+use crate::handler::error::{CallError, Error};
+use crate::handler::guard;
+use crate::handler::questions::{Answer, CONFIRMATION};
+use crate::items::definition::Wording;
+use crate::support::json;
 
 /// Characters that show as nothing, break a line, or reorder their neighbours.
 static UNSEEN: LazyLock<Regex> = LazyLock::new(|| {
@@ -45,7 +46,7 @@ pub(super) async fn confirm(
     };
     match cx.fill_in(&key, message(&cx, admitted, wording)?).await? {
         Answer::Accepted(Ok(Confirmation { confirm: true })) => Ok(()),
-        _ => Err(Failure::Unconfirmed.into()),
+        _ => Err(CallError::Unconfirmed.into()),
     }
 }
 

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::caller::Caller;
-use crate::error::{Error, Failure};
-use crate::interceptor::DynInterceptor;
-use crate::limits::Threads;
-use crate::protocol::Refusal;
-use crate::registry::{Entry, Registry};
+use crate::handler::caller::Caller;
+use crate::handler::error::{CallError, Error};
+use crate::handler::interceptor::DynInterceptor;
+use crate::items::registry::{Entry, Registry};
+use crate::protocol::AdmissionError;
+use crate::support::limits::Threads;
 
 type ErrorMapper = Box<dyn Fn(&(dyn std::error::Error + 'static)) -> Option<Error> + Send + Sync>;
 
@@ -63,9 +63,9 @@ impl Error {
     /// it learns to sign in and learns no names.
     pub(crate) fn unknown_item(caller: Option<&Caller>) -> Self {
         if Caller::is_restricted(caller) {
-            Failure::Refused(Refusal::Unauthenticated).into()
+            CallError::Refused(AdmissionError::Unauthenticated).into()
         } else {
-            Failure::Unknown.into()
+            CallError::Unknown.into()
         }
     }
 }

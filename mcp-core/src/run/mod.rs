@@ -9,6 +9,7 @@
 
 mod around;
 mod confirm;
+pub(crate) mod encode;
 mod inventory;
 mod nested;
 mod relayed;
@@ -24,15 +25,15 @@ use std::task::Poll;
 pub(crate) use inventory::{Inventory, Rules};
 pub(crate) use target::{Run, Target};
 
-use crate::caller::Caller;
-use crate::context::{CallInfo, Pause};
-use crate::error::{Error, Failure};
-use crate::guard;
-use crate::json::SharedJson;
-use crate::output::Output;
+use crate::handler::caller::Caller;
+use crate::handler::context::{CallInfo, Pause};
+use crate::handler::error::{CallError, Error};
+use crate::handler::guard;
+use crate::handler::output::Output;
+use crate::items::registry::{Entry, Start};
 use crate::protocol::RpcError;
-use crate::registry::{Entry, Start};
-use crate::util::BoxFuture;
+use crate::support::json::SharedJson;
+use crate::support::util::BoxFuture;
 
 /// Arguments that have passed validation and the guards. The handler, every hook and the audit read this one text.
 pub(crate) struct Admitted {
@@ -122,7 +123,7 @@ impl<'a> Run<'a> {
         let result = around::call(self, admitted).await;
         let mut output = review::review(self, result).await?;
         if let Some(relay) = &self.entry.relay
-            && let Some(argument) = &relay.clearing_argument
+            && let Some(argument) = &relay.clearing
             && let Some(sent) = &self.target.arguments
             && let Output::Tool(result) = &mut output
         {
@@ -149,11 +150,11 @@ fn validate(entry: &Entry, sent: SharedJson) -> Result<(Start, SharedJson), Erro
     let (start, repaired) = match &entry.input {
         Some(input) => input
             .admit(&sent, handler.untyped, &handler.decode)
-            .map_err(Failure::InvalidArguments)?,
-        None => ((handler.decode)(&sent).map_err(|_| Failure::NotFound)?, None),
+            .map_err(CallError::InvalidArguments)?,
+        None => ((handler.decode)(&sent).map_err(|_| CallError::NotFound)?, None),
     };
     let arguments = repaired.map_or(sent, SharedJson::from);
-    let clearing = entry.relay.as_ref().and_then(|relay| relay.clearing_argument.as_ref());
+    let clearing = entry.relay.as_ref().and_then(|relay| relay.clearing.as_ref());
     let cleared = clearing.and_then(|clearing| relayed::with_cleared_fields(clearing, &arguments));
     Ok((start, cleared.map_or(arguments, SharedJson::from)))
 }

@@ -6,15 +6,15 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Instant;
 
 use super::{Inventory, Target, replay};
-use crate::caller::Caller;
-use crate::context::{CallInfo, Items, Nesting, Origin};
-use crate::error::{Effects, Error, Failure, Outcome, OutcomeKind};
-use crate::guard;
-use crate::item::{Item, ItemKind};
-use crate::output::{Output, Reply};
-use crate::questions;
-use crate::unwind::catching;
-use crate::util::{BoxFuture, lock};
+use crate::handler::caller::Caller;
+use crate::handler::context::{CallInfo, Items, Nesting, Origin};
+use crate::handler::error::{CallError, Effects, Error, Outcome, OutcomeKind};
+use crate::handler::guard;
+use crate::handler::item::{Item, ItemKind};
+use crate::handler::output::{Output, Reply};
+use crate::handler::questions;
+use crate::support::unwind::Panic;
+use crate::support::util::{BoxFuture, lock};
 
 /// How many calls deep tools may call one another.
 const MAX_DEPTH: usize = 8;
@@ -164,13 +164,17 @@ async fn run_and_record(target: &Target, from: &CallInfo, call: &str) -> Result<
 
 /// Runs the tool within its timeout, and makes an error of its panic.
 async fn in_time(target: &Target, origin: &Arc<dyn Origin>) -> Result<Output, Error> {
-    let running = catching(async {
+    let running = Panic::catch_future(async {
         let run = target.permit(origin).await?;
         let admitted = run.admit().await?;
         run.before(&admitted).await?;
         run.perform(&admitted).await
     });
-    let mut running = pin!(async { running.await.unwrap_or_else(|panic| Err(Failure::Panic(panic).into())) });
+    let mut running = pin!(async {
+        running
+            .await
+            .unwrap_or_else(|panic| Err(CallError::Panic(panic).into()))
+    });
     let after = target.timeout();
     let has_shielded = || {
         target
@@ -182,7 +186,7 @@ async fn in_time(target: &Target, origin: &Arc<dyn Origin>) -> Result<Output, Er
         Some(result) => result,
         // There is nowhere for it to go on unheard, so its caller waits.
         None if has_shielded() && origin.control().is_shielded() => running.await,
-        None => Err(Failure::TimedOut {
+        None => Err(CallError::TimedOut {
             after,
             still_running: false,
         }
@@ -198,10 +202,10 @@ fn for_caller(mut error: Error, from: &CallInfo, tool: &str) -> Error {
             steps: 0,
         });
     }
-    match error.failure_mut() {
-        failure @ Failure::Unknown => *failure = Failure::NotFound,
+    match error.inner_mut() {
+        failure @ CallError::Unknown => *failure = CallError::NotFound,
         // A client asks for exactly the scopes in a challenge, and will need those of both tools.
-        Failure::MissingScopes(scopes) => {
+        CallError::MissingScopes(scopes) => {
             for scope in from.item().map_or(&[][..], Item::scopes) {
                 if !scopes.contains(scope) {
                     scopes.push(scope.clone());
@@ -231,7 +235,7 @@ impl Audit<'_> {
             }
             Err(error) => {
                 let outcome = self.tell(error.kind(), Some(error));
-                Err(outcome.error.unwrap_or_else(|| Failure::Internal.into()))
+                Err(outcome.error.unwrap_or_else(|| CallError::Internal.into()))
             }
         }
     }

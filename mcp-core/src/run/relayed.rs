@@ -2,11 +2,11 @@
 
 use serde_json::Value;
 
-use crate::definition::Clearing;
-use crate::json;
-use crate::output::{Content, ToolResult};
-use crate::registry::OutputContract;
+use crate::handler::output::{Content, ToolResult};
+use crate::items::definition::Clearing;
+use crate::items::registry::OutputContract;
 use crate::schema::{Path, is_blank};
+use crate::support::json;
 
 /// How many dropped nulls a result names.
 const MAX_NAMED: usize = 20;

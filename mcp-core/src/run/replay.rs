@@ -5,11 +5,11 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::value::to_raw_value;
 
-use crate::context::{self, Origin};
-use crate::error::{Effects, Error, Failure};
-use crate::item::Item;
-use crate::output::{Output, StoredResult};
-use crate::questions::{call_key, failure_key};
+use crate::handler::context::{self, Origin};
+use crate::handler::error::{CallError, Effects, Error};
+use crate::handler::item::Item;
+use crate::handler::output::{Output, StoredResult};
+use crate::handler::questions::{call_key, failure_key};
 
 /// Its JSON is format 1 of a call's record. A failure keeps its kind and its text, but not the application's error.
 #[derive(Deserialize, Serialize)]
@@ -68,12 +68,12 @@ impl Ending {
         Ok(match result {
             Ok(Output::Tool(result)) => Self::Result(result.clone().into()),
             Ok(_) => return Err("a tool returned the reply of a resource or a prompt".into()),
-            Err(error) => match error.failure() {
-                Failure::Internal | Failure::Panic(_) => Self::Internal(error.to_string()),
-                Failure::NotFound | Failure::Unknown => Self::NotFound,
-                Failure::Denied(reason) => Self::Denied(reason.clone()),
-                Failure::Blocked(reason) => Self::Blocked(reason.clone()),
-                Failure::TimedOut { after, .. } => Self::TimedOut(*after),
+            Err(error) => match error.inner() {
+                CallError::Internal | CallError::Panic(_) => Self::Internal(error.to_string()),
+                CallError::NotFound | CallError::Unknown => Self::NotFound,
+                CallError::Denied(reason) => Self::Denied(reason.clone()),
+                CallError::Blocked(reason) => Self::Blocked(reason.clone()),
+                CallError::TimedOut { after, .. } => Self::TimedOut(*after),
                 other => Self::Failed(other.public_message()),
             },
         })
@@ -85,8 +85,8 @@ impl Ending {
             Self::Failed(message) => Error::tool(message),
             Self::NotFound => Error::not_found(),
             Self::Denied(reason) => Error::denied(reason),
-            Self::Blocked(reason) => Failure::Blocked(reason).into(),
-            Self::TimedOut(after) => Error::from(Failure::TimedOut {
+            Self::Blocked(reason) => CallError::Blocked(reason).into(),
+            Self::TimedOut(after) => Error::from(CallError::TimedOut {
                 after,
                 still_running: false,
             })

@@ -1,12 +1,13 @@
 //! Checks what a handler, or a hook around it, returned.
 
 use super::{Run, relayed};
-use crate::error::{Error, Failure};
-use crate::item::ItemKind;
-use crate::output::{Output, ToolResult};
-use crate::registry::Entry;
+use crate::handler::error::{CallError, Error};
+use crate::handler::guard;
+use crate::handler::item::ItemKind;
+use crate::handler::output::{Output, ToolResult};
+use crate::items::registry::Entry;
 use crate::schema::Wrap;
-use crate::{guard, unwind};
+use crate::support::unwind;
 
 /// Gives an error its meaning, and holds all that the client will read to the output guards and the schema.
 pub(super) async fn review(run: Run<'_>, result: Result<Output, Error>) -> Result<Output, Error> {
@@ -15,7 +16,7 @@ pub(super) async fn review(run: Run<'_>, result: Result<Output, Error>) -> Resul
         Ok(output) => output,
         Err(error) => {
             let mut error = map_error(run, error);
-            if let Failure::Tool(message) = error.failure_mut() {
+            if let CallError::Tool(message) = error.inner_mut() {
                 guard::review_all(guards, message)?;
             }
             return Err(error);
@@ -62,7 +63,7 @@ pub(super) async fn review(run: Run<'_>, result: Result<Output, Error>) -> Resul
 
 pub(super) fn map_error(run: Run<'_>, error: Error) -> Error {
     let rules = &run.target.inventory.rules;
-    let (Failure::Internal, Some(cause)) = (error.failure(), error.cause()) else {
+    let (CallError::Internal, Some(cause)) = (error.inner(), error.cause()) else {
         return error;
     };
     let depth = if rules.maps_error_sources { usize::MAX } else { 1 };
@@ -82,7 +83,7 @@ fn hold_to_schema(entry: &Entry, result: &mut ToolResult) -> Result<(), Error> {
     let message = format!("the result does not fit its schema: {cause}");
     match (&entry.relay, &entry.output) {
         (Some(relay), Some(output)) if relay.shows_misfits => {
-            tracing::warn!(tool = entry.item.name(), "{message}");
+            tracing::warn!(target: "mcp_tower::request", tool = entry.item.name(), "{message}");
             relayed::salvage(output, !entry.item.read_only, result);
             Ok(())
         }

@@ -5,16 +5,16 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use super::inventory::Inventory;
-use crate::caller::Caller;
-use crate::context::{CallInfo, Context, Nesting, Origin, Subject};
-use crate::error::{Effects, Error, Failure, Outcome};
-use crate::guard::Guards;
-use crate::interceptor::DynInterceptor;
-use crate::item::ItemKind;
-use crate::json::SharedJson;
-use crate::registry::Entry;
-use crate::unwind::shelter;
-use crate::util::lock;
+use crate::handler::caller::Caller;
+use crate::handler::context::{CallInfo, Context, Nesting, Origin, Subject};
+use crate::handler::error::{CallError, Effects, Error, Outcome};
+use crate::handler::guard::Guards;
+use crate::handler::interceptor::DynInterceptor;
+use crate::handler::item::ItemKind;
+use crate::items::registry::Entry;
+use crate::support::json::SharedJson;
+use crate::support::unwind::Panic;
+use crate::support::util::lock;
 
 /// The item that a call names, which need not exist, with the arguments that were sent for it.
 pub(crate) struct Target {
@@ -98,7 +98,7 @@ impl Target {
             _ => return Err(Error::unknown_item(caller)),
         };
         if !entry.item.is_in_scope_of(Caller::or_anonymous(caller)) {
-            return Err(Failure::MissingScopes(entry.item.scopes.clone()).into());
+            return Err(CallError::MissingScopes(entry.item.scopes.clone()).into());
         }
         for authorizer in &entry.authorizers {
             if !authorizer(self.hook_context(origin)).await? {
@@ -116,7 +116,7 @@ impl Target {
     pub(crate) async fn is_permitted(&self, origin: &Arc<dyn Origin>) -> Result<bool, Error> {
         match self.permit(origin).await {
             Ok(_) => Ok(true),
-            Err(error) if matches!(error.failure(), Failure::Internal) => Err(error),
+            Err(error) if matches!(error.inner(), CallError::Internal) => Err(error),
             Err(_) => Ok(false),
         }
     }
@@ -174,23 +174,23 @@ impl Target {
             None => origin.conversation().with_journal(|journal| journal.effects()),
             Some(_) => None,
         };
-        let effects = match (error.failure(), finished) {
+        let effects = match (error.inner(), finished) {
             // A handler that words its own failure knows of its own steps.
-            (Failure::Tool(_), Some(Effects::Part { tools, .. }))
+            (CallError::Tool(_), Some(Effects::Part { tools, .. }))
                 if tools.is_empty() && self.has_reached(Stage::HandlerFailed) =>
             {
                 None
             }
             (_, Some(finished)) => Some(finished),
             (
-                Failure::TimedOut {
+                CallError::TimedOut {
                     still_running: false, ..
                 }
-                | Failure::Panic(_),
+                | CallError::Panic(_),
                 None,
             ) if self.has_started() => Some(Effects::Unknown),
             // A hook that words its own failure may have undone the handler's work.
-            (Failure::Tool(_), None) => None,
+            (CallError::Tool(_), None) => None,
             _ => self.has_reached(Stage::HandlerSucceeded).then_some(Effects::Unknown),
         };
         let effects = effects.or_else(|| error.effects().cloned());
@@ -213,7 +213,7 @@ impl Target {
     pub(crate) fn audit(&self, origin: Arc<dyn Origin>, outcome: &Outcome) {
         #[cfg(feature = "metrics")]
         if self.nesting.is_some() || origin.method() == "tools/call" {
-            shelter("the metrics recorder", || self.count(outcome));
+            Panic::catch_and_log("the metrics recorder", || self.count(outcome));
         }
         if self.interceptors().is_empty() {
             return;
@@ -221,7 +221,7 @@ impl Target {
         let arguments = lock(&self.admitted).take().or_else(|| self.arguments.clone());
         let call = self.view(origin, arguments);
         for interceptor in self.interceptors() {
-            shelter("an interceptor", || interceptor.after(&call, outcome));
+            Panic::catch_and_log("an interceptor", || interceptor.after(&call, outcome));
         }
     }
 

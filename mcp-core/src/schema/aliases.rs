@@ -9,7 +9,7 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use super::node::address;
-use crate::json;
+use crate::support::json;
 
 /// How much longer than a value its text may become. A field in a field that is repeated is repeated once more.
 const MAX_GROWTH: usize = 16;

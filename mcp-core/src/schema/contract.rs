@@ -19,8 +19,8 @@ use super::reading::Reading;
 use super::repair::{Blanks, Doubts};
 use super::violations::{self, Instance, Validators};
 use super::{dialect, plain, repair, unique, walk};
-use crate::json::{self, Numbers, Problem, SharedJson, without_position};
-use crate::util::cut;
+use crate::support::json::{self, JsonErrorKind, Numbers, SharedJson, without_position};
+use crate::support::util::cut;
 
 /// A pattern is cut to this many characters in a refusal.
 const MAX_QUOTED_CHARS: usize = 200;
@@ -187,7 +187,7 @@ impl Contract {
         value.sort_all_objects();
         let repaired = value.to_string();
         let document =
-            JsonText::parse(repaired.as_bytes()).map_err(|_| Path::Root.describe(&Problem::TooDeep.into()))?;
+            JsonText::parse(repaired.as_bytes()).map_err(|_| Path::Root.describe(&JsonErrorKind::TooDeep.into()))?;
         let root = document.root();
         let refuse = |overrun| refuse_overrun(&overrun, &repaired);
         if !self.is_valid(root, &repaired).map_err(refuse)? {
@@ -263,7 +263,7 @@ impl Contract {
     /// Checks a result. The error goes to the log, so it locates the fault in the schema and holds no data.
     pub(crate) fn check(&self, text: &str) -> Result<(), String> {
         if json::has_reserved_key(text) {
-            return Err(Problem::ReservedKey.to_string());
+            return Err(JsonErrorKind::ReservedKey.to_string());
         }
         if self.is_too_costly(text) {
             return Err(format!("checking it could take over {MAX_STEPS} steps"));

@@ -1,6 +1,6 @@
 //! What it costs to compile a schema from an untrusted source, and to hold values to it.
 //!
-//! The validator cannot be interrupted, and a few hundred bytes of schema can keep it busy for hours. So a catalogue's
+//! The validator cannot be interrupted, and a few hundred bytes of schema can keep it busy for hours. So a catalog's
 //! schemas are measured first.
 
 use std::collections::HashSet;
@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::node::address;
 use super::{Object, dialect, walk};
-use crate::util::cut;
+use crate::support::util::cut;
 
 /// The validator's work for these doubles with each level, or they lead where this module cannot follow.
 const REFUSED_KEYWORDS: [&str; 5] = [
@@ -97,9 +97,7 @@ fn check_keywords(keywords: &Object, is_root: bool) -> Result<(), String> {
     let mut refused = REFUSED_KEYWORDS.into_iter();
     let is_used = |keyword: &&str| keywords.contains_key(*keyword);
     match refused.find(is_used).or_else(|| ids.find(is_used)) {
-        Some(keyword) => Err(format!(
-            "has `{keyword}`, which a catalogue's schema may not; remove it"
-        )),
+        Some(keyword) => Err(format!("has `{keyword}`, which a catalog's schema may not; remove it")),
         None => Ok(()),
     }
 }

@@ -7,8 +7,8 @@ use serde_path_to_error::Segment;
 use super::formats;
 use super::node::{Branch, Document, Node};
 use super::path::Path;
-use crate::json::{self, without_position};
-use crate::util::cut;
+use crate::support::json::{self, without_position};
+use crate::support::util::cut;
 
 /// A path or a message of serde's is cut to this many characters in a refusal.
 const MAX_QUOTED_CHARS: usize = 200;

@@ -14,7 +14,7 @@ use super::portable::{self, Use};
 use super::reading::Reading;
 use super::walk::{self, has_type, list};
 use super::{publish, untagged, variants};
-use crate::json;
+use crate::support::json;
 
 pub(crate) type Generate = fn(&mut SchemaGenerator) -> Schema;
 

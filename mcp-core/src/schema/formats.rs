@@ -133,7 +133,7 @@ fn is_url(text: &str) -> bool {
     let authority = rest.trim_start_matches('/').split(['/', '?', '#']).next();
     // Parsers disagree on where a host with a backslash in it ends.
     let has_bad_host = rest.starts_with(['/', '\\']) && authority.is_some_and(|host| host.contains([' ', '\\']));
-    crate::util::is_scheme(scheme) && !has_bad_host && !text.bytes().any(|byte| byte.is_ascii_control())
+    crate::support::util::is_scheme(scheme) && !has_bad_host && !text.bytes().any(|byte| byte.is_ascii_control())
 }
 
 /// A date, a time and an offset, perhaps followed by a zone in brackets (RFC 9557).

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::portable::Use;
 use super::walk::{self, list};
 use super::{Object, dialect, formats};
-use crate::util::cut;
+use crate::support::util::cut;
 
 /// The longest name of an argument that Anthropic's API accepts.
 const MAX_NAME: usize = 64;

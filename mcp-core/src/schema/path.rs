@@ -4,8 +4,8 @@ use std::fmt::{self, Display};
 
 use serde_json::Value;
 
-use crate::json::{Flaw, Step};
-use crate::util::cut;
+use crate::support::json::{JsonError, Step};
+use crate::support::util::cut;
 
 /// A field's name is cut to this many characters.
 pub(super) const MAX_NAME_CHARS: usize = 64;
@@ -38,7 +38,7 @@ impl Display for Path<'_> {
 
 impl Path<'_> {
     /// The line that refuses a flaw in the text at this place.
-    pub(super) fn describe(&self, flaw: &Flaw) -> String {
+    pub(super) fn describe(&self, flaw: &JsonError) -> String {
         self.describe_below(flaw.steps(), flaw)
     }
 
@@ -57,7 +57,7 @@ impl Path<'_> {
         }
     }
 
-    fn describe_below(&self, steps: &[Step], flaw: &Flaw) -> String {
+    fn describe_below(&self, steps: &[Step], flaw: &JsonError) -> String {
         match steps {
             [] => format!("{self}: {flaw}"),
             [inner @ .., Step::Field(name)] => Path::Field(self, name).describe_below(inner, flaw),

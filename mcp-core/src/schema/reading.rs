@@ -9,7 +9,7 @@ use super::floats::{self, Float};
 use super::node::{Document, Node, address, narrow};
 use super::path::Path;
 use super::{Object, aliases, walk};
-use crate::json;
+use crate::support::json;
 
 /// How one type reads values.
 pub(super) struct Reading {

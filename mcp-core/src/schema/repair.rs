@@ -11,7 +11,7 @@ use super::node::{Document, Node, address, is_blank, narrow, whole};
 use super::path::Path;
 use super::rule::Rule;
 use super::{formats, walk};
-use crate::json::{self, Problem, container_limit};
+use crate::support::json::{self, JsonErrorKind, container_limit};
 
 /// JSON inside strings can nest further than the parser's own limit.
 pub(super) const MAX_DEPTH: usize = 256;
@@ -248,7 +248,7 @@ impl Repair<'_> {
             if let Some(integer) = whole(value) {
                 *value = integer.into();
             } else if self.doubts.rounded.is_none() {
-                self.doubts.rounded = Some(format!("{path}: {}", Problem::InexactInteger));
+                self.doubts.rounded = Some(format!("{path}: {}", JsonErrorKind::InexactInteger));
             }
         }
     }
@@ -274,7 +274,7 @@ impl Repair<'_> {
                 self.unread -= text.len();
                 Some(parsed)
             }
-            Err(flaw) if matches!(flaw.problem(), Problem::Syntax(_)) => None,
+            Err(flaw) if matches!(flaw.kind(), JsonErrorKind::Syntax(_)) => None,
             Err(flaw) => {
                 self.refusal = Some(path.describe(&flaw));
                 None

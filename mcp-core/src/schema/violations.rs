@@ -19,7 +19,7 @@ use super::first_error::first_error;
 use super::formats;
 use super::node::{Branch, Document, Node, address, type_name};
 use super::path::{MAX_NAME_CHARS, Path};
-use crate::util::cut;
+use crate::support::util::cut;
 
 const MAX_VIOLATIONS: usize = 20;
 const MAX_DEPTH: usize = 256;

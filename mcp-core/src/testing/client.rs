@@ -11,15 +11,15 @@ use serde_json::{Map, Value, json};
 
 use super::http::{TestPeer, TestService};
 use super::{TestError, TestTask, direct};
-use crate::caller::Caller;
-use crate::exchange::Probe;
-use crate::item::ItemKind;
-use crate::output::Role;
+use crate::extensions::tasks;
+use crate::handler::caller::Caller;
+use crate::handler::item::ItemKind;
+use crate::handler::output::Role;
 use crate::protocol::Revision;
 use crate::schema::Wrap;
-use crate::server::Server;
-use crate::tasks;
-use crate::util::{lock, opaque_debug};
+use crate::server::built::Server;
+use crate::server::exchange::Probe;
+use crate::support::util::{lock, opaque_debug};
 
 /// Calls a [`Server`] in process, as a real client would.
 ///
@@ -27,12 +27,13 @@ use crate::util::{lock, opaque_debug};
 /// `McpService::test_client` goes through that service, with its authentication, limits and timeouts.
 ///
 /// ```
-/// use mcp_core::testing::TestClient;
-/// use mcp_core::{Caller, NoArgs, Server, Tool};
+/// # use mcp_core as mcp_tower;
+/// use mcp_tower::testing::TestClient;
+/// use mcp_tower::{Caller, NoArgs, Server, Tool};
 /// use serde_json::json;
 ///
 /// # #[tokio::main(flavor = "current_thread")]
-/// # async fn main() -> Result<(), mcp_core::BoxError> {
+/// # async fn main() -> Result<(), mcp_tower::BoxError> {
 /// let server = Server::builder("files", "1.0")
 ///     .tool(Tool::new("motd", "The message of the day."), |_: NoArgs, _cx| async move {
 ///         Ok(std::fs::read_to_string("/no/such/file")?)
@@ -175,7 +176,7 @@ impl TestClient {
         self
     }
 
-    /// Sends requests to this path, which a service or a source of catalogues may look at.
+    /// Sends requests to this path, which a service or a source of catalogs may look at.
     ///
     /// # Panics
     ///

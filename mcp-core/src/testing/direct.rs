@@ -5,8 +5,8 @@ use serde_json::Value;
 
 use super::client::{Replied, TestClient};
 use super::error::TestError;
-use crate::exchange::{Host, Probe, Request, Session};
 use crate::protocol::LogLevel;
+use crate::server::exchange::{Host, Probe, Request, Session};
 
 /// Sends a request, and takes in what comes back until its reply does.
 pub(super) async fn send(client: &TestClient, message: &Value) -> Result<Replied, TestError> {

@@ -11,12 +11,12 @@ use serde_json::{Value, json};
 
 use super::client::{Replied, TestClient, parse};
 use super::error::TestError;
-use crate::clock::Clock;
-use crate::exchange::Probe;
-use crate::item::ItemKind;
+use crate::handler::item::ItemKind;
 use crate::protocol::routing;
 use crate::run::Inventory;
-use crate::util::BoxFuture;
+use crate::server::exchange::Probe;
+use crate::support::clock::Clock;
+use crate::support::util::BoxFuture;
 
 const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
 
@@ -73,7 +73,7 @@ impl Link<'_> {
     async fn send_stateless(&self, message: &Value) -> Result<Replied, TestError> {
         let guessed = mirrors(message, &self.client.server.0.catalogs.fixed);
         let replied = self.post(message, guessed.clone()).await?;
-        // Which arguments a catalogue's tool wants as headers is known only once the catalogue has been chosen.
+        // Which arguments a catalog's tool wants as headers is known only once the catalog has been chosen.
         match replied.probe.inventory().map(|inventory| mirrors(message, &inventory)) {
             Some(wanted) if wanted != guessed && replied.status.is_client_error() => self.post(message, wanted).await,
             _ => Ok(replied),

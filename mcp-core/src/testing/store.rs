@@ -2,10 +2,10 @@
 
 use std::time::{Duration, SystemTime};
 
-use crate::error::BoxError;
-use crate::questions::random;
-use crate::tasks::{Record, TaskStore};
-use crate::util::{BoxFuture, join_all};
+use crate::extensions::tasks::{Record, TaskStore};
+use crate::handler::error::BoxError;
+use crate::handler::questions::random;
+use crate::support::util::{BoxFuture, join_all};
 
 const RACERS: u8 = 16;
 
@@ -15,8 +15,9 @@ const LARGE: usize = 350_000;
 /// Checks that a store keeps its contract. It writes a few records under random keys, which expire within an hour.
 ///
 /// ```no_run
-/// # async fn example(postgres: impl mcp_core::tasks::TaskStore) {
-/// mcp_core::testing::check_task_store(&postgres).await.unwrap();
+/// # use mcp_core as mcp_tower;
+/// # async fn example(postgres: impl mcp_tower::tasks::TaskStore) {
+/// mcp_tower::testing::check_task_store(&postgres).await.unwrap();
 /// # }
 /// ```
 ///

@@ -7,10 +7,10 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
 use super::{TestClient, TestError};
-use crate::clock::Clock;
-use crate::tasks::Engine;
-use crate::tasks::worker::{Handled, Stop};
-use crate::util::opaque_debug;
+use crate::extensions::tasks::Engine;
+use crate::extensions::tasks::worker::{Handled, Stop};
+use crate::support::clock::Clock;
+use crate::support::util::opaque_debug;
 
 /// The longest wait between two looks at a task that a service's worker has.
 const MAX_PAUSE: Duration = Duration::from_millis(250);
@@ -18,11 +18,12 @@ const MAX_PAUSE: Duration = Duration::from_millis(250);
 /// A task that has been accepted and waits for the test to run it, from [`TestClient::start_task`].
 ///
 /// ```
-/// use mcp_core::testing::TestClient;
-/// use mcp_core::{Json, NoArgs, Server, Tasks, Tool};
+/// # use mcp_core as mcp_tower;
+/// use mcp_tower::testing::TestClient;
+/// use mcp_tower::{Json, NoArgs, Server, Tasks, Tool};
 ///
 /// # #[tokio::main(flavor = "current_thread")]
-/// # async fn main() -> Result<(), mcp_core::BoxError> {
+/// # async fn main() -> Result<(), mcp_tower::BoxError> {
 /// let server = Server::builder("sums", "1.0")
 ///     .tasks(Tasks::in_memory())
 ///     .tool(Tool::new("sum", "Add up slowly.").task().read_only(), |_: NoArgs, cx| async move {
@@ -141,7 +142,7 @@ impl TestTask {
         let stop = Stop::after_steps(die_after_steps);
         if self.engine()?.run(catalogs, &self.id, stop).await == Handled::TryLater {
             return Err(TestError::new(
-                "another worker has the task, or its store, its `restore_caller` or its catalogue failed",
+                "another worker has the task, or its store, its `restore_caller` or its catalog failed",
             ));
         }
         Ok(())

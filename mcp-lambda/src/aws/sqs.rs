@@ -13,8 +13,8 @@ use mcp_tower::{BoxError, McpService, Tasks};
 use tower::Service;
 
 use super::{DynamoDb, sdk};
-use crate::front_door::Delivery;
 use crate::function::Function;
+use crate::gateway::front_door::Delivery;
 use crate::runtime;
 use crate::worker::{self, Source};
 

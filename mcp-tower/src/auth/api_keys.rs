@@ -6,14 +6,14 @@ use std::sync::Arc;
 use http::HeaderMap;
 use http::header::AUTHORIZATION;
 use http::request::Parts;
-use mcp_core::internal::describe;
+
 use mcp_core::{BoxError, Caller};
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
 use super::authenticator::{Authenticator, Decision, Denial};
 use super::headers::{API_KEY, bearer_token, has_credential, quoted, single_value};
-use crate::util::BoxFuture;
+use crate::support::util::BoxFuture;
 
 /// Admits requests with a known key in `Authorization: Bearer`, or in `X-Api-Key` when there is no `Authorization`
 /// header. With no keys it admits nobody.
@@ -172,7 +172,7 @@ impl Authenticator for ApiKeys {
             Ok(None) if self.prefix.as_ref().is_some_and(|prefix| !key.starts_with(prefix)) => Decision::Absent,
             Ok(None) => Decision::Invalid,
             Err(error) => {
-                tracing::warn!(cause = describe(&*error), "the key store failed");
+                tracing::warn!(cause = mcp_core::Error::from(error).to_string(), "the key store failed");
                 Decision::Unavailable
             }
         }

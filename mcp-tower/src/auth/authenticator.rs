@@ -2,10 +2,10 @@
 
 use http::request::Parts;
 use mcp_core::Caller;
-use mcp_core::internal::shelter;
+use mcp_core::internal::Panic;
 use serde_json::Value;
 
-use crate::util::BoxFuture;
+use crate::support::util::BoxFuture;
 
 /// One way of proving who is calling. A service's authenticators are alternatives, and their order does not matter.
 pub trait Authenticator: Send + Sync + 'static {
@@ -100,11 +100,11 @@ impl<T: Authenticator> DynAuthenticator for T {
 
     fn recognizes(&self, request: &Parts) -> bool {
         // An unwinding panic would also end the task that checks an open stream's credential, and leave the stream open.
-        shelter("an authenticator", || Authenticator::recognizes(self, request)).unwrap_or(false)
+        Panic::catch_and_log("an authenticator", || Authenticator::recognizes(self, request)).unwrap_or(false)
     }
 
     fn forwards(&self, request: &Parts) -> bool {
-        shelter("an authenticator", || Authenticator::forwards(self, request)).unwrap_or(true)
+        Panic::catch_and_log("an authenticator", || Authenticator::forwards(self, request)).unwrap_or(true)
     }
 
     fn challenge(&self, denial: &Denial) -> Option<String> {

@@ -10,8 +10,8 @@ use super::authenticator::{Authenticator, Decision, Denial, DynAuthenticator};
 use super::headers::has_credential;
 use super::issued::{Issued, Issuers};
 use super::verdict::Verdict;
-use crate::consult::consult;
-use crate::util::BoxFuture;
+use crate::support::consult::consult;
+use crate::support::util::BoxFuture;
 
 /// The well-known name of RFC 9728's document.
 pub(super) const METADATA: &str = "oauth-protected-resource";

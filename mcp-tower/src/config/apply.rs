@@ -1,11 +1,14 @@
 //! Hands each setting to the builder method that it stands for.
 
+use mcp_core::internal::Overrides;
 use mcp_core::{BuildError, Builder, Json, Resource, Server, Tasks};
 
 use super::definition::Config;
 use super::fluent::Fluent;
 use super::values::Timeout;
-use crate::{McpService, Sessions, tool_catalog};
+use crate::McpService;
+use crate::Sessions;
+use crate::tool_catalog;
 
 impl Config {
     /// Builds the server and its HTTP service with every setting applied. A misspelt tool is one of the mistakes.
@@ -24,7 +27,7 @@ impl Config {
         let sessions = Sessions::new()
             .with(settings.max_sessions, Sessions::max)
             .with(settings.session_idle_timeout.map(Timeout::get), Sessions::idle_timeout);
-        let service = McpService::new(self.build(builder)?)
+        let service = McpService::new(self.build(builder, true)?)
             .expect_authenticator()
             .when(settings.allow_unauthenticated, McpService::allow_unauthenticated)
             .with(&settings.oauth_keep_subjects_of, McpService::keep_subjects_of)
@@ -57,7 +60,7 @@ impl Config {
     pub fn stdio<S: Send + Sync + 'static>(&self, builder: Builder<S>) -> Result<crate::stdio::Stdio, BuildError> {
         use crate::stdio::Stdio;
 
-        Ok(Stdio::new(self.build(builder)?)
+        Ok(Stdio::new(self.build(builder, true)?)
             .with(self.settings.max_line_size.map(|size| size.0), Stdio::max_line_size)
             .with(self.settings.drain_timeout.map(|period| period.0), Stdio::drain_timeout))
     }
@@ -65,26 +68,29 @@ impl Config {
     /// Like [`service`](Self::service), with no transport, as for a process that only [runs tasks](crate::tasks::work).
     #[track_caller]
     pub fn server<S: Send + Sync + 'static>(&self, builder: Builder<S>) -> Result<Server, BuildError> {
-        self.build(builder.expect_authenticator())
+        self.build(builder, false)
     }
 
     #[track_caller]
-    fn build<S: Send + Sync + 'static>(&self, builder: Builder<S>) -> Result<Server, BuildError> {
+    fn build<S: Send + Sync + 'static>(&self, builder: Builder<S>, has_transport: bool) -> Result<Server, BuildError> {
         let settings = &self.settings;
         let catalog = Resource::new("mcp://tools", "tools").description("The tools that you can see.");
         let config = Resource::new("mcp://config", "config").description("The server's settings, without secrets.");
         let shown = serde_json::to_value(self).unwrap_or_default();
-        builder
-            .tool_lists(
-                (
-                    "`MCP_TOOL_ALLOW` or the setting `tool_allow`",
-                    settings.tool_allow.as_ref().map_or(&[], |tools| &tools.0),
-                ),
-                (
-                    "`MCP_TOOL_DENY` or the setting `tool_deny`",
-                    settings.tool_deny.as_deref().unwrap_or_default(),
-                ),
-            )
+        let overrides = Overrides {
+            allow: (
+                "`MCP_TOOL_ALLOW` or the setting `tool_allow`",
+                settings.tool_allow.as_ref().map_or(&[], |tools| &tools.0),
+            ),
+            deny: (
+                "`MCP_TOOL_DENY` or the setting `tool_deny`",
+                settings.tool_deny.as_deref().unwrap_or_default(),
+            ),
+            tasks: &|tasks| self.tasks(tasks),
+            expects_authenticator: !has_transport,
+        };
+        overrides
+            .apply(builder)
             .with(settings.guards.iter().flatten().copied(), Builder::guard)
             .with(settings.output_guards.iter().flatten().copied(), Builder::output_guard)
             .with(settings.state_key.as_ref().map(|keys| &keys.0), Builder::state_keys)
@@ -116,7 +122,6 @@ impl Config {
             )
             .with(settings.max_listeners, Builder::max_listeners)
             .with(settings.max_cached_items, Builder::max_cached_items)
-            .map_tasks(|tasks| self.tasks(tasks))
             .build()
     }
 

@@ -8,7 +8,7 @@ use serde::{Serialize, Serializer};
 use super::fluent::Fluent;
 use super::settings::Settings;
 use crate::auth::ApiKeys;
-use crate::rate_limit::RateLimit;
+use crate::backends::rate_limit::RateLimit;
 
 /// Every plain setting of the builder and the transports, read from the environment or from any serde format.
 ///

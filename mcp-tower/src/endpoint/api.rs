@@ -14,7 +14,7 @@ use http::request::Parts;
 use http::{Extensions, HeaderName, HeaderValue, Method, Request, Response, Uri};
 use http_body::Body;
 use http_body_util::BodyExt;
-use mcp_core::internal::describe;
+
 use mcp_core::{BoxError, Context, Error, Group, Item, Tool, ToolOutput};
 use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
@@ -24,7 +24,7 @@ use super::headers;
 use super::payload::Payload;
 use super::response::{self, AnyBody, MAY_HAVE_RUN, Sent};
 use super::route::Route;
-use crate::util::BoxFuture;
+use crate::support::util::BoxFuture;
 
 type Transport = dyn Fn(Request<String>) -> BoxFuture<'static, Result<Response<AnyBody>, SendError>> + Send + Sync;
 type Hook = dyn Fn(Parts, Context) -> BoxFuture<'static, Result<Parts, Error>> + Send + Sync;
@@ -244,7 +244,7 @@ impl Api {
                 cause,
                 may_have_arrived,
             }) if may_have_arrived && sent.changes_data => {
-                let cause = sent.secrets.redact(&describe(&*cause));
+                let cause = sent.secrets.redact(&Error::from(cause).to_string());
                 tracing::error!(cause, "an endpoint did not answer a request that changes data");
                 Err(Error::tool(format_args!("the endpoint did not answer. {MAY_HAVE_RUN}")))
             }

@@ -1,6 +1,7 @@
 //! An endpoint described by Rust types.
 
 use http::{HeaderValue, Method};
+use mcp_core::internal::Relay;
 use mcp_core::schemars::generate::SchemaSettings;
 use mcp_core::schemars::{JsonSchema, Schema, SchemaGenerator};
 use mcp_core::{Group, Tool};
@@ -166,10 +167,10 @@ impl Endpoint {
             });
         }
         // Every `Option` is nullable, but only a PATCH tells null from a field that is left out.
-        let clears = self.method == Method::PATCH && tool.drops_nulls();
+        let clears = self.method == Method::PATCH && Relay::drops_nulls(&tool);
         let (route, defaults) = Route::new(self.method, template, arguments, definitions, clears)?;
-        let defaults = defaults.relay(route.relay());
-        Ok(group.merge((self.register)(api, tool.with_defaults(defaults), route)))
+        let tool = route.relay().attach(tool, defaults);
+        Ok(group.merge((self.register)(api, tool, route)))
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use http::header::{ACCEPT, CONTENT_LENGTH, CONTENT_TYPE};
 use http::{HeaderName, HeaderValue, Method, Request};
-use mcp_core::internal::{Clearing, Relay};
+use mcp_core::internal::Relay;
 use mcp_core::{Error, Tool};
 use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value, json};
@@ -155,15 +155,10 @@ impl Route {
 
     /// What the core must know to answer for the endpoint.
     pub(super) fn relay(&self) -> Relay {
-        let clearing = self.clearable.clone().map(|clearable| Clearing {
-            body: clearable.body.clone(),
-            list: clearable.argument.clone(),
-            apply: Arc::new(move |arguments| clearable.apply(arguments).is_ok()),
-        });
-        Relay {
-            clearing_argument: clearing,
-            ..Relay::default()
-        }
+        self.clearable.clone().map_or_else(Relay::default, |clearable| {
+            let (body, list) = (clearable.body.clone(), clearable.argument.clone());
+            Relay::clearing(body, list, move |arguments| clearable.apply(arguments).is_ok())
+        })
     }
 
     /// The name of the argument that fills a placeholder.

@@ -10,7 +10,7 @@ use cap_std::fs::Dir;
 use mcp_core::internal::encode_path;
 
 use super::root::{MAX_DEPTH, Root, is_absent, open_folder};
-use crate::util::lock;
+use crate::support::util::lock;
 
 /// A file system gives names in no order, so each page of a folder would read them all. Those of this many large folders
 /// are kept instead.

@@ -50,7 +50,7 @@ pub(super) fn serve(folder: Folder, base: String, template: ResourceTemplate) ->
         let path = placeholders["path"].as_str().ok_or_else(Error::not_found)?.to_owned();
         files.blocking(move |lister, root| read(lister, root, &path)).await
     });
-    group.last_holds(HELD_BYTES)
+    group.weigh_last_item(HELD_BYTES)
 }
 
 impl Files {

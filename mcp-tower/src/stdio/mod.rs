@@ -12,7 +12,7 @@ use mcp_core::{Caller, Server};
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use self::connection::Settings;
-use crate::util::MAX_MESSAGE_SIZE;
+use crate::support::util::MAX_MESSAGE_SIZE;
 use crate::workers::Workers;
 
 const DEFAULT_DRAIN_TIMEOUT: Duration = Duration::from_secs(5);

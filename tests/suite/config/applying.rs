@@ -136,7 +136,7 @@ fn an_application_can_tell_whether_a_state_key_was_given() {
 }
 
 #[tokio::test]
-async fn the_cache_of_catalogues_has_a_setting() {
+async fn the_cache_of_catalogs_has_a_setting() {
     for (items, status) in [("1", 503), ("100", 200)] {
         let load = async || Ok(Group::new().tool(Tool::new("own", "A tenant's."), async |_: NoArgs, _| Ok("")));
         let server = builder().catalogs(async move |_| Ok(Some(Catalog::new("all", 0, load))));

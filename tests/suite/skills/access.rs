@@ -145,7 +145,7 @@ async fn each_tenant_has_its_own_skills_beside_the_fixed_ones() {
 }
 
 #[tokio::test]
-async fn a_catalogues_skills_need_the_extension_and_count_towards_the_cache() {
+async fn a_catalogs_skills_need_the_extension_and_count_towards_the_cache() {
     let source = |size: usize, sender: mpsc::Sender<_>| {
         let files = [
             ("tea/SKILL.md", super::manifest("tea")),

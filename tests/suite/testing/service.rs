@@ -161,7 +161,7 @@ async fn questions_are_answered_in_both_eras() {
 }
 
 #[tokio::test]
-async fn a_catalogue_s_tool_gets_its_path_and_its_mirrored_headers() {
+async fn a_catalog_s_tool_gets_its_path_and_its_mirrored_headers() {
     let service = serve(builder().catalogs(async |cx| {
         let field = json!({ "type": "string", "x-mcp-header": "Region" });
         let tool = Tool::new("echo", "Echo.").input_schema(json!({ "type": "object", "properties": { "to": field } }));

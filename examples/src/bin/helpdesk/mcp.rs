@@ -1,4 +1,4 @@
-//! Two fixed tools, a folder of articles, and a catalogue with a tool for each of the caller's macros.
+//! Two fixed tools, a folder of articles, and a catalog with a tool for each of the caller's macros.
 
 use mcp_tower::{Builder, Catalog, Context, Error, Folder, Group, NoArgs, ResourceTemplate, Server, Tool, with_anyhow};
 use schemars::JsonSchema;

@@ -22,7 +22,7 @@ use crate::command_line::{Command, Options, Transport, USAGE};
 use crate::upstream::Credentials;
 
 /// The build's warnings are printed, and so are not logged as well.
-const DEFAULT_LOG: &str = "info,mcp_core::compile=error,mcp_core::server=error";
+const DEFAULT_LOG: &str = "info,mcp_tower::build=error";
 
 #[tokio::main]
 async fn main() -> ExitCode {

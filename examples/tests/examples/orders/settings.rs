@@ -107,7 +107,7 @@ async fn with_oauth_alone_the_metadata_is_served_and_rest_is_closed() {
 }
 
 #[tokio::test]
-async fn the_catalogue_and_the_configuration_are_opt_in() {
+async fn the_catalog_and_the_configuration_are_opt_in() {
     let read = |uri| modern("resources/read", json!({ "uri": uri }));
     let plain = start(&[]).await;
     for uri in ["mcp://tools", "mcp://config"] {

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::json::round_numbers;
+use crate::support::json::round_numbers;
 
 pub(super) const FORMAT: u64 = 1;
 

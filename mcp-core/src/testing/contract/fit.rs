@@ -19,7 +19,7 @@ use super::report::Findings;
 use super::same::Sameness;
 use crate::schema::Object;
 use crate::schema::walk::{self, list};
-use crate::util::cut;
+use crate::support::util::cut;
 
 /// How many unions may be tried one inside another.
 const MAX_TRIALS: usize = 32;

@@ -19,8 +19,8 @@ use serde_json::json;
 use self::file::{Entries, File};
 pub use self::report::ContractError;
 use super::{TestClient, TestError};
-use crate::item::ItemKind;
-use crate::util::opaque_debug;
+use crate::handler::item::ItemKind;
+use crate::support::util::opaque_debug;
 
 const METHOD_NOT_FOUND: i64 = -32601;
 
@@ -30,9 +30,10 @@ const METHOD_NOT_FOUND: i64 = -32601;
 /// would break a client that was written against the saved one.
 ///
 /// ```no_run
-/// use mcp_core::testing::{Contract, TestClient};
+/// # use mcp_core as mcp_tower;
+/// use mcp_tower::testing::{Contract, TestClient};
 ///
-/// # async fn test(server: mcp_core::Server) -> Result<(), mcp_core::BoxError> {
+/// # async fn test(server: mcp_tower::Server) -> Result<(), mcp_tower::BoxError> {
 /// let contract = Contract::of(&TestClient::new(&server)).await?;
 /// if std::env::var_os("SAVE_CONTRACT").is_some() {
 ///     contract.save("tests/contract.json")?;

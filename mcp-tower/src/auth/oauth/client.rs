@@ -14,7 +14,7 @@ use mcp_core::BoxError;
 use serde::de::DeserializeOwned;
 
 use super::error::OAuthError;
-use crate::tls;
+use crate::outbound::tls;
 
 /// How long one errand may take, with the discovery that it needs.
 pub(super) const TIMEOUT: Duration = Duration::from_secs(5);

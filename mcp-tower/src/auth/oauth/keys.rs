@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use super::client::in_time;
 use super::issuer::Issuer;
 use super::jwk::Key;
-use crate::util::lock;
+use crate::support::util::lock;
 
 /// How long a key that the issuer has withdrawn is still trusted.
 const MAX_AGE: Duration = Duration::from_secs(300);

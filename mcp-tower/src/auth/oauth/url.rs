@@ -3,7 +3,7 @@
 use http::Uri;
 
 use super::error::OAuthError;
-use crate::util::is_loopback;
+use crate::support::util::is_loopback;
 
 /// An absolute URL that is `https`, or `http` on loopback.
 #[derive(Clone)]

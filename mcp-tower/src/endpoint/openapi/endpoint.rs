@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use mcp_core::Tool;
+use mcp_core::internal::Relay;
 use percent_encoding::utf8_percent_encode;
 
 use super::arguments::Reader;
@@ -132,7 +133,7 @@ impl<'a> Importer<'a> {
             credentials: &self.credentials,
         };
         let inputs = reader.read()?;
-        let clears = !operation.is_read_only() && tool.drops_nulls();
+        let clears = !operation.is_read_only() && Relay::drops_nulls(&tool);
         let (mut route, defaults) = Route::new(method.clone(), template, inputs.arguments, inputs.definitions, clears)?;
         route.credentials = self.credentials.clone();
         route.is_taken = Some(Box::new(self.rivals.check_for(method, &path)));
@@ -146,12 +147,12 @@ impl<'a> Importer<'a> {
         if self.choice.output_schemas && !results.is_empty() {
             let document = self.choice.document.clone();
             let results: Vec<_> = results.into_iter().cloned().collect();
-            relay.describe_output = Some(Arc::new(move || schema::output(&document, &results)));
+            relay.describe_output = Some(Arc::new(move || Ok(schema::output(&document, &results)?)));
         }
         relay.shows_misfits = true;
         relay.is_skippable = self.is_skippable;
         Ok(Imported {
-            tool: tool.with_defaults(defaults.relay(relay)),
+            tool: relay.attach(tool, defaults),
             route,
             warnings: inputs.warnings,
         })

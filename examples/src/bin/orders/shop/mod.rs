@@ -1,6 +1,6 @@
 //! The shop's data and rules.
 
-mod catalogue;
+mod catalog;
 mod export;
 mod orders;
 mod sales;
@@ -13,7 +13,7 @@ use mcp_tower::{BoxError, Change, Notifier};
 use rusqlite::Connection;
 use rusqlite::functions::FunctionFlags;
 
-pub(crate) use catalogue::{Category, Table};
+pub(crate) use catalog::{Category, Table};
 pub(crate) use sales::{MonthOfSales, Period};
 pub(crate) use types::{NewOrder, Order, OrderId, Page, Reason, Refund, Search};
 

@@ -13,7 +13,7 @@ use super::throttle::{Sender, Throttle};
 use crate::auth::api_keys::KeyDigest;
 use crate::auth::oauth::client::in_time;
 use crate::auth::oauth::issuer::Issuer;
-use crate::util::lock;
+use crate::support::util::lock;
 
 /// How many requests the issuer has at once about new tokens, and as many about those that were active.
 const MAX_REQUESTS: usize = 16;

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::rate_limit::UNKNOWN_ADDRESSES;
-use crate::util::subscriber;
+use crate::backends::rate_limit::UNKNOWN_ADDRESSES;
+use crate::support::util::subscriber;
 
 const WINDOW: Duration = Duration::from_secs(1);
 /// For each address. There is no limit on all of them together, since a stranger could use that up for everyone.

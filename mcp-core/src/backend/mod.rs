@@ -1,0 +1,3 @@
+//! What the instances of a server share, and its form in memory.
+
+pub(crate) mod changes;

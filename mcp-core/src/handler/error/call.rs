@@ -1,0 +1,108 @@
+//! Every way that a call can fail, and what a client may be told of each.
+
+use std::time::Duration;
+
+use super::OutcomeKind;
+use crate::protocol::{AdmissionError, Capability, RpcError};
+use crate::support::unwind::Panic;
+
+#[derive(Clone, Debug)]
+pub(crate) enum CallError {
+    /// The cause is in the `Error` around this.
+    Internal,
+    Panic(Panic),
+    Tool(String),
+    NotFound,
+    Denied(String),
+    /// The item does not exist, as far as this caller may know.
+    Unknown,
+    InvalidArguments(String),
+    InvalidAnswer(String),
+    Blocked(String),
+    Unconfirmed,
+    CannotAsk(Capability),
+    MissingScopes(Vec<String>),
+    Refused(AdmissionError),
+    /// The caller has as many calls running as one caller may.
+    CallerBusy,
+    TooManyTasks {
+        limit: usize,
+    },
+    /// The memory budget cannot hold the request, or else its reply.
+    NoMemory {
+        has_run: bool,
+    },
+    TimedOut {
+        after: Duration,
+        still_running: bool,
+    },
+    TooLarge {
+        size: usize,
+        limit: usize,
+    },
+    Protocol(RpcError),
+}
+
+impl CallError {
+    pub(crate) fn kind(&self) -> OutcomeKind {
+        match self {
+            Self::Internal => OutcomeKind::InternalError,
+            Self::Panic(_) => OutcomeKind::Panicked,
+            Self::Tool(_) | Self::CannotAsk(_) => OutcomeKind::Failed,
+            Self::NotFound | Self::Unknown | Self::Refused(AdmissionError::UnknownSession) => OutcomeKind::NotFound,
+            Self::Denied(_) | Self::MissingScopes(_) | Self::Unconfirmed => OutcomeKind::Denied,
+            Self::InvalidArguments(_) | Self::InvalidAnswer(_) | Self::Protocol(_) => OutcomeKind::Invalid,
+            Self::Blocked(_) => OutcomeKind::Blocked,
+            Self::Refused(AdmissionError::Unauthenticated) => OutcomeKind::Unauthenticated,
+            Self::Refused(AdmissionError::RateLimited) | Self::CallerBusy | Self::TooManyTasks { .. } => {
+                OutcomeKind::RateLimited
+            }
+            Self::Refused(AdmissionError::Unavailable) | Self::NoMemory { .. } => OutcomeKind::Unavailable,
+            Self::TimedOut { .. } => OutcomeKind::TimedOut,
+            Self::TooLarge { .. } => OutcomeKind::TooLarge,
+        }
+    }
+
+    /// What a client may be told.
+    pub(crate) fn public_message(&self) -> String {
+        match self {
+            Self::Internal | Self::Panic(_) => "internal error".into(),
+            Self::Tool(message) | Self::InvalidAnswer(message) => message.clone(),
+            Self::NotFound | Self::Unknown => "not found".into(),
+            Self::Denied(_) => "not permitted".into(),
+            Self::InvalidArguments(violations) => format!("invalid arguments:\n{violations}"),
+            Self::Blocked(reason) => format!("Blocked: {reason}"),
+            Self::Unconfirmed => "the user did not confirm this call, so it was not run".into(),
+            Self::CannotAsk(capability) => format!(
+                "this needs {}, which the client did not declare or cannot be asked for over this connection",
+                capability.name()
+            ),
+            Self::MissingScopes(scopes) => format!("insufficient scope; this requires: {}", scopes.join(" ")),
+            Self::Refused(AdmissionError::Unauthenticated) => "a valid credential is required".into(),
+            Self::Refused(AdmissionError::RateLimited) => "rate limit exceeded; try again later".into(),
+            Self::Refused(AdmissionError::Unavailable) => {
+                "the server cannot take this request now; try again later".into()
+            }
+            Self::Refused(AdmissionError::UnknownSession) => "no such session; initialize a new one".into(),
+            Self::CallerBusy => "you have too many calls running; try again when one has ended".into(),
+            Self::TooManyTasks { limit } => {
+                format!("you have {limit} unfinished tasks, which is the limit; wait for one, or cancel it")
+            }
+            Self::NoMemory { has_run: false } => {
+                "the server has no memory to spare for a request this large; try again later".into()
+            }
+            Self::NoMemory { has_run: true } => "the server has no memory to spare for a reply this large".into(),
+            Self::TimedOut { after, still_running } => {
+                let after = Duration::from_millis(after.as_millis() as u64);
+                let note = if *still_running {
+                    "; it is still running, so check its effect before retrying"
+                } else {
+                    ""
+                };
+                format!("timed out after {after:?}{note}")
+            }
+            Self::TooLarge { size, limit } => format!("the result is too large ({size} bytes; the limit is {limit})"),
+            Self::Protocol(error) => error.message.clone(),
+        }
+    }
+}

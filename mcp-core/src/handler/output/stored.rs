@@ -1,0 +1,156 @@
+//! A tool's result as a journal keeps it. Unlike the result on the wire, it reads back as the value that it was.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::resource::Form;
+use super::{Block, Content, ResourceContents, ToolResult};
+use crate::handler::item::{ListedResource, Listing};
+
+#[derive(Deserialize, Serialize)]
+pub(crate) struct StoredResult {
+    content: Vec<(StoredBlock, Map<String, Value>)>,
+    /// JSON text.
+    structured: Option<String>,
+    meta: Map<String, Value>,
+}
+
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum StoredBlock {
+    Text(String),
+    Image {
+        base64: String,
+        mime_type: String,
+    },
+    Audio {
+        base64: String,
+        mime_type: String,
+    },
+    Link {
+        uri: String,
+        name: String,
+        title: Option<String>,
+        description: String,
+        icons: Vec<Value>,
+        meta: Map<String, Value>,
+        mime_type: Option<String>,
+        size: Option<u64>,
+    },
+    Embedded {
+        body: String,
+        form: Form,
+        mime_type: Option<String>,
+        uri: Option<String>,
+        meta: Map<String, Value>,
+    },
+    Encoded(Map<String, Value>),
+}
+
+impl From<ToolResult> for StoredResult {
+    fn from(result: ToolResult) -> Self {
+        let stored = |content: Content| (content.block.into(), content.annotations);
+        Self {
+            content: result.content.into_iter().map(stored).collect(),
+            structured: result.structured,
+            meta: result.meta,
+        }
+    }
+}
+
+impl From<StoredResult> for ToolResult {
+    fn from(stored: StoredResult) -> Self {
+        let content = |(block, annotations): (StoredBlock, _)| Content {
+            block: block.into(),
+            annotations,
+        };
+        Self {
+            content: stored.content.into_iter().map(content).collect(),
+            structured: stored.structured,
+            meta: stored.meta,
+            ..Self::new()
+        }
+    }
+}
+
+impl From<Block> for StoredBlock {
+    fn from(block: Block) -> Self {
+        match block {
+            Block::Text(text) => Self::Text(text),
+            Block::Media {
+                kind: "audio",
+                base64,
+                mime_type,
+            } => Self::Audio { base64, mime_type },
+            Block::Media { base64, mime_type, .. } => Self::Image { base64, mime_type },
+            Block::Link(link) => Self::Link {
+                uri: link.uri,
+                name: link.listing.name,
+                title: link.listing.title,
+                description: link.listing.description,
+                icons: link.listing.icons,
+                meta: link.listing.meta,
+                mime_type: link.mime_type,
+                size: link.size,
+            },
+            Block::Embedded(contents) => Self::Embedded {
+                body: contents.body,
+                form: contents.form,
+                mime_type: contents.mime_type,
+                uri: contents.uri,
+                meta: contents.meta,
+            },
+            Block::Encoded(fields) => Self::Encoded(fields),
+        }
+    }
+}
+
+impl From<StoredBlock> for Block {
+    fn from(stored: StoredBlock) -> Self {
+        let media = |kind, base64, mime_type| Self::Media {
+            kind,
+            base64,
+            mime_type,
+        };
+        match stored {
+            StoredBlock::Text(text) => Self::Text(text),
+            StoredBlock::Image { base64, mime_type } => media("image", base64, mime_type),
+            StoredBlock::Audio { base64, mime_type } => media("audio", base64, mime_type),
+            StoredBlock::Link {
+                uri,
+                name,
+                title,
+                description,
+                icons,
+                meta,
+                mime_type,
+                size,
+            } => Self::Link(Box::new(ListedResource {
+                uri,
+                listing: Listing {
+                    name,
+                    title,
+                    description,
+                    icons,
+                    meta,
+                },
+                mime_type,
+                size,
+            })),
+            StoredBlock::Embedded {
+                body,
+                form,
+                mime_type,
+                uri,
+                meta,
+            } => Self::Embedded(Box::new(ResourceContents {
+                body,
+                form,
+                mime_type,
+                uri,
+                meta,
+            })),
+            StoredBlock::Encoded(fields) => Self::Encoded(fields),
+        }
+    }
+}

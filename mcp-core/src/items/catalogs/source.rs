@@ -1,0 +1,210 @@
+//! Asks the application which catalog a caller has, and loads it.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use tokio::runtime::Handle;
+
+use super::Catalog;
+use super::cache::{Cache, Key, Load, Loaded};
+use super::load::{Compiled, Recipe};
+use crate::handler::caller::Caller;
+use crate::handler::context::{CallInfo, Origin};
+use crate::handler::error::{CallError, Error};
+use crate::protocol::AdmissionError;
+use crate::run::{Inventory, Target};
+use crate::support::limits::{Charge, Threads};
+use crate::support::unwind::Panic;
+use crate::support::util::BoxFuture;
+
+/// How long a source, its loader and the compiling of its items may take together.
+const SOURCE_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// The timeout of a call while it waits for the source. It is longer, so that a hang is answered as an outage.
+pub(crate) const SOURCE_DEADLINE: Duration = Duration::from_secs(11);
+
+/// How often a load that has no room looks again. Nothing announces that a request has let go of a catalog.
+const ROOM_INTERVAL: Duration = Duration::from_millis(50);
+
+pub(crate) type Pick = Box<dyn Fn(Arc<CallInfo>) -> BoxFuture<'static, Result<Option<Catalog>, Error>> + Send + Sync>;
+
+/// All of a server's items.
+pub(crate) struct Catalogs {
+    pub(crate) fixed: Arc<Inventory>,
+    pub(crate) source: Option<Source>,
+}
+
+pub(crate) struct Source {
+    pick: Pick,
+    recipe: Arc<Recipe>,
+    cache: Arc<Cache>,
+    threads: Arc<Threads>,
+}
+
+/// Why an attempt at a load settles nothing for the other requests that wait on it.
+enum Unsettled {
+    Denied(Error),
+    /// What was loaded had to be dropped. The next attempt waits for room before it loads.
+    NoRoom,
+}
+
+impl Catalogs {
+    /// The fixed items, with those of the caller's catalog.
+    pub(crate) async fn choose(&self, origin: &Arc<dyn Origin>) -> Result<Arc<Inventory>, Error> {
+        let Some(source) = &self.source else {
+            return Ok(self.fixed.clone());
+        };
+        source.choose(&self.fixed, origin).await.map_err(|error| {
+            if is_denial(&error) {
+                return error;
+            }
+            let tenant = origin.caller().and_then(|caller| caller.tenant());
+            tracing::error!(target: "mcp_tower::catalogs", tenant, cause = error.to_string(), "a catalog is unavailable");
+            CallError::Refused(AdmissionError::Unavailable).into()
+        })
+    }
+}
+
+fn is_denial(error: &Error) -> bool {
+    matches!(error.inner(), CallError::Denied(_))
+}
+
+/// Awaits the application's code, which may hang or panic.
+async fn in_time<T>(
+    origin: &Arc<dyn Origin>,
+    time: Duration,
+    work: impl Future<Output = Result<T, Error>>,
+) -> Result<T, Error> {
+    match origin.clock().within(time, Panic::catch_future(work)).await {
+        Some(Ok(result)) => result,
+        Some(Err(panic)) => Err(panic.to_string().into()),
+        None => Err(format!("not ready within {SOURCE_TIMEOUT:?}").into()),
+    }
+}
+
+impl Source {
+    pub(crate) fn new(pick: Pick, recipe: Recipe, threads: Arc<Threads>) -> Self {
+        Self {
+            pick,
+            cache: Arc::new(Cache::new(recipe.max_weight)),
+            recipe: Arc::new(recipe),
+            threads,
+        }
+    }
+
+    async fn choose(&self, fixed: &Arc<Inventory>, origin: &Arc<dyn Origin>) -> Result<Arc<Inventory>, Error> {
+        let now = origin.clock().instant;
+        let deadline = now() + SOURCE_TIMEOUT;
+        let mut time = SOURCE_TIMEOUT;
+        loop {
+            let call = Target::new(fixed, None, None).view(origin.clone(), None);
+            let Some(mut catalog) = in_time(origin, time, async { (self.pick)(Arc::new(call)).await }).await? else {
+                return Ok(fixed.clone());
+            };
+            let key = Key {
+                tenant: origin.caller().and_then(|caller| caller.tenant()).map(str::to_owned),
+                name: std::mem::take(&mut catalog.key),
+            };
+            let owner = Caller::owner(origin.caller());
+            let load = self.cache.load_of(&key, catalog.version, owner, now);
+            // Boxed so that the rare load does not enlarge the future of every request.
+            let attempt = || Box::pin(self.attempt(fixed, origin, &key, catalog, &load, deadline));
+            match load.outcome.get_or_try_init(attempt).await {
+                Ok(Loaded::Ready(inventory)) => return Ok(inventory.clone()),
+                Ok(Loaded::TooLarge) => {
+                    return Err("it alone has more items than `Builder::max_cached_items` allows".into());
+                }
+                Ok(Loaded::Failed { cause, .. }) => return Err(cause.clone().into()),
+                Err(Unsettled::Denied(error)) => return Err(error),
+                Err(Unsettled::NoRoom) => time = deadline.saturating_duration_since(now()),
+            }
+        }
+    }
+
+    async fn attempt(
+        &self,
+        fixed: &Arc<Inventory>,
+        origin: &Arc<dyn Origin>,
+        key: &Key,
+        catalog: Catalog,
+        load: &Load,
+        deadline: Instant,
+    ) -> Result<Loaded, Unsettled> {
+        let now = origin.clock().instant;
+        let owner = Caller::owner(origin.caller()).whole_tenant();
+        let charge = self.cache.pool.charge(&owner, 0);
+        let loading = async {
+            self.wait_for_room(&charge, load.needs.load(Relaxed), deadline, now)
+                .await?;
+            in_time(
+                origin,
+                deadline.saturating_duration_since(now()),
+                self.load(fixed, key, catalog, charge),
+            )
+            .await
+        };
+        match loading.await {
+            Ok(Compiled::Ready(inventory)) => Ok(Loaded::Ready(inventory)),
+            Ok(Compiled::TooLarge) => Ok(Loaded::TooLarge),
+            Ok(Compiled::NoRoom { weight }) => {
+                load.needs.store(weight, Relaxed);
+                Err(Unsettled::NoRoom)
+            }
+            Err(error) if is_denial(&error) => Err(Unsettled::Denied(error)),
+            Err(error) => Ok(Loaded::Failed {
+                at: now(),
+                cause: error.to_string(),
+            }),
+        }
+    }
+
+    async fn wait_for_room(
+        &self,
+        charge: &Charge,
+        weight: usize,
+        deadline: Instant,
+        now: fn() -> Instant,
+    ) -> Result<(), Error> {
+        while !self.cache.reserve(charge, weight) {
+            if now() >= deadline || Handle::try_current().is_err() {
+                return Err("the catalogs in use leave it no room; raise `Builder::max_cached_items`".into());
+            }
+            tokio::time::sleep(ROOM_INTERVAL).await;
+        }
+        Ok(())
+    }
+
+    async fn load(
+        &self,
+        fixed: &Arc<Inventory>,
+        key: &Key,
+        catalog: Catalog,
+        charge: Charge,
+    ) -> Result<Compiled, Error> {
+        let (drafts, report) = (catalog.load)().await?;
+        // Definitions take about as much memory before they are compiled, so they do not wait uncounted.
+        let weight = drafts.len();
+        if weight > charge.amount() && !self.cache.reserve(&charge, weight) {
+            return Ok(Compiled::NoRoom { weight });
+        }
+        let (tenant, key) = (&key.tenant, &key.name);
+        let warnings = report.warnings().to_vec();
+        let (recipe, cache, fixed) = (self.recipe.clone(), self.cache.clone(), fixed.clone());
+        let owner = charge.owner.clone();
+        let compile = move || recipe.compile_all(&fixed, drafts, report, &cache, charge);
+        let (compiled, mistakes) = self.threads.run(&owner, compile).await;
+        for warning in warnings {
+            tracing::warn!(target: "mcp_tower::catalogs", tenant, key, warning, "a catalog has a warning");
+        }
+        if let Some(mistakes) = mistakes {
+            for mistake in mistakes.mistakes() {
+                tracing::warn!(target: "mcp_tower::catalogs", tenant, key, mistake, "a catalog's item is left out");
+            }
+            if let Some(report) = catalog.on_mistakes {
+                Panic::catch_and_log("a catalog's `on_mistakes`", || report(mistakes));
+            }
+        }
+        Ok(compiled)
+    }
+}

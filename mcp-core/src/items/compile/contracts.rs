@@ -1,0 +1,91 @@
+//! Compiles a definition's input and output schemas into the contracts that its calls are held to.
+
+use serde_json::Value;
+
+use super::check::Check;
+use crate::items::registry::OutputContract;
+use crate::schema::{self, Contract, Generate, Hazards, Leniency, Schemas, Source};
+
+impl Check<'_> {
+    pub(super) fn derived(&self, generate: Generate) -> Source {
+        if self.compiler.keep_derived_schemas {
+            Source::Plain(generate)
+        } else {
+            Source::Derived(generate)
+        }
+    }
+
+    /// Reports a problem with the input or the output schema, as `side` says.
+    pub(super) fn schema<T>(&mut self, side: &str, result: Result<T, String>) -> Option<T> {
+        let problem = match result {
+            Ok(schema) => return Some(schema),
+            Err(problem) => format!("has an {side} schema that {problem}"),
+        };
+        // A catalog leaves out and reports every item that has a mistake.
+        let is_fixed = self.compiler.fixed.is_none();
+        if !is_fixed || !self.entry.relay.as_ref().is_some_and(|relay| relay.is_skippable) {
+            self.mistake(problem);
+        } else if !std::mem::replace(&mut self.compiler.is_skipped, true) {
+            self.warn(format_args!("is skipped: it {problem}"));
+        }
+        None
+    }
+
+    /// Whether `source` is data in a catalog, whose cost must be bounded. `None` if it is too costly even to rewrite.
+    fn screen(&mut self, side: &str, source: &Source) -> Option<bool> {
+        match source {
+            _ if self.compiler.fixed.is_none() => Some(false),
+            Source::Derived(_) | Source::Plain(_) => Some(false),
+            Source::Explicit(_) => Some(true),
+            Source::Imported(schema) => self.schema(side, schema::compiled_size(schema)).map(|_| true),
+        }
+    }
+
+    /// Sets the input contract, and returns the schema to publish.
+    pub(super) fn input(&mut self, source: Source, input_type: Generate) -> Option<Value> {
+        let (published, _) = self.described_input(source, input_type, Leniency::default())?;
+        Some(published)
+    }
+
+    /// Like [`input`](Self::input), with the patterns that the schema has only in its descriptions.
+    pub(super) fn described_input(
+        &mut self,
+        source: Source,
+        input_type: Generate,
+        leniency: Leniency,
+    ) -> Option<(Value, Vec<String>)> {
+        let is_untrusted = self.screen("input", &source)?;
+        let input_type = (!self.entry.handler.untyped).then_some(input_type);
+        let schemas = self.schema("input", Schemas::input(source, input_type, leniency))?;
+        if is_untrusted {
+            self.compiler.schema_bytes += self.schema("input", schema::compiled_size(&schemas.enforced.schema))?;
+        }
+        self.entry.input = self.schema("input", Contract::new(schemas.enforced, &self.compiler.patterns));
+        Some((schemas.published, schemas.described_patterns))
+    }
+
+    pub(super) fn output(&mut self, source: Source) -> Option<Value> {
+        let origin = source.origin();
+        let is_untrusted = self.screen("output", &source)?;
+        let schemas = self.schema("output", Schemas::output(source))?;
+        // Some types of result publish no schema.
+        let (
+            Schemas {
+                published, enforced, ..
+            },
+            wrap,
+        ) = schemas?;
+        if is_untrusted {
+            self.compiler.schema_bytes += self.schema("output", schema::compiled_size(&enforced.schema))?;
+        }
+        let contract = self.schema("output", Contract::new(enforced, &self.compiler.patterns))?;
+        self.entry.output = Some(OutputContract {
+            contract,
+            wrap: (origin != schema::Origin::Explicit).then_some(wrap),
+        });
+        Hazards::of_output(&published, origin)
+            .into_warnings()
+            .for_each(|warning| self.warn(warning));
+        Some(published)
+    }
+}

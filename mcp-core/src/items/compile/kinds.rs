@@ -1,0 +1,305 @@
+//! The checks and the list entry that are particular to a tool, a resource, a template, a prompt or a method.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use serde_json::{Map, Value, json};
+
+use super::check::{Check, to_json};
+use crate::handler::item::TaskUse;
+use crate::items::definition::{Completer, Completion, Method, Prompt, Resource, ResourceTemplate, Tool};
+use crate::items::registry::{Entry, UriTemplate, is_uri};
+use crate::protocol::Op;
+use crate::protocol::routing::Mirrored;
+use crate::schema::{self, Generate, Hazards, Source};
+
+impl Check<'_> {
+    pub(super) fn tool(mut self, tool: Tool, input_type: Generate, output_type: Option<Generate>) -> Entry {
+        self.entry.relay = tool.relay;
+        self.name_and_description();
+        if let Some(problem) = self.entry.relay.as_mut().and_then(|relay| relay.output_error.take()) {
+            self.schema::<()>("output", Err(problem.to_string()));
+        }
+        if tool.read_only && tool.destructive == Some(true) {
+            self.mistake("is both read-only and destructive; remove one of the two hints");
+        }
+        let is_derived = tool.input_schema.is_none();
+        let source = match tool.input_schema {
+            Some(schema) => given(schema, tool.rewrite_input),
+            None => self.derived(input_type),
+        };
+        let origin = source.origin();
+        let (input, described_patterns) = self
+            .described_input(source, input_type, tool.leniency)
+            .unwrap_or_default();
+        let mut hazards = Hazards::of_input(&input, origin, &described_patterns);
+        if is_derived && self.entry.handler.untyped {
+            hazards.add_untyped();
+        }
+        hazards.into_warnings().for_each(|warning| self.warn(warning));
+        self.entry.mirrored = self.schema("input", Mirrored::find(&input)).unwrap_or_default();
+        let mut output = match (tool.output_schema, output_type) {
+            (Some(schema), _) => self.output(given(schema, tool.rewrite_output)),
+            (None, Some(output_type)) => self.output(self.derived(output_type)),
+            (None, None) => None,
+        };
+        self.entry.is_unlisted = tool.is_unlisted;
+        self.entry.is_repeatable |= tool.idempotent == Some(true);
+        match self.compiler.tasks {
+            _ if tool.task == TaskUse::Never => {}
+            None => self.mistake("can become a task, but the server has none; call `Builder::tasks`"),
+            Some(tasks) => {
+                self.entry.policy.timeout.get_or_insert(tasks.lifetime);
+                // It is still enforced, but clients would hold the id to it.
+                if tasks.has_fallback_tools {
+                    output = None;
+                }
+            }
+        }
+
+        let mut hints = json!({
+            "readOnlyHint": tool.read_only,
+            "destructiveHint": tool.destructive.unwrap_or(!tool.read_only),
+            "idempotentHint": tool.idempotent.unwrap_or(tool.read_only),
+        });
+        if let Some(open_world) = tool.open_world {
+            hints["openWorldHint"] = open_world.into();
+        }
+        // Revision 2025-03-26 has no other location for a title.
+        if let Some(title) = &self.entry.item.listing.title {
+            hints["title"] = title.as_str().into();
+        }
+
+        self.list([
+            ("inputSchema", Some(input)),
+            ("outputSchema", output),
+            ("annotations", Some(hints)),
+        ])
+    }
+
+    pub(super) fn resource(mut self, resource: Resource) -> Entry {
+        self.resource_name();
+        if resource.uri.contains('{') {
+            self.mistake("has a placeholder in its URI; register it with `resource_template`");
+        } else if !is_uri(&resource.uri) {
+            let uri = &resource.uri;
+            self.mistake(format_args!(
+                "has the bad URI `{uri}`; give a scheme, as in `config://app`, and no spaces"
+            ));
+        }
+        self.unique("URI", resource.uri.clone());
+        self.entry.mime_type.clone_from(&resource.mime_type);
+        self.entry.ttl = resource.ttl;
+        self.entry.listed = to_json(&resource.into_listed());
+        self.entry
+    }
+
+    pub(super) fn template(mut self, definition: ResourceTemplate, input: Generate) -> Entry {
+        self.resource_name();
+        let ResourceTemplate {
+            template: text,
+            mime_type,
+            ttl,
+            lister,
+            completers,
+            ..
+        } = definition;
+        let template = match UriTemplate::parse(&text) {
+            Ok(template) => {
+                self.unique("URI pattern", template.shape().to_owned());
+                Some(template)
+            }
+            Err(problem) => {
+                self.mistake(format_args!("has the URI `{text}`, which {problem}"));
+                None
+            }
+        };
+        let source = match &template {
+            Some(template) if self.entry.handler.untyped => {
+                let names = template.names().iter().enumerate();
+                strings(names.map(|(at, name)| (name, None, at < template.path_names().len())))
+            }
+            _ => Source::Derived(input),
+        };
+        if let Some(schema) = self.input(source, input)
+            && let Some(template) = &template
+        {
+            self.placeholders(&text, template.names(), &schema);
+            self.completions(&schema, completers);
+        }
+        let entry = &mut self.entry;
+        entry.template = template;
+        entry.ttl = ttl;
+        entry.lister = lister;
+        entry.mime_type.clone_from(&mime_type);
+        self.list([
+            ("uriTemplate", Some(text.into())),
+            ("mimeType", mime_type.map(Value::from)),
+        ])
+    }
+
+    /// Checks that a template's placeholders and the fields of its type are the same.
+    fn placeholders(&mut self, template: &str, names: &[String], schema: &Value) {
+        for name in names {
+            if !has_field(schema, name) {
+                self.mistake(format_args!(
+                    "has the placeholder `{{{name}}}`, but its type has no such field; add it"
+                ));
+            }
+        }
+        for (name, field) in fields(schema) {
+            if !names.contains(name) {
+                self.mistake(format_args!(
+                    "has no placeholder for the field `{name}`; add `{{{name}}}` to `{template}`"
+                ));
+            } else if field["type"] == "object" || field["type"] == "array" {
+                self.mistake(format_args!(
+                    "binds `{{{name}}}` to a list or struct; use a string, number or enum"
+                ));
+            }
+        }
+    }
+
+    pub(super) fn prompt(mut self, prompt: Prompt, input: Generate, order: &[&str]) -> Entry {
+        self.name_and_description();
+        let given = &prompt.arguments;
+        let (source, order) = if given.is_empty() {
+            (Source::Derived(input), order.to_vec())
+        } else {
+            let fields = given
+                .iter()
+                .map(|argument| (&argument.name, Some(&argument.description), argument.is_required));
+            (
+                strings(fields),
+                given.iter().map(|argument| argument.name.as_str()).collect(),
+            )
+        };
+        let positions: HashMap<_, _> = order.iter().copied().zip(0_usize..).collect();
+        if positions.len() < given.len() {
+            self.mistake("has two arguments of the same name; rename one");
+        }
+        let schema = self.input(source, input).unwrap_or_default();
+        let mut declared: Vec<_> = fields(&schema).collect();
+        // Some clients take a prompt's arguments by position.
+        declared.sort_by_key(|(name, _)| (positions.get(name.as_str()), *name));
+        let mut arguments = Vec::new();
+        for (name, field) in declared {
+            if !is_scalar(field) {
+                self.mistake(format_args!(
+                    "has the argument `{name}`, which is not a string, number or boolean; use one of those, or a unit enum"
+                ));
+            }
+            let mut argument = json!({ "name": name, "required": is_required(&schema, name) });
+            for key in ["title", "description"] {
+                if let Some(text) = field.get(key) {
+                    argument[key] = text.clone();
+                }
+            }
+            arguments.push(argument);
+        }
+        if !schema.is_null() {
+            self.completions(&schema, prompt.completers);
+        }
+        self.list([("arguments", Some(arguments.into()))])
+    }
+
+    pub(super) fn method(mut self, method: &Method, input: Generate, output: Option<Generate>) -> Entry {
+        let name = &method.common.listing.name;
+        let is_reserved = Op::of(name) != Op::Other
+            || name == "resources/directory/read"
+            || ["notifications/", "rpc.", "tasks/", "skills/"]
+                .iter()
+                .any(|prefix| name.starts_with(prefix));
+        if is_reserved || name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_graphic()) {
+            self.mistake("has a name that is reserved or not printable ASCII; use one like `com.example/search`");
+        }
+        self.unique("name", name.clone());
+        self.input(Source::Derived(input), input);
+        let output = output
+            .and_then(|output| self.output(Source::Derived(output)))
+            .unwrap_or_default();
+        for name in ["_meta", "resultType"] {
+            if has_field(&output, name) {
+                self.mistake(format_args!(
+                    "has a result with the field `{name}`, which is the protocol's; rename it"
+                ));
+            }
+        }
+        self.entry
+    }
+
+    fn completions(&mut self, schema: &Value, mut completers: Vec<(String, Completer)>) {
+        for (name, _) in &completers {
+            if !has_field(schema, name) {
+                self.mistake(format_args!(
+                    "completes `{name}`, which is not one of its arguments; correct the name"
+                ));
+            }
+        }
+        for (name, field) in fields(schema) {
+            let has_completer = completers.iter().any(|(completed, _)| completed == name);
+            if field["enum"].is_array() && !has_completer {
+                completers.push((name.clone(), complete_from(schema::choices(field))));
+            }
+        }
+        self.entry.completers = completers;
+    }
+}
+
+fn fields(schema: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    schema["properties"].as_object().into_iter().flatten()
+}
+
+fn has_field(schema: &Value, name: &str) -> bool {
+    schema["properties"].get(name).is_some()
+}
+
+fn is_required(schema: &Value, name: &str) -> bool {
+    let mut required = schema["required"].as_array().into_iter().flatten();
+    required.any(|field| field == name)
+}
+
+/// Whether a field's value can be written as one word, from which repair reads it.
+fn is_scalar(field: &Value) -> bool {
+    match field["anyOf"].as_array() {
+        Some(forms) => forms.iter().all(is_scalar),
+        None => matches!(
+            field["type"].as_str(),
+            Some("string" | "number" | "integer" | "boolean")
+        ),
+    }
+}
+
+/// The schema of an object of strings, from each one's name, its description and whether it is required.
+fn strings<'a>(fields: impl Iterator<Item = (&'a String, Option<&'a String>, bool)>) -> Source {
+    let (mut properties, mut required) = (Map::new(), BTreeSet::new());
+    for (name, description, is_required) in fields {
+        let mut field = json!({ "type": "string" });
+        if let Some(description) = description {
+            field["description"] = description.as_str().into();
+        }
+        properties.insert(name.clone(), field);
+        required.extend(is_required.then_some(name));
+    }
+    Source::Imported(json!({ "type": "object", "properties": properties, "required": required }))
+}
+
+/// A schema that the application gave in location of the derived one.
+fn given(schema: Value, is_rewritten: bool) -> Source {
+    if is_rewritten {
+        Source::Imported(schema)
+    } else {
+        Source::Explicit(schema)
+    }
+}
+
+/// Suggests the choices that start with what has been typed, in either case.
+fn complete_from(choices: Vec<String>) -> Completer {
+    Arc::new(move |typed: Completion, _cx| {
+        let start = typed.value().to_lowercase();
+        let matching = choices
+            .iter()
+            .filter(|choice| choice.to_lowercase().starts_with(&start));
+        Box::pin(std::future::ready(Ok(matching.cloned().collect())))
+    })
+}

@@ -1,0 +1,7 @@
+//! Tools, resources, prompts and methods, from their definitions to the registry that serves them.
+
+pub(crate) mod catalogs;
+pub(crate) mod compile;
+pub(crate) mod definition;
+pub(crate) mod group;
+pub(crate) mod registry;

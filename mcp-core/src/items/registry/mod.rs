@@ -1,0 +1,351 @@
+//! The checked definitions of a built server, indexed for look-up.
+
+#[cfg(feature = "search")]
+mod search;
+#[cfg(feature = "skills")]
+mod skills;
+mod template_index;
+mod uri;
+mod uri_template;
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use bytes::Bytes;
+use percent_encoding::percent_decode_str;
+use serde_json::{Map, Value};
+
+#[cfg(feature = "skills")]
+pub(crate) use self::skills::{Skill, SkillFile};
+use self::template_index::TemplateIndex;
+pub(crate) use self::uri::is_uri;
+pub(crate) use self::uri_template::UriTemplate;
+use crate::handler::context::CallInfo;
+use crate::handler::error::Error;
+use crate::handler::item::{Item, ItemKind};
+use crate::handler::output::Output;
+use crate::items::definition::{Authorizer, Completer, Lister, Policy, Relay};
+use crate::protocol::routing::Mirrored;
+use crate::schema::{Contract, DecodeError, Wrap};
+use crate::support::limits::Charge;
+use crate::support::util::BoxFuture;
+
+/// A URI that is longer than this fits no template.
+const MAX_URI_BYTES: usize = 8 * 1024;
+
+/// A handler with its arguments decoded. Policy runs between decoding and starting.
+pub(crate) type Start = Box<dyn FnOnce(Arc<CallInfo>) -> BoxFuture<'static, Result<Output, Error>> + Send>;
+
+type Decode = Box<dyn Fn(&str) -> Result<Start, DecodeError> + Send + Sync>;
+
+/// A handler with its types and its state erased.
+pub(crate) struct Handler {
+    pub(crate) decode: Decode,
+    /// Whether the argument type is `Value`.
+    pub(crate) untyped: bool,
+}
+
+/// One item with all that serving it takes. Every kind has this one shape, and so goes through one pipeline.
+pub(crate) struct Entry {
+    pub(crate) item: Arc<Item>,
+    /// What a request calls the item: its name, URI or template.
+    pub(crate) key: Arc<str>,
+    /// The item's JSON in its list.
+    pub(crate) listed: String,
+    /// Whether its list leaves it out.
+    pub(crate) is_unlisted: bool,
+    pub(crate) handler: Handler,
+    pub(crate) authorizers: Vec<Authorizer>,
+    /// With the server's guards and interceptors merged in.
+    pub(crate) policy: Policy,
+    /// Whether running it twice does no more than running it once.
+    pub(crate) is_repeatable: bool,
+    /// Whether it comes from a catalog, so that its name is data.
+    #[cfg(feature = "metrics")]
+    pub(crate) is_added: bool,
+    pub(crate) input: Option<Contract>,
+    pub(crate) output: Option<OutputContract>,
+    pub(crate) relay: Option<Box<Relay>>,
+    pub(crate) mirrored: Vec<Mirrored>,
+    pub(crate) template: Option<UriTemplate>,
+    pub(crate) mime_type: Option<String>,
+    pub(crate) ttl: Duration,
+    pub(crate) lister: Option<Lister>,
+    pub(crate) completers: Vec<(String, Completer)>,
+    /// Set on a skill's `SKILL.md`, whose entry serves its other files too.
+    #[cfg(feature = "skills")]
+    pub(crate) skill: Option<Arc<Skill>>,
+}
+
+impl Entry {
+    /// How many bytes of JSON describe it to clients.
+    pub(crate) fn text_size(&self) -> usize {
+        #[cfg(feature = "skills")]
+        if let Some(skill) = &self.skill {
+            return self.listed.len() + skill.front_matter.len();
+        }
+        self.listed.len()
+    }
+
+    /// The fixed URIs that it serves.
+    pub(crate) fn uris(&self) -> Box<dyn Iterator<Item = &str> + '_> {
+        #[cfg(feature = "skills")]
+        if let Some(skill) = &self.skill {
+            return Box::new(skill.files.keys().map(|uri| &**uri));
+        }
+        Box::new((self.item.kind == ItemKind::Resource).then_some(&*self.key).into_iter())
+    }
+}
+
+pub(crate) struct OutputContract {
+    pub(crate) contract: Contract,
+    /// `None` for an explicit schema, which describes the result after wrapping.
+    pub(crate) wrap: Option<Wrap>,
+}
+
+/// The items of one kind, in the order they were registered.
+#[derive(Default)]
+pub(crate) struct Shelf {
+    pub(crate) entries: Vec<Arc<Entry>>,
+    by_key: HashMap<Arc<str>, usize>,
+    joined: OnceLock<Bytes>,
+}
+
+impl Shelf {
+    /// The JSON of every entry, with commas between.
+    pub(crate) fn joined(&self) -> Bytes {
+        let join = || {
+            let listed: Vec<_> = self.entries.iter().map(|entry| entry.listed.as_str()).collect();
+            listed.join(",").into()
+        };
+        self.joined.get_or_init(join).clone()
+    }
+
+    fn get(&self, key: &str) -> Option<&Arc<Entry>> {
+        self.position(key).map(|index| &self.entries[index])
+    }
+
+    pub(crate) fn position(&self, key: &str) -> Option<usize> {
+        self.by_key.get(key).copied()
+    }
+}
+
+/// The resource or template that serves a URI.
+pub(crate) struct FoundResource<'a> {
+    pub(crate) entry: &'a Arc<Entry>,
+    /// The URI in its usual spelling, which is what policy is told.
+    pub(crate) uri: Arc<str>,
+    /// A JSON object of the placeholders' values.
+    pub(crate) placeholders: String,
+}
+
+#[derive(Default)]
+pub(crate) struct Registry {
+    /// If this is a catalog, the server's fixed items. They come first in every list and look-up.
+    fixed: Option<Arc<Registry>>,
+    /// One for each `ItemKind`.
+    shelves: [Shelf; 5],
+    templates: TemplateIndex,
+    #[cfg(feature = "search")]
+    index: OnceLock<search::Index>,
+    /// The entry that serves each file of a skill, by the file's URI.
+    #[cfg(feature = "skills")]
+    skill_files: std::collections::BTreeMap<Arc<str>, Arc<Entry>>,
+    /// The position of each fixed resource, by what the spellings of its URI have in common.
+    by_spelling: HashMap<String, usize>,
+    /// The URI of each fixed resource with every escape decoded. No template serves one of these.
+    decoded_uris: HashSet<Vec<u8>>,
+    pub(crate) has_public_items: bool,
+    pub(crate) has_completions: bool,
+    pub(crate) has_listers: bool,
+    pub(crate) has_unlisted: bool,
+    pub(crate) has_interceptors: bool,
+    /// Whether the server serves the skills extension, even if it has no skill yet.
+    pub(crate) has_skills: bool,
+    /// Whether the server has a source of catalogs, which may serve any kind of item.
+    pub(crate) has_source: bool,
+    /// A catalog's part of the cache, which it keeps for as long as it is in memory.
+    pub(crate) charge: Option<Charge>,
+}
+
+impl Registry {
+    /// A catalog. Its entries are put in order of key, so that a cursor has a place even when its item has gone.
+    pub(crate) fn over(fixed: Arc<Self>, mut entries: Vec<Arc<Entry>>) -> Self {
+        let mut registry = Self {
+            has_public_items: fixed.has_public_items,
+            has_completions: fixed.has_completions,
+            has_listers: fixed.has_listers,
+            has_unlisted: fixed.has_unlisted,
+            has_interceptors: fixed.has_interceptors,
+            has_skills: fixed.has_skills,
+            has_source: true,
+            fixed: Some(fixed),
+            ..Self::default()
+        };
+        entries.sort_by(|a, b| a.key.cmp(&b.key));
+        for entry in entries {
+            registry.insert(entry);
+        }
+        registry
+    }
+
+    /// The fixed items, and of a catalog's only this tool, for what must not keep the rest in memory.
+    pub(crate) fn with_only(self: &Arc<Self>, tool: &str) -> Arc<Self> {
+        let Some(fixed) = &self.fixed else {
+            return self.clone();
+        };
+        let own = self.shelf(ItemKind::Tool).get(tool).cloned();
+        Arc::new(Self::over(fixed.clone(), own.into_iter().collect()))
+    }
+
+    pub(crate) fn insert(&mut self, entry: Arc<Entry>) {
+        let shelf = &mut self.shelves[entry.item.kind as usize];
+        if let Some(template) = &entry.template {
+            self.templates.insert(template, shelf.entries.len());
+        }
+        if entry.item.kind == ItemKind::Resource {
+            self.by_spelling
+                .entry(uri::key(&entry.key))
+                .or_insert(shelf.entries.len());
+        }
+        for uri in entry.uris() {
+            self.decoded_uris.insert(decoded(uri));
+        }
+        self.has_public_items |= entry.item.public;
+        self.has_completions |= !entry.completers.is_empty();
+        self.has_unlisted |= entry.is_unlisted;
+        self.has_listers |= entry.lister.is_some();
+        self.has_interceptors |= !entry.policy.interceptors.is_empty();
+        shelf.by_key.insert(entry.key.clone(), shelf.entries.len());
+        shelf.entries.push(entry.clone());
+        #[cfg(feature = "skills")]
+        self.index_skill(&entry);
+    }
+
+    fn shelf(&self, kind: ItemKind) -> &Shelf {
+        &self.shelves[kind as usize]
+    }
+
+    pub(crate) fn fixed_shelf(&self, kind: ItemKind) -> &Shelf {
+        self.fixed.as_deref().unwrap_or(self).shelf(kind)
+    }
+
+    /// The catalog's own items, in order of key.
+    pub(crate) fn added(&self, kind: ItemKind) -> &[Arc<Entry>] {
+        if self.fixed.is_some() {
+            &self.shelf(kind).entries
+        } else {
+            &[]
+        }
+    }
+
+    pub(crate) fn entries(&self, kind: ItemKind) -> impl Iterator<Item = &Arc<Entry>> {
+        self.fixed_shelf(kind).entries.iter().chain(self.added(kind))
+    }
+
+    pub(crate) fn all(&self) -> impl Iterator<Item = &Arc<Entry>> {
+        let kinds = [
+            ItemKind::Tool,
+            ItemKind::Resource,
+            ItemKind::ResourceTemplate,
+            ItemKind::Prompt,
+            ItemKind::Method,
+        ];
+        kinds.into_iter().flat_map(|kind| self.entries(kind))
+    }
+
+    /// The items behind one of the server's capabilities, in which resources and templates count as one.
+    pub(crate) fn family(&self, kind: ItemKind) -> impl Iterator<Item = &Arc<Entry>> {
+        let kinds: &[ItemKind] = match kind {
+            ItemKind::Resource | ItemKind::ResourceTemplate => &[ItemKind::Resource, ItemKind::ResourceTemplate],
+            ItemKind::Tool => &[ItemKind::Tool],
+            ItemKind::Prompt => &[ItemKind::Prompt],
+            ItemKind::Method => &[ItemKind::Method],
+        };
+        kinds.iter().flat_map(|kind| self.entries(*kind))
+    }
+
+    /// Whether the server may serve this kind of item.
+    pub(crate) fn has(&self, kind: ItemKind) -> bool {
+        self.has_source || (self.has_skills && kind == ItemKind::Resource) || self.family(kind).next().is_some()
+    }
+
+    pub(crate) fn find(&self, kind: ItemKind, key: &str) -> Option<&Arc<Entry>> {
+        self.shelf(kind)
+            .get(key)
+            .or_else(|| self.fixed.as_ref()?.shelf(kind).get(key))
+    }
+
+    /// Whether `uri`, however it is spelled, is that of one of these resources or fits one of these templates.
+    pub(crate) fn claims(&self, uri: &str) -> bool {
+        let fits = |uri: &str| self.bind(uri).is_some();
+        self.decoded_uris.contains(&decoded(uri))
+            || (uri.len() <= MAX_URI_BYTES && (fits(uri) || fits(&percent_decode_str(uri).decode_utf8_lossy())))
+    }
+
+    /// The resource at `uri`, or else the most specific template that it fits.
+    ///
+    /// The caller plays no part, so a hidden resource is never served by a broader template instead. Nor is it when
+    /// its URI is percent-encoded in another way, has a number written in another way, or has a query added.
+    pub(crate) fn find_resource(&self, uri: &str) -> Option<FoundResource<'_>> {
+        if let Some(fixed) = self.fixed.as_ref().filter(|fixed| fixed.claims(uri)) {
+            return fixed.find_resource(uri);
+        }
+        let respelled = || Some(&self.shelf(ItemKind::Resource).entries[*self.by_spelling.get(&uri::key(uri))?]);
+        if let Some(entry) = self.find(ItemKind::Resource, uri).or_else(respelled) {
+            return Some(FoundResource {
+                entry,
+                uri: entry.key.clone(),
+                placeholders: "{}".into(),
+            });
+        }
+        #[cfg(feature = "skills")]
+        if let Some(found) = self.find_skill_file(uri) {
+            return Some(found);
+        }
+        if uri.len() > MAX_URI_BYTES {
+            return None;
+        }
+        let (entry, values) = self.bind(uri)?;
+        let template = entry.template.as_ref()?;
+        let values = Value::from(values);
+        let placeholders = values.to_string();
+        let usual = template.usual_spelling(&entry.input.as_ref()?.mend(values));
+
+        let is_fixed = |uri: &str| self.decoded_uris.contains(&decoded(uri));
+        let is_anothers = usual != uri && self.bind(&usual).is_some_and(|(other, _)| !Arc::ptr_eq(other, entry));
+        if is_fixed(uri) || is_fixed(&usual) || is_anothers {
+            return None;
+        }
+        // A template with no other placeholder names its path, and may share it with a resource.
+        if template.has_query() && !template.path_names().is_empty() {
+            let path = usual.split('?').next()?;
+            let owner = self.bind(path).and_then(|(owner, _)| owner.template.as_ref());
+            if is_fixed(path) || owner.is_some_and(|owner| owner.path_shape() != template.path_shape()) {
+                return None;
+            }
+        }
+        Some(FoundResource {
+            entry,
+            uri: usual.into(),
+            placeholders,
+        })
+    }
+
+    /// The most specific template that `uri` fits, with the values of its placeholders.
+    fn bind(&self, uri: &str) -> Option<(&Arc<Entry>, Map<String, Value>)> {
+        let uri = uri::normal(uri);
+        let entries = &self.shelf(ItemKind::ResourceTemplate).entries;
+        let mut candidates = self.templates.candidates(&uri);
+        candidates.sort_by_key(|index| (entries[*index].template.as_ref().map(UriTemplate::rank), *index));
+        candidates.into_iter().find_map(|index| {
+            let entry = &entries[index];
+            Some((entry, entry.template.as_ref()?.bind(&uri)?))
+        })
+    }
+}
+
+fn decoded(uri: &str) -> Vec<u8> {
+    percent_decode_str(&uri::key(uri)).collect()
+}

@@ -1,0 +1,284 @@
+//! Parses URI templates (RFC 6570), reads their placeholders out of a URI, and fills them in.
+
+use std::cmp::Reverse;
+use std::sync::OnceLock;
+
+use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, percent_encode_byte, utf8_percent_encode};
+use regex::Regex;
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+use super::uri::{self, is_uri};
+use crate::handler::error::Error;
+use crate::items::definition::ResourceTemplate;
+use crate::support::json::Finite;
+
+/// How `{name}`, `{+name}` and `{?name,other}` are written in a template's shape.
+const ONE_SEGMENT: &str = "{}";
+pub(super) const MANY_SEGMENTS: &str = "{+}";
+const QUERY: &str = "{?}";
+
+const NOT_IN_URIS: &AsciiSet = &CONTROLS
+    .add(b' ')
+    .add(b'"')
+    .add(b'<')
+    .add(b'>')
+    .add(b'\\')
+    .add(b'{')
+    .add(b'}');
+
+/// Where a placeholder's value stands in a URI.
+#[derive(Clone, Copy, PartialEq)]
+enum Position {
+    OneSegment,
+    ManySegments,
+    Query,
+}
+
+pub(crate) struct UriTemplate {
+    /// The template with its names removed, as in `file:///{}/{+}`. Two with one shape match the same URIs.
+    shape: String,
+    /// The shape without its `{?}`, in the spelling that URIs are matched in.
+    path_shape: String,
+    /// Those of the query come last.
+    names: Vec<String>,
+    places: Vec<Position>,
+    matcher: OnceLock<Option<Regex>>,
+}
+
+impl UriTemplate {
+    /// The error completes the sentence "the template …".
+    pub(crate) fn parse(template: &str) -> Result<Self, String> {
+        let mut shape = String::new();
+        let mut names = Vec::new();
+        let mut places = Vec::new();
+        let mut rest = template;
+        while let Some((literal, after)) = rest.split_once('{') {
+            let (expression, after) = after
+                .split_once('}')
+                .ok_or("has a `{` that is not closed; add the `}`")?;
+            shape.push_str(literal);
+            let (listed, place, written) = match expression.split_at_checked(1) {
+                Some(("+", name)) => (vec![name], Position::ManySegments, MANY_SEGMENTS),
+                Some(("?", listed)) => (listed.split(',').collect(), Position::Query, QUERY),
+                _ => (vec![expression], Position::OneSegment, ONE_SEGMENT),
+            };
+            if !listed.iter().all(|name| is_name(name)) {
+                return Err(format!(
+                    "has `{{{expression}}}`, which is not supported; use `{{name}}`, `{{+name}}` or `{{?name,other}}`"
+                ));
+            }
+            if place == Position::Query && (!after.is_empty() || shape.contains(['?', '#'])) {
+                return Err(format!(
+                    "has a query or text besides `{{{expression}}}`; name all the parameters there, and put it last"
+                ));
+            }
+            if place != Position::Query && literal.is_empty() && !names.is_empty() {
+                return Err(format!(
+                    "has nothing before `{{{expression}}}` to show where it begins; add a separator"
+                ));
+            }
+            for name in listed {
+                if names.iter().any(|earlier| earlier == name) {
+                    return Err(format!("uses `{{{name}}}` twice; rename one"));
+                }
+                names.push(name.to_owned());
+                places.push(place);
+            }
+            shape.push_str(written);
+            rest = after;
+        }
+        shape.push_str(rest);
+        if names.is_empty() {
+            return Err("has no placeholder; register it with `resource`".into());
+        }
+        let path = shape.strip_suffix(QUERY).unwrap_or(&shape);
+        // A percent sign may stand anywhere in a URI but in its scheme, and so may a placeholder.
+        if !is_uri(&path.replace(ONE_SEGMENT, "%").replace(MANY_SEGMENTS, "%")) {
+            return Err("is not a URI; begin it with a scheme, as in `order://{id}`, and percent-encode spaces".into());
+        }
+        Ok(Self {
+            path_shape: uri::normal(path),
+            shape,
+            names,
+            places,
+            matcher: OnceLock::new(),
+        })
+    }
+
+    pub(crate) fn shape(&self) -> &str {
+        &self.shape
+    }
+
+    pub(super) fn path_shape(&self) -> &str {
+        &self.path_shape
+    }
+
+    pub(crate) fn names(&self) -> &[String] {
+        &self.names
+    }
+
+    /// The names that every URI has a value for. The others are parameters of the query.
+    pub(crate) fn path_names(&self) -> &[String] {
+        &self.names[..self.places.partition_point(|place| *place != Position::Query)]
+    }
+
+    fn query_names(&self) -> &[String] {
+        &self.names[self.path_names().len()..]
+    }
+
+    pub(super) fn has_query(&self) -> bool {
+        !self.query_names().is_empty()
+    }
+
+    /// The decoded placeholders of `uri`, as an object of strings. `uri` is in [normal](uri::normal) form.
+    pub(super) fn bind(&self, uri: &str) -> Option<Map<String, Value>> {
+        let (path, query) = match uri.split_once('?') {
+            Some(parts) if self.has_query() && !uri.contains('#') => parts,
+            _ => (uri, ""),
+        };
+        let matcher = self.matcher.get_or_init(|| Regex::new(&self.pattern()).ok());
+        let captures = matcher.as_ref()?.captures(path)?;
+        let mut values = Map::new();
+        for (name, capture) in self.names.iter().zip(captures.iter().skip(1)) {
+            values.insert(name.clone(), decode(capture?.as_str())?);
+        }
+        for parameter in query.split('&').filter(|parameter| !parameter.is_empty()) {
+            let (name, value) = parameter.split_once('=').unwrap_or((parameter, ""));
+            let name = self.query_names().iter().find(|known| *known == name)?;
+            // Clients that fill in a template escape a plus sign. Those that encode a form write one for a space.
+            if values.insert(name.clone(), decode(&value.replace('+', " "))?).is_some() {
+                return None;
+            }
+        }
+        Some(values)
+    }
+
+    fn pattern(&self) -> String {
+        let mut pattern = String::from("^");
+        for (at, literal) in literals(&self.path_shape).enumerate() {
+            pattern.push_str(&regex::escape(literal));
+            pattern.push_str(match self.places.get(at) {
+                Some(Position::OneSegment) => "([^/?#]+)",
+                Some(Position::ManySegments) => "([^?#]+)",
+                Some(Position::Query) | None => "$",
+            });
+        }
+        pattern
+    }
+
+    /// The URI that has these placeholders, with no more escaped than is needed.
+    pub(super) fn usual_spelling(&self, values: &Value) -> String {
+        let uri = self.fill(values, |at, c| match self.places[at] {
+            Position::OneSegment => "%?#/".contains(c),
+            Position::ManySegments => "%?#".contains(c),
+            Position::Query => "%#&+".contains(c),
+        });
+        utf8_percent_encode(&uri, NOT_IN_URIS).to_string()
+    }
+
+    /// The URI from which [`bind`](Self::bind) reads these values again.
+    fn expand(&self, values: &Value) -> Result<String, String> {
+        for (name, place) in self.names.iter().zip(&self.places) {
+            let value = &values[name];
+            let problem = match text_of(value) {
+                _ if value.is_array() || value.is_object() => "is not a string, number or boolean",
+                None if *place != Position::Query => "is missing",
+                Some(text) if text.is_empty() && *place != Position::Query => "is empty",
+                Some(text) if is_unsafe_in_path(&text) => "has a NUL, or a segment that is `.` or `..`",
+                _ => continue,
+            };
+            return Err(format!("cannot be filled in, because `{name}` {problem}"));
+        }
+        let literals: Vec<_> = literals(&self.path_shape).collect();
+        Ok(self.fill(values, |at, c| {
+            // An earlier placeholder takes as much as it can, so a value must not hold the text that ends that one.
+            let earlier = &self.places[..at];
+            let is_separator = self.places[at] != Position::Query
+                && !earlier.is_empty()
+                && literals[at].starts_with(c)
+                && (earlier.contains(&Position::ManySegments) || !literals[at].contains('/'));
+            let is_plain = c.is_ascii_alphanumeric() || "-._~".contains(c);
+            is_separator || !(is_plain || (c == '/' && self.places[at] == Position::ManySegments))
+        }))
+    }
+
+    /// `is_escaped` is asked about each character of a value, with the position of its placeholder.
+    fn fill(&self, values: &Value, is_escaped: impl Fn(usize, char) -> bool) -> String {
+        let mut literals = literals(&self.shape);
+        let mut uri = literals.next().unwrap_or_default().to_owned();
+        let mut separator = '?';
+        for (at, name) in self.names.iter().enumerate() {
+            let text = text_of(&values[name]);
+            if self.places[at] == Position::Query && text.is_some() {
+                uri.push(std::mem::replace(&mut separator, '&'));
+                uri.extend([name.as_str(), "="]);
+            }
+            for c in text.unwrap_or_default().chars() {
+                if is_escaped(at, c) {
+                    uri.extend(c.encode_utf8(&mut [0; 4]).bytes().map(percent_encode_byte));
+                } else {
+                    uri.push(c);
+                }
+            }
+            uri.extend(literals.next());
+        }
+        uri
+    }
+
+    /// Among templates that fit one URI, the least rank wins: fewer `{+…}`, then more literal text, then no query.
+    pub(super) fn rank(&self) -> impl Ord + use<> {
+        let many_segments = self.places.iter().filter(|place| **place == Position::ManySegments);
+        let literal_bytes: usize = literals(&self.path_shape).map(str::len).sum();
+        (many_segments.count(), Reverse(literal_bytes), self.has_query())
+    }
+}
+
+impl ResourceTemplate {
+    /// The URI that this template serves with these values, which are percent-encoded.
+    ///
+    /// `values` is a struct, a map or a JSON object. A parameter of the query that it lacks, or has as `None`, is left
+    /// out. It fails if another placeholder has no value, or if one has a value that the template would not match.
+    ///
+    /// ```
+    /// # use mcp_core as mcp_tower;
+    /// let notes = mcp_tower::ResourceTemplate::new("notes:///{+path}{?page}", "notes");
+    /// let uri = notes.expand(serde_json::json!({ "path": "help/How to #1.md" }))?;
+    /// assert_eq!(uri, "notes:///help/How%20to%20%231.md");
+    /// # Ok::<(), mcp_tower::Error>(())
+    /// ```
+    pub fn expand(&self, values: impl Serialize) -> Result<String, Error> {
+        let values = serde_json::to_value(Finite(&values))?;
+        let uri = UriTemplate::parse(&self.template).and_then(|template| template.expand(&values));
+        Ok(uri.map_err(|problem| format!("the template `{}` {problem}", self.template))?)
+    }
+}
+
+/// The text before, between and after the placeholders of a shape.
+fn literals(shape: &str) -> impl Iterator<Item = &str> {
+    shape.split(['{', '}']).step_by(2)
+}
+
+fn is_name(name: &str) -> bool {
+    !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}
+
+fn text_of(value: &Value) -> Option<String> {
+    match value {
+        Value::Null => None,
+        Value::String(text) => Some(text.clone()),
+        // Written as Rust displays a float, so that `7.0` becomes `7`.
+        Value::Number(number) if number.is_f64() => number.as_f64().map(|float| float.to_string()),
+        other => Some(other.to_string()),
+    }
+}
+
+fn decode(written: &str) -> Option<Value> {
+    let value = percent_decode_str(written).decode_utf8().ok()?;
+    // Such a value is harmless here, but the first thing that many handlers do is join it to a path.
+    (!is_unsafe_in_path(&value)).then(|| value.into())
+}
+
+fn is_unsafe_in_path(value: &str) -> bool {
+    value.contains('\0') || value.split(['/', '\\']).any(|part| part == "." || part == "..")
+}

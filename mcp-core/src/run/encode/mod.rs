@@ -1,0 +1,108 @@
+//! Turns the value that a run ended in into the bytes of a reply, for the client's revision.
+
+mod content;
+mod failure;
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+pub(crate) use failure::{Asked, Challenger, Report, task_error};
+
+use crate::handler::error::Error;
+use crate::handler::item::ItemKind;
+use crate::handler::output::{Content, Output, PromptMessage, ResourceContents, ToolResult};
+use crate::items::registry::Entry;
+use crate::protocol::{Cache, Message, Recipient, Revision};
+
+/// `uri` is the one that was read, as the client wrote it, and `ttl` how long its contents may be kept.
+pub(crate) fn output(to: Recipient<'_>, entry: &Entry, output: &Output, uri: &str, ttl: Duration) -> Message {
+    match output {
+        Output::Tool(result) if entry.item.kind == ItemKind::Method => method_result(to, result),
+        Output::Tool(result) => tool_result(to, result),
+        Output::Resource(contents) => resource(to, contents, uri, entry.mime_type.as_deref(), ttl),
+        Output::Prompt(messages) => prompt(to, messages, entry.item.description()),
+    }
+}
+
+pub(crate) fn tool_result(to: Recipient<'_>, result: &ToolResult) -> Message {
+    let structured = result.structured.as_deref().map(|json| result.wrap.around(json));
+    // The text copy escapes every quote, so it is the larger of the two.
+    let structured_size = structured.as_ref().map_or(0, |json| json.len() * 5 / 2);
+    let mut reply = to.reply(structured_size + result.content.iter().map(Content::size).sum::<usize>());
+
+    reply.raw(r#""content":["#);
+    for block in &result.content {
+        content::block(reply.separate(), block);
+    }
+    if let Some(json) = &structured
+        && result.content.is_empty()
+    {
+        content::open_text(&mut reply, json).raw("}");
+    }
+    reply.raw("]");
+    if let Some(json) = &structured {
+        reply.key("structuredContent").raw(json);
+    }
+    if result.is_error {
+        reply.key("isError").raw("true");
+    }
+    if result.meta.is_empty() {
+        return reply.finish();
+    }
+    reply.finish_with("complete", members(&Value::Object(result.meta.clone()).to_string()))
+}
+
+/// A tool's result as an object by itself, without the fields that a modern reply adds, for a task to store.
+pub(crate) fn bare_tool_result(revision: Revision, result: &ToolResult) -> Result<String, Error> {
+    let to = Recipient {
+        id: None,
+        revision: revision.min(Revision::V2025_11_25),
+        server_info: "",
+    };
+    Ok(tool_result(to, result)
+        .into_result()
+        .ok_or("a result could not be written")?)
+}
+
+/// A method's data is the result itself.
+fn method_result(to: Recipient<'_>, result: &ToolResult) -> Message {
+    let object = result.wrap.around(result.structured.as_deref().unwrap_or("{}"));
+    let mut reply = to.reply(object.len());
+    reply.raw(members(&object));
+    reply.finish()
+}
+
+fn resource(
+    to: Recipient<'_>,
+    contents: &[ResourceContents],
+    uri: &str,
+    mime_type: Option<&str>,
+    ttl: Duration,
+) -> Message {
+    let mut reply = to.reply(contents.iter().map(ResourceContents::size).sum());
+    reply.key("contents").raw("[");
+    for contents in contents {
+        content::resource(reply.separate(), contents, uri, mime_type);
+    }
+    reply.raw("]").cache(Cache { ttl, public: false });
+    reply.finish()
+}
+
+fn prompt(to: Recipient<'_>, messages: &[PromptMessage], description: &str) -> Message {
+    let mut reply = to.reply(messages.iter().map(|message| message.content.size()).sum());
+    reply.key("description").value(description).key("messages").raw("[");
+    for message in messages {
+        reply.separate().raw("{").key("role").value(message.role.as_str());
+        content::block(reply.key("content"), &message.content);
+        reply.raw("}");
+    }
+    reply.raw("]");
+    reply.finish()
+}
+
+/// The text of a JSON object without its braces.
+pub(crate) fn members(object: &str) -> &str {
+    let object = object.trim();
+    object[1..object.len() - 1].trim()
+}

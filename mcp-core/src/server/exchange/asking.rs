@@ -1,0 +1,190 @@
+//! Carries a round of questions to the client and its answers back: as sealed state for a modern client, and as
+//! requests in the session of a legacy one.
+
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::task::Poll;
+
+use serde_json::{Map, Value, json};
+
+use super::outbox::Post;
+use super::probe::Probe;
+use super::request::Host;
+use super::session::Session;
+use super::state::Exchange;
+use crate::handler::caller::Caller;
+use crate::handler::context::Origin;
+use crate::handler::error::{CallError, Error};
+use crate::handler::questions::{Claim, Journal, Question, StateFormat, Transcript, digest, random};
+use crate::items::registry::Entry;
+use crate::protocol::{Capability, Envelope, Message, RpcError};
+use crate::support::clock::{Clock, millis};
+use crate::support::json;
+
+/// Allows for a retry's envelope and short answers.
+const RETRY_OVERHEAD: usize = 256;
+
+/// What state is sealed to, so that it opens only for the same caller making the same call.
+fn binding(exchange: &Exchange, format: StateFormat, arguments: &str) -> Result<String, Error> {
+    let caller = match Caller::or_anonymous(exchange.caller()).who() {
+        (None, subject) => json!(subject),
+        (Some(tenant), subject) => json!([tenant, subject]),
+    };
+    let name = exchange.target().and_then(|target| target.name.as_deref());
+    Ok(digest(json!([
+        format.prefix(),
+        caller,
+        exchange.method(),
+        name,
+        json::parse(arguments)?
+    ])))
+}
+
+/// The reply that sends a round to a modern client.
+pub(super) fn input_required(exchange: &Exchange, arguments: &str) -> Result<Message, Error> {
+    let settings = exchange.settings();
+    if matches!(exchange.request.host, Host::Fleeting) && settings.keys.is_per_process() {
+        let mistake = "this call asks a question, and its answer may reach another instance, so the server needs a state \
+                       key; set `MCP_STATE_KEY` or `Builder::state_keys`";
+        tracing::error!(target: "mcp_tower::request", "{mistake}");
+        return Err(RpcError::internal(mistake).into());
+    }
+    let round = exchange.conversation.begin_round(settings.max_rounds)?;
+    let requests: Map<_, _> = round
+        .into_iter()
+        .map(|(key, question)| (key, question.to_request()))
+        .collect();
+
+    let mut transcript = exchange.conversation.transcript();
+    transcript.check_answers()?;
+    transcript.expires = Clock::WITHOUT_TIMER
+        .millis()
+        .saturating_add(millis(settings.answer_timeout));
+    transcript.steps = exchange.conversation.with_journal(|journal| journal.records().clone());
+    let format = if transcript.steps.is_empty() {
+        StateFormat::Answers
+    } else {
+        StateFormat::WithJournal
+    };
+    let binding = binding(exchange, format, arguments)?;
+    let state = settings
+        .keys
+        .seal_state(format, &serde_json::to_vec(&transcript)?, &binding)?;
+    let (size, limit) = (state.len(), exchange.request.max_size);
+    if size + arguments.len() + RETRY_OVERHEAD > limit {
+        let over = format!(
+            "{size} bytes as state, so with the arguments the next round would be over the limit of {limit} bytes for a request"
+        );
+        return Err(match format {
+            StateFormat::Answers => {
+                CallError::InvalidAnswer(format!("the answers so far take {over}; give shorter ones")).into()
+            }
+            StateFormat::WithJournal => Error::tool(format_args!(
+                "the results of this call's steps and nested calls are too large to carry to its next run: they take {over}"
+            )),
+        });
+    }
+
+    let mut reply = exchange.reply(512);
+    reply
+        .key("inputRequests")
+        .value(&requests)
+        .key("requestState")
+        .value(&state);
+    Ok(reply.finish_with("input_required", ""))
+}
+
+/// Takes in the state and the answers of a modern client's retry. The state is claimed if using it twice could do harm.
+pub(super) fn resume<'a>(
+    exchange: &'a Exchange,
+    envelope: &Envelope,
+    entry: &Entry,
+    arguments: &str,
+) -> Result<Option<Claim<'a>>, Error> {
+    let answers = envelope.input_responses()?.unwrap_or_default();
+    let Some(state) = envelope.request_state()? else {
+        exchange.conversation.offer(answers);
+        return Ok(None);
+    };
+    let keys = &exchange.settings().keys;
+    let refuse = |why| RpcError::invalid_params(format!("`requestState` {why}; make the call again without it"));
+    let foreign = || refuse("is altered, or belongs to another caller, call or server key");
+    let format = StateFormat::of(&state).ok_or_else(foreign)?;
+    let opened = keys
+        .open_state(format, &state, &binding(exchange, format, arguments)?)
+        .ok_or_else(foreign)?;
+    if !exchange.memory.add(&opened) {
+        return Err(CallError::NoMemory { has_run: false }.into());
+    }
+    let mut transcript: Transcript = serde_json::from_slice(&opened).map_err(|_| foreign())?;
+    for (key, answer) in answers {
+        transcript.answer(&key, answer);
+    }
+    let has_expired = Clock::WITHOUT_TIMER.millis() > transcript.expires;
+    let is_single_use = !entry.is_repeatable || transcript.has_confirmation();
+    let journal = Journal::of_request(std::mem::take(&mut transcript.steps));
+    // Even if the state is refused, the error says what its earlier rounds did.
+    exchange.conversation.resume(transcript, journal);
+    if has_expired {
+        return Err(refuse("has expired").into());
+    }
+    let used = || {
+        let message = "`requestState` has been used already, so this call has run or is running; do not repeat it";
+        RpcError::invalid_params(message).into()
+    };
+    is_single_use.then(|| keys.claim(&state).ok_or_else(used)).transpose()
+}
+
+/// Sends a round to a legacy client as requests, and waits for every answer.
+pub(super) async fn ask_in_session(exchange: &Arc<Exchange>) -> Result<(), Error> {
+    let session = exchange
+        .request
+        .session
+        .as_ref()
+        .ok_or("a legacy client was asked outside a session")?;
+    if exchange.outbox.is_closed() || session.is_closed() {
+        return Err(Error::tool("the client left before it could be asked"));
+    }
+    let round = exchange.conversation.begin_round(exchange.settings().max_rounds)?;
+    let keys: Vec<_> = round.keys().cloned().collect();
+    exchange.control.allow(exchange.settings().answer_timeout);
+    for (key, Question { capability, mut params }) in round {
+        let id = session.expect_answer(exchange, &key);
+        if let Some(probe) = Probe::of(exchange) {
+            probe.note_question(id, &key);
+        }
+        if capability == Capability::Url {
+            params["elicitationId"] = format!("{:032x}", u128::from_le_bytes(random()?)).into();
+        }
+        exchange.post(
+            Post::Essential,
+            Message::outgoing(Some(id), capability.method(), &params),
+        );
+    }
+    // Both an answer and the session's end wake the call.
+    poll_fn(|_| {
+        if keys.iter().all(|key| exchange.conversation.is_answered(key)) {
+            Poll::Ready(Ok(()))
+        } else if session.is_closed() {
+            Poll::Ready(Err(Error::tool("the session ended before the question was answered")))
+        } else {
+            Poll::Pending
+        }
+    })
+    .await
+}
+
+/// Hands a legacy client's response to the call that asked for it.
+pub(super) fn receive(session: &Session, response: &Envelope) {
+    let Some((asker, key)) = response.id().and_then(|id| session.take_question(id)) else {
+        return;
+    };
+    let answer = if asker.memory.add(response.text().as_bytes()) {
+        response.result()
+    } else {
+        None
+    };
+    // An error, or a result that cannot be read or kept, fails the question as any other unusable answer does.
+    asker.conversation.answer(&key, answer.unwrap_or(Value::Null));
+    asker.control.wake();
+}

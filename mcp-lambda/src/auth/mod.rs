@@ -1,0 +1,4 @@
+//! The identity that AWS has verified.
+
+pub(crate) mod authenticator;
+pub(crate) mod identity;

@@ -1,0 +1,5 @@
+//! Where instances keep what they share.
+
+pub(crate) mod rate_limit;
+#[cfg(feature = "redis")]
+pub(crate) mod redis;

@@ -1,0 +1,274 @@
+//! The response's body: one reply, or an event stream that goes on polling its call.
+
+use std::convert::Infallible;
+use std::fmt;
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll, Waker, ready};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http_body::{Body, Frame, SizeHint};
+use mcp_core::transport::Message;
+use pin_project_lite::pin_project;
+use tokio::time::{Instant, Sleep, sleep};
+
+use super::recheck::Recheck;
+use super::sessions::Lease;
+use crate::driver::{Driver, READER_GRACE};
+use crate::support::util::{lock, race};
+
+/// An event stream's comment, which clients ignore. It keeps a quiet connection open.
+const COMMENT: Bytes = Bytes::from_static(b":\n\n");
+
+/// A longer message is sent as it is, because a copy would not count against the memory budget.
+const MAX_COPIED: usize = 64 * 1024;
+
+/// The body of an [`McpService`](crate::McpService)'s response. Dropping it is how a disconnect is noticed.
+#[derive(Default)]
+pub struct ResponseBody {
+    chunks: Chunks,
+    /// Where further chunks come from. Boxed so that a plain reply stays small, and this type stays `Unpin`.
+    stream: Option<Pin<Box<EventStream>>>,
+}
+
+/// Bytes that are ready to be sent.
+#[derive(Default)]
+struct Chunks {
+    next: Option<Bytes>,
+    /// What follows `next`, in reverse. Most replies have one chunk, and so allocate nothing for this.
+    rest: Vec<Bytes>,
+}
+
+impl Chunks {
+    fn new(chunks: impl IntoIterator<Item = Bytes>) -> Self {
+        let mut chunks = chunks.into_iter();
+        let next = chunks.next();
+        let mut rest: Vec<_> = chunks.collect();
+        rest.reverse();
+        Self { next, rest }
+    }
+
+    /// A message as an event. Its JSON has no line break in it, so it is one `data` line.
+    fn event(message: Message) -> Self {
+        const START: &[u8] = b"data: ";
+        const END: &[u8] = b"\n\n";
+
+        let json = message.into_bytes();
+        if json.len() > MAX_COPIED {
+            Self::new([START.into(), json, END.into()])
+        } else {
+            Self::new([[START, &json, END].concat().into()])
+        }
+    }
+
+    fn is_empty(&self) -> bool {
+        self.next.is_none()
+    }
+
+    fn size(&self) -> u64 {
+        self.next.iter().chain(&self.rest).map(|bytes| bytes.len() as u64).sum()
+    }
+
+    fn pop(&mut self) -> Option<Bytes> {
+        std::mem::replace(&mut self.next, self.rest.pop())
+    }
+}
+
+impl ResponseBody {
+    /// A body that is complete already.
+    pub(super) fn whole(chunks: impl IntoIterator<Item = Bytes>) -> Self {
+        Self {
+            chunks: Chunks::new(chunks),
+            stream: None,
+        }
+    }
+
+    /// An event stream that has only the reply in it.
+    pub(super) fn event(reply: Message) -> Self {
+        Self {
+            chunks: Chunks::event(reply),
+            stream: None,
+        }
+    }
+
+    /// An event stream of a call's messages, of which `first` has been taken already.
+    pub(super) fn stream(
+        driver: Driver,
+        first: Option<Message>,
+        keep_alive: Duration,
+        lease: Option<Lease>,
+        recheck: Option<Recheck>,
+    ) -> Self {
+        let relay = Arc::new(Mutex::new(Relay {
+            driver: Some(driver),
+            unread_since: Some(Instant::now()),
+            stand_in: None,
+        }));
+        tokio::spawn(attend(relay.clone(), recheck));
+        let stream = EventStream {
+            relay: RelayOwner(relay),
+            keep_alive,
+            silence: sleep(keep_alive),
+            _lease: lease,
+        };
+        let chunks = match first {
+            Some(message) => Chunks::event(message),
+            // Some servers and proxies hold the headers back until there is a body to send.
+            None => Chunks::new([COMMENT]),
+        };
+        Self {
+            chunks,
+            stream: Some(Box::pin(stream)),
+        }
+    }
+}
+
+impl Body for ResponseBody {
+    type Data = Bytes;
+    type Error = Infallible;
+
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
+        if self.chunks.is_empty()
+            && let Some(stream) = &mut self.stream
+        {
+            match ready!(stream.as_mut().poll_next(cx)) {
+                Step::More(chunks) => self.chunks = chunks,
+                Step::Last(chunks) => {
+                    self.chunks = chunks;
+                    self.stream = None;
+                }
+            }
+        }
+        Poll::Ready(self.chunks.pop().map(|bytes| Ok(Frame::data(bytes))))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.chunks.is_empty() && self.stream.is_none()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        match self.stream {
+            Some(_) => SizeHint::default(),
+            None => SizeHint::with_exact(self.chunks.size()),
+        }
+    }
+}
+
+impl fmt::Debug for ResponseBody {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ResponseBody")
+            .field("streams", &self.stream.is_some())
+            .finish_non_exhaustive()
+    }
+}
+
+pin_project! {
+    /// A call's messages as events, with a comment whenever it has been silent for `keep_alive`.
+    struct EventStream {
+        relay: RelayOwner,
+        keep_alive: Duration,
+        #[pin]
+        silence: Sleep,
+        _lease: Option<Lease>,
+    }
+}
+
+/// What an [`EventStream`] sends next.
+enum Step {
+    More(Chunks),
+    Last(Chunks),
+}
+
+impl EventStream {
+    fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Step> {
+        let mut this = self.project();
+        let mut relay = lock(&this.relay.0);
+        relay.unread_since = None;
+        let polled = match &mut relay.driver {
+            Some(driver) => driver.poll_next(cx),
+            None => Poll::Ready(None),
+        };
+        let step = match polled {
+            Poll::Ready(None) => Step::Last(Chunks::default()),
+            Poll::Ready(Some(reply)) if reply.is_reply() => Step::Last(Chunks::event(reply)),
+            Poll::Ready(Some(message)) => Step::More(Chunks::event(message)),
+            Poll::Pending => {
+                ready!(this.silence.as_mut().poll(cx));
+                Step::More(Chunks::new([COMMENT]))
+            }
+        };
+        relay.unread_since = Some(Instant::now());
+        relay.wake_stand_in();
+        this.silence.set(sleep(*this.keep_alive));
+        Poll::Ready(step)
+    }
+}
+
+/// What the body shares with its [`stand_in`]. The call wakes whichever of the two polled it last.
+struct Relay {
+    /// `None` once the body is dropped.
+    driver: Option<Driver>,
+    /// When the body gave out a frame, unless it has been asked for the next.
+    unread_since: Option<Instant>,
+    stand_in: Option<Waker>,
+}
+
+impl Relay {
+    fn wake_stand_in(&mut self) {
+        if let Some(waker) = self.stand_in.take() {
+            waker.wake();
+        }
+    }
+}
+
+/// The body's hold on the relay. Dropping it disconnects the call and ends the stand-in.
+struct RelayOwner(Arc<Mutex<Relay>>);
+
+impl Drop for RelayOwner {
+    fn drop(&mut self) {
+        let mut relay = lock(&self.0);
+        relay.driver = None;
+        relay.wake_stand_in();
+    }
+}
+
+/// What goes on beside a stream whether or not its client reads, for as long as its call lasts.
+async fn attend(relay: Arc<Mutex<Relay>>, recheck: Option<Recheck>) {
+    let Some(recheck) = recheck else {
+        return stand_in(&relay).await;
+    };
+    let end_on_lapse = async {
+        // Boxed so that it does not enlarge the task of every other stream.
+        Box::pin(recheck.lapse()).await;
+        if let Some(driver) = &mut lock(&relay).driver {
+            driver.expire();
+        }
+    };
+    race(stand_in(&relay), end_on_lapse).await;
+}
+
+/// A client that stops reading stops the body from being polled. This runs the call meanwhile, so that its handler
+/// is not held up halfway and still times out.
+async fn stand_in(relay: &Mutex<Relay>) {
+    let mut grace = pin!(sleep(READER_GRACE));
+    poll_fn(|cx| {
+        let relay = &mut *lock(relay);
+        let Some(driver) = &mut relay.driver else {
+            return Poll::Ready(());
+        };
+        relay.stand_in = Some(cx.waker().clone());
+        let Some(since) = relay.unread_since else {
+            // The body is waiting for the call itself.
+            return Poll::Pending;
+        };
+        let take_over_at = since + READER_GRACE;
+        if grace.deadline() != take_over_at {
+            grace.as_mut().reset(take_over_at);
+        }
+        ready!(grace.as_mut().poll(cx));
+        driver.poll_finish(cx)
+    })
+    .await;
+}

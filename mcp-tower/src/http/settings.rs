@@ -1,0 +1,90 @@
+//! What an `McpService` was told, which each step of a request reads.
+
+use std::net::{IpAddr, SocketAddr};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use http::request::Parts;
+use mcp_core::Server;
+
+use super::sessions::Sessions;
+use crate::auth::Chain;
+use crate::backends::rate_limit::RateLimit;
+use crate::driver::Background;
+use crate::support::util::MAX_MESSAGE_SIZE;
+use crate::transport::Invocation;
+use crate::workers::Workers;
+
+const DEFAULT_UPLOAD_TIMEOUT: Duration = Duration::from_secs(30);
+const DEFAULT_KEEP_ALIVE: Duration = Duration::from_secs(15);
+const DEFAULT_RECHECK_INTERVAL: Duration = Duration::from_secs(60);
+
+type PeerAddress = dyn Fn(&Parts) -> Option<IpAddr> + Send + Sync;
+
+#[derive(Clone)]
+pub(super) struct Settings {
+    pub(super) server: Server,
+    pub(super) max_body_size: usize,
+    pub(super) upload_timeout: Duration,
+    pub(super) keep_alive: Duration,
+    pub(super) allowed_origins: Vec<String>,
+    /// `None` if any host is answered.
+    pub(super) allowed_hosts: Option<Vec<String>>,
+    pub(super) loopback_only: bool,
+    pub(super) peer_address: Arc<PeerAddress>,
+    pub(super) authenticators: Chain,
+    /// Whether there are signs that the service was meant to have an authenticator.
+    pub(super) expects_authenticator: bool,
+    pub(super) allow_unauthenticated: bool,
+    /// Overrides what the authenticators imply.
+    pub(super) require_sign_in: Option<bool>,
+    /// Set once the log has named a mistake in these settings.
+    pub(super) has_logged_mistake: OnceLock<()>,
+    pub(super) challenge_in_results: bool,
+    pub(super) auth_recheck_interval: Duration,
+    pub(super) rate_limit: Option<RateLimit>,
+    pub(super) sessions: Option<Sessions>,
+    pub(super) background: Background,
+    pub(super) workers: Workers,
+}
+
+impl Settings {
+    pub(super) fn new(server: Server) -> Self {
+        Self {
+            workers: Workers::new(&server),
+            server,
+            max_body_size: MAX_MESSAGE_SIZE,
+            upload_timeout: DEFAULT_UPLOAD_TIMEOUT,
+            keep_alive: DEFAULT_KEEP_ALIVE,
+            allowed_origins: Vec::new(),
+            allowed_hosts: None,
+            loopback_only: false,
+            peer_address: Arc::new(|request| request.extensions.get().map(SocketAddr::ip)),
+            authenticators: Chain::default(),
+            expects_authenticator: false,
+            allow_unauthenticated: false,
+            require_sign_in: None,
+            has_logged_mistake: OnceLock::new(),
+            challenge_in_results: false,
+            auth_recheck_interval: DEFAULT_RECHECK_INTERVAL,
+            rate_limit: None,
+            sessions: None,
+            background: Background::default(),
+        }
+    }
+
+    /// An OAuth client signs in only when it is refused, so one that was shown the public items would never see the rest.
+    pub(super) fn requires_sign_in(&self) -> bool {
+        self.require_sign_in.unwrap_or_else(|| self.authenticators.has_issuer())
+    }
+
+    /// The client's address, as the service's own closure or else its host gives it.
+    pub(super) fn peer(&self, request: &Parts) -> Option<IpAddr> {
+        let address = match (self.peer_address)(request) {
+            Some(address) => address,
+            None => request.extensions.get::<Invocation>()?.peer_address?,
+        };
+        // A dual-stack socket reports an IPv4 peer in IPv6 form.
+        Some(address.to_canonical())
+    }
+}

@@ -1,0 +1,3 @@
+//! Connections to other machines.
+
+pub(crate) mod tls;
