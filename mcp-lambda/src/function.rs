@@ -19,7 +19,7 @@ use tower::util::BoxCloneService;
 use tower::{Service, ServiceExt};
 
 use crate::gateway::buffered;
-use crate::gateway::fault::{Fault, contain};
+use crate::gateway::error::{GatewayError, run_until};
 use crate::gateway::front_door::{self, Delivery, FrontDoor};
 use crate::gateway::reader::{AnyBody, Reader};
 use crate::gateway::streamed;
@@ -130,9 +130,9 @@ impl Function {
         let response = match request {
             Some(request) => {
                 let request = annotate(request, context, invocation);
-                contain(deadlines.response, self.application.oneshot(request)).await
+                run_until(deadlines.response, self.application.oneshot(request)).await
             }
-            None => Err(Fault::Malformed),
+            None => Err(GatewayError::Malformed),
         };
 
         let to_reader = |body| Reader::new(body, deadlines.response, limit);

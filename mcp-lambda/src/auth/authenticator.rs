@@ -5,7 +5,7 @@ use lambda_http::RequestExt;
 use mcp_tower::Caller;
 use mcp_tower::auth::{Authenticator, Decision};
 
-use crate::auth::identity::{Identity, NoIdentity};
+use crate::auth::identity::{Identity, IdentityError};
 
 /// Admits the [`Identity`] that the front door established. The [`Caller`] has its subject and scopes,
 /// and the identity itself as an extra. A request without one is anonymous.
@@ -38,8 +38,8 @@ impl FromFrontDoor {
         self
     }
 
-    fn identity(&self, request: &Parts) -> Result<Identity, NoIdentity> {
-        let context = request.request_context_ref().ok_or(NoIdentity::Unchecked)?;
+    fn identity(&self, request: &Parts) -> Result<Identity, IdentityError> {
+        let context = request.request_context_ref().ok_or(IdentityError::Unchecked)?;
         Identity::of(context, self.subject_key.as_deref())
     }
 }
@@ -51,8 +51,8 @@ impl Authenticator for FromFrontDoor {
                 let caller = Caller::new(identity.subject()).with_scopes(identity.scopes());
                 Decision::Admit(caller.with_extra(identity))
             }
-            Err(NoIdentity::Unchecked) => Decision::Absent,
-            Err(NoIdentity::NoSubject { key, keys }) => {
+            Err(IdentityError::Unchecked) => Decision::Absent,
+            Err(IdentityError::NoSubject { key, keys }) => {
                 tracing::warn!(target: "mcp_tower::lambda",
                     key,
                     ?keys,

@@ -45,8 +45,8 @@ impl Identity {
     }
 
     /// The identity in an event. `subject_key` replaces the key under which its authorizer usually names the subject.
-    pub(crate) fn of(context: &RequestContext, subject_key: Option<&str>) -> Result<Self, NoIdentity> {
-        let authorizer = context.authorizer().ok_or(NoIdentity::Unchecked)?;
+    pub(crate) fn of(context: &RequestContext, subject_key: Option<&str>) -> Result<Self, IdentityError> {
+        let authorizer = context.authorizer().ok_or(IdentityError::Unchecked)?;
         if let Some(identity) = Self::from_iam(context) {
             return Ok(identity);
         }
@@ -61,7 +61,7 @@ impl Identity {
             let scopes = fields.get("scopes").map(list).unwrap_or_default();
             (claims.clone(), "sub", scopes)
         } else if fields.is_empty() && matches!(context, RequestContext::ApiGatewayV1(_)) {
-            return Err(NoIdentity::Unchecked);
+            return Err(IdentityError::Unchecked);
         } else {
             // What is left is a Lambda authorizer, whose context is the fields themselves.
             (fields.clone().into_iter().collect(), "principalId", Vec::new())
@@ -88,13 +88,17 @@ impl Identity {
         })
     }
 
-    fn from_claims(claims: Map<String, Value>, subject_key: &str, mut scopes: Vec<String>) -> Result<Self, NoIdentity> {
+    fn from_claims(
+        claims: Map<String, Value>,
+        subject_key: &str,
+        mut scopes: Vec<String>,
+    ) -> Result<Self, IdentityError> {
         let subject = match claims.get(subject_key) {
             Some(Value::String(subject)) if !subject.is_empty() => subject.clone(),
             // An HTTP API passes a Lambda authorizer's context on as it was given, so a user's id may be a number.
             Some(Value::Number(subject)) => subject.to_string(),
             _ => {
-                return Err(NoIdentity::NoSubject {
+                return Err(IdentityError::NoSubject {
                     key: subject_key.to_owned(),
                     keys: claims.into_iter().map(|(key, _)| key).collect(),
                 });
@@ -115,7 +119,7 @@ impl Identity {
 }
 
 /// Why an event has no identity.
-pub(crate) enum NoIdentity {
+pub(crate) enum IdentityError {
     /// Neither an authorizer nor IAM checked the request.
     Unchecked,
     /// An authorizer admitted it, and has no subject under `key`, which may be because that is not among its `keys`.

@@ -6,35 +6,35 @@ use http::Response;
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, json};
 
-use crate::gateway::fault::Fault;
+use crate::gateway::error::GatewayError;
 use crate::gateway::front_door::{Delivery, FrontDoor};
 use crate::gateway::headers;
 use crate::gateway::reader::Reader;
 
-/// The payload for the application's response, or for the fault that keeps it from the client.
+/// The payload for the application's response, or for the error that keeps it from the client.
 pub(crate) async fn response(
-    response: Result<Response<Reader>, Fault>,
+    response: Result<Response<Reader>, GatewayError>,
     door: FrontDoor,
 ) -> serde_json::Result<Box<RawValue>> {
     let limit = door.max_response_size(Delivery::Buffered);
     let collected = match response {
         Ok(response) => collect(response).await,
-        Err(fault) => Err(fault),
+        Err(error) => Err(error),
     };
-    let fault = match collected {
+    let error = match collected {
         Ok(response) => {
             let payload = payload(response, door)?;
             if payload.get().len() <= limit {
                 return Ok(payload);
             }
-            Fault::TooLarge { limit }
+            GatewayError::TooLarge { limit }
         }
-        Err(fault) => fault,
+        Err(error) => error,
     };
-    payload(fault.response().map(Vec::from), door)
+    payload(error.response().map(Vec::from), door)
 }
 
-async fn collect(mut response: Response<Reader>) -> Result<Response<Vec<u8>>, Fault> {
+async fn collect(mut response: Response<Reader>) -> Result<Response<Vec<u8>>, GatewayError> {
     let mut body = Vec::new();
     while let Some(bytes) = response.body_mut().next().await? {
         body.extend_from_slice(&bytes);

@@ -8,7 +8,7 @@ use mcp_tower::BoxError;
 use mcp_tower::internal::Panic;
 use tokio::time::Instant;
 
-use crate::gateway::fault::{Fault, contain};
+use crate::gateway::error::{GatewayError, run_until};
 
 pub(crate) type AnyBody = UnsyncBoxBody<Bytes, BoxError>;
 
@@ -30,7 +30,7 @@ impl Reader {
     }
 
     /// The next bytes, of which there is at least one. No front door carries trailers, so they are skipped.
-    pub(crate) async fn next(&mut self) -> Result<Option<Bytes>, Fault> {
+    pub(crate) async fn next(&mut self) -> Result<Option<Bytes>, GatewayError> {
         loop {
             let next = async {
                 if self.body.is_end_stream() {
@@ -39,13 +39,13 @@ impl Reader {
                     self.body.frame().await.transpose()
                 }
             };
-            let Some(frame) = contain(self.deadline, next).await? else {
+            let Some(frame) = run_until(self.deadline, next).await? else {
                 return Ok(None);
             };
             let bytes = frame.into_data().unwrap_or_default();
             self.read += bytes.len();
             if self.read > self.limit {
-                return Err(Fault::TooLarge { limit: self.limit });
+                return Err(GatewayError::TooLarge { limit: self.limit });
             }
             if !bytes.is_empty() {
                 return Ok(Some(bytes));

@@ -10,7 +10,7 @@ use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use lambda_http::lambda_runtime::{MetadataPrelude, StreamResponse};
 use tokio::sync::watch;
 
-use crate::gateway::fault::Fault;
+use crate::gateway::error::GatewayError;
 use crate::gateway::headers;
 use crate::gateway::reader::Reader;
 
@@ -21,10 +21,13 @@ pub(crate) type Chunks = BoxStream<'static, Result<Bytes, Infallible>>;
 const FILLER: Bytes = Bytes::from_static(b"\n");
 
 /// Streams the application's response. `open` is dropped after its body, which tells the runtime that the body is done.
-pub(crate) fn response(response: Result<Response<Reader>, Fault>, open: watch::Receiver<()>) -> StreamResponse<Chunks> {
+pub(crate) fn response(
+    response: Result<Response<Reader>, GatewayError>,
+    open: watch::Receiver<()>,
+) -> StreamResponse<Chunks> {
     let response = match response.and_then(|response| begin(response, open)) {
         Ok(response) => response,
-        Err(fault) => fault.response().map(once),
+        Err(error) => error.response().map(once),
     };
     let (head, stream) = response.into_parts();
     let headers = headers::joined(&head.headers)
@@ -45,10 +48,10 @@ fn once(bytes: Bytes) -> Chunks {
     stream::iter([Ok(bytes)]).boxed()
 }
 
-/// Reads what is ready before the head is sent, while a fault can still have a status of its own.
-fn begin(response: Response<Reader>, open: watch::Receiver<()>) -> Result<Response<Chunks>, Fault> {
+/// Reads what is ready before the head is sent, while an error can still have a status of its own.
+fn begin(response: Response<Reader>, open: watch::Receiver<()>) -> Result<Response<Chunks>, GatewayError> {
     let (mut head, mut reader) = response.into_parts();
-    // The filler or a fault's notice would make the length wrong.
+    // The filler or an error's notice would make the length wrong.
     head.headers.remove(CONTENT_LENGTH);
 
     let first = match reader.next().now_or_never() {
@@ -58,7 +61,7 @@ fn begin(response: Response<Reader>, open: watch::Receiver<()>) -> Result<Respon
             drop(reader);
             return Ok(Response::from_parts(head, once(FILLER)));
         }
-        Some(Err(fault)) => return Err(fault),
+        Some(Err(error)) => return Err(error),
         None => None,
     };
     let content_type = head.headers.get(CONTENT_TYPE);
@@ -91,18 +94,18 @@ impl Remainder {
             }
             Ok(None) if self.has_sent => None,
             Ok(None) => Some((FILLER, None)),
-            Err(fault) => Some((self.notice(fault), None)),
+            Err(error) => Some((self.notice(error), None)),
         }
     }
 
-    /// Tells of a fault in the body. The status has gone, and a body that merely stopped would look complete.
-    fn notice(&self, fault: Fault) -> Bytes {
+    /// Tells of an error in the body. The status has gone, and a body that merely stopped would look complete.
+    fn notice(&self, error: GatewayError) -> Bytes {
         let (before, after) = if self.is_events {
             ("\n\nevent: error\ndata: ", "\n\n")
         } else {
             ("\n", "\n")
         };
-        let json = fault.report().into_bytes();
+        let json = error.report().into_bytes();
         [before.as_bytes(), &json, after.as_bytes()].concat().into()
     }
 }

@@ -43,7 +43,7 @@ pub trait Authenticator: Send + Sync + 'static {
     }
 }
 
-/// An authenticator's judgement of one request.
+/// An authenticator's decision about one request.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Decision {
@@ -95,7 +95,7 @@ pub(super) trait DynAuthenticator: Send + Sync {
 
 impl<T: Authenticator> DynAuthenticator for T {
     fn authenticate<'a>(&'a self, request: &'a Parts) -> BoxFuture<'a, Decision> {
-        Box::pin(async { Authenticator::authenticate(self, request).await })
+        Box::pin(Authenticator::authenticate(self, request))
     }
 
     fn recognizes(&self, request: &Parts) -> bool {

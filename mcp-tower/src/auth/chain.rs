@@ -7,10 +7,10 @@ use mcp_core::{Caller, Error, OutcomeKind};
 use serde_json::Value;
 
 use super::authenticator::{Authenticator, Decision, Denial, DynAuthenticator};
+use super::combined::Combined;
 use super::headers::has_credential;
 use super::issued::{Issued, Issuers};
-use super::verdict::Verdict;
-use crate::support::consult::consult;
+use crate::support::callback::run_callback;
 use crate::support::util::BoxFuture;
 
 /// The well-known name of RFC 9728's document.
@@ -77,11 +77,11 @@ impl Chain {
 
     pub(crate) async fn judge(&self, request: &Parts) -> Judgement {
         let (link, caller) = match self.admit(request).await {
-            Verdict::Admitted(link, caller) => (link, caller),
-            Verdict::Anonymous(caller) => return Judgement::without_caller(Decision::Admit(caller)),
-            Verdict::Absent => return Judgement::without_caller(Decision::Absent),
-            Verdict::Invalid | Verdict::Ambiguous => return Judgement::without_caller(Decision::Invalid),
-            Verdict::Unavailable => return Judgement::without_caller(Decision::Unavailable),
+            Combined::Admitted(link, caller) => (link, caller),
+            Combined::Anonymous(caller) => return Judgement::without_caller(Decision::Admit(caller)),
+            Combined::Absent => return Judgement::without_caller(Decision::Absent),
+            Combined::Invalid | Combined::Ambiguous => return Judgement::without_caller(Decision::Invalid),
+            Combined::Unavailable => return Judgement::without_caller(Decision::Unavailable),
         };
         let mut caller = self.issuers.keep_apart(caller);
         let mut unresolved = None;
@@ -108,7 +108,7 @@ impl Chain {
     }
 
     /// Asks the links that recognize the request, or all of them if none does.
-    async fn admit(&self, request: &Parts) -> Verdict {
+    async fn admit(&self, request: &Parts) -> Combined {
         let all = 0..self.links.len();
         let recognizes = |link: &usize| self.links[*link].recognizes(request);
         let mut candidates: Vec<_> = all.clone().filter(recognizes).collect();
@@ -117,18 +117,20 @@ impl Chain {
             candidates.extend(all);
         }
 
-        let mut verdict = Verdict::Absent;
+        let mut combined = Combined::Absent;
         let mut forwarders = Vec::new();
         for link in candidates {
             if self.links[link].forwards(request) {
                 forwarders.push(link);
             } else {
-                verdict = verdict.and(self.ask(link, request).await);
+                combined = combined.and(self.ask(link, request).await);
             }
         }
-        match (&forwarders[..], &verdict) {
-            ([], _) | (_, Verdict::Admitted(..) | Verdict::Ambiguous | Verdict::Unavailable) => {}
-            (&[link], Verdict::Absent | Verdict::Anonymous(_)) => verdict = verdict.and(self.ask(link, request).await),
+        match (&forwarders[..], &combined) {
+            ([], _) | (_, Combined::Admitted(..) | Combined::Ambiguous | Combined::Unavailable) => {}
+            (&[link], Combined::Absent | Combined::Anonymous(_)) => {
+                combined = combined.and(self.ask(link, request).await)
+            }
             _ => {
                 self.has_warned.get_or_init(|| {
                     tracing::warn!(
@@ -136,22 +138,22 @@ impl Chain {
                          with `OAuth::introspection_prefix` or `ApiKeys::prefix`"
                     );
                 });
-                verdict = Verdict::Invalid;
+                combined = Combined::Invalid;
             }
         }
         // A credential that no authenticator even looks at is still a wrong one.
         if is_recognized || has_credential(&request.headers) {
-            verdict = verdict.and(Verdict::Invalid);
+            combined = combined.and(Combined::Invalid);
         }
-        verdict
+        combined
     }
 
-    async fn ask(&self, link: usize, request: &Parts) -> Verdict {
-        match consult(self.links[link].authenticate(request)).await {
-            Ok(decision) => Verdict::of(link, decision),
-            Err(cause) => {
-                tracing::warn!(cause, "an authenticator failed");
-                Verdict::Unavailable
+    async fn ask(&self, link: usize, request: &Parts) -> Combined {
+        match run_callback(async { self.links[link].authenticate(request).await }).await {
+            Ok(decision) => Combined::of(link, decision),
+            Err(error) => {
+                tracing::warn!(cause = error.to_string(), "an authenticator failed");
+                Combined::Unavailable
             }
         }
     }
@@ -238,8 +240,7 @@ fn has_blank_name(caller: &Caller) -> bool {
 }
 
 async fn resolve(hook: &Hook, caller: Caller) -> Result<Caller, Decision> {
-    // The hook is called inside, where a panic is caught.
-    let resolving = consult(async {
+    let resolving = run_callback(async {
         hook(caller).await.map_err(|error| match error.kind() {
             OutcomeKind::Denied => {
                 tracing::info!(cause = error.to_string(), "`resolve_caller` refused a caller");
@@ -251,8 +252,8 @@ async fn resolve(hook: &Hook, caller: Caller) -> Result<Caller, Decision> {
             }
         })
     });
-    resolving.await.unwrap_or_else(|cause| {
-        tracing::warn!(cause, "`resolve_caller` failed");
+    resolving.await.unwrap_or_else(|error| {
+        tracing::warn!(cause = error.to_string(), "`resolve_caller` failed");
         Err(Decision::Unavailable)
     })
 }

@@ -5,12 +5,12 @@
 mod api_keys;
 mod authenticator;
 mod chain;
+mod combined;
 mod extensions;
 mod headers;
 mod issued;
 #[cfg(feature = "oauth")]
 mod oauth;
-mod verdict;
 
 pub use api_keys::{ApiKeys, KeyDigest, KeyStore};
 pub use authenticator::{Authenticator, Decision, Denial};

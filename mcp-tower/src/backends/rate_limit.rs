@@ -11,7 +11,7 @@ use mcp_core::transport::AdmissionError;
 use mcp_core::{BoxError, Caller};
 use tokio::time::Instant;
 
-use crate::support::consult::consult;
+use crate::support::callback::run_callback;
 use crate::support::util::{BoxFuture, lock, subscriber};
 
 /// For how many addresses the unknown ones count together. One allowance would let one client lock the others out, and
@@ -91,7 +91,7 @@ trait DynRateStore: Send + Sync {
 
 impl<T: RateStore> DynRateStore for T {
     fn count<'a>(&'a self, allowance: Allowance<'a>) -> BoxFuture<'a, Result<Usage, BoxError>> {
-        Box::pin(async move { RateStore::count(self, allowance).await })
+        Box::pin(RateStore::count(self, allowance))
     }
 }
 
@@ -136,11 +136,8 @@ impl RateLimit {
             (None, None) => ("address:unknown".into(), 1),
         };
         let allowance = Allowance::new(&key, self.requests.saturating_mul(allowances), self.window);
-        let counted = match consult(self.store.count(allowance)).await {
-            Ok(counted) => counted,
-            Err(cause) => Err(cause.into()),
-        };
-        match counted {
+        let counted = run_callback(async { self.store.count(allowance).await }).await;
+        match counted.unwrap_or_else(|error| Err(error.into())) {
             Ok(usage) if usage.requests > allowance.requests => Err((AdmissionError::RateLimited, usage.remaining)),
             Ok(_) => Ok(()),
             Err(error) => {

@@ -6,7 +6,7 @@ use mcp_core::Caller;
 use serde::{Serialize, Serializer};
 
 use super::fluent::Fluent;
-use super::settings::Settings;
+use super::settings::ServerSettings;
 use crate::auth::ApiKeys;
 use crate::backends::rate_limit::RateLimit;
 
@@ -30,7 +30,7 @@ use crate::backends::rate_limit::RateLimit;
 #[derive(Clone, Default)]
 #[must_use = "a configuration does nothing until `service` or `stdio` applies it"]
 pub struct Config {
-    pub(super) settings: Settings,
+    pub(super) settings: ServerSettings,
     own_keys: Option<ApiKeys>,
     default_key_scopes: Vec<String>,
     /// One for each issuer. They are made once, so that their copies share what the issuer has said.
@@ -64,7 +64,7 @@ impl Config {
 
     /// The keys that [`service`](Self::service) accepts, to check on other routes as well.
     pub fn api_keys(&self) -> Option<ApiKeys> {
-        let Settings {
+        let ServerSettings {
             api_keys,
             api_key_scopes,
             api_key_prefix,

@@ -8,7 +8,7 @@ use serde::de::{self, Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::Value;
 
 use super::definition::Config;
-use super::error::ConfigError;
+use super::error::{ConfigError, ValueError};
 use super::secrets;
 use super::settings::KEYS;
 use super::spelling::{self, Spelling};
@@ -84,46 +84,48 @@ impl Config {
     ) -> Result<Self, ConfigError> {
         let mut seen = HashSet::new();
         for (key, value) in &entries {
-            let problem = match self.settings.set(key, value) {
+            let error = match self.settings.set(key, value) {
                 None => {
                     mistakes.push(unknown(key, key, spell));
                     continue;
                 }
-                Some(_) if !seen.insert(key) => "is given twice".into(),
-                Some(_) if key.starts_with("oauth_") && cfg!(not(feature = "oauth")) => {
-                    "needs mcp-tower's `oauth` feature, which this program was built without".into()
-                }
-                Some(Err(problem)) => problem,
+                Some(_) if !seen.insert(key) => ValueError::Repeated,
+                Some(_) if key.starts_with("oauth_") && cfg!(not(feature = "oauth")) => ValueError::NeedsOAuth,
+                Some(Err(error)) => error,
                 Some(Ok(())) => continue,
             };
-            mistakes.push(format!("`{}` {problem}", spell(key)));
+            mistakes.push(format!("`{}` {error}", spell(key)));
         }
         if !mistakes.is_empty() {
             return Err(ConfigError(mistakes));
         }
-        self.combine(spell).map_err(|mistake| ConfigError(vec![mistake]))?;
+        self.combine(spell)?;
         Ok(self)
     }
 
     /// Checks the settings that depend on one another, and builds what takes several of them.
-    fn combine(&mut self, spell: Spelling) -> Result<(), String> {
+    fn combine(&mut self, spell: Spelling) -> Result<(), ConfigError> {
         let settings = &self.settings;
         if settings.sessions.is_none() && (settings.max_sessions.is_some() || settings.session_idle_timeout.is_some()) {
             let [max, idle, sessions] = ["max_sessions", "session_idle_timeout", "sessions"].map(spell);
-            return Err(format!("`{max}` and `{idle}` do nothing unless `{sessions}` is `true`"));
+            return Err(ConfigError::new(format!(
+                "`{max}` and `{idle}` do nothing unless `{sessions}` is `true`"
+            )));
         }
         let keys = settings.api_keys.as_deref().unwrap_or_default();
         if secrets::has_key_of_two_callers(keys) {
-            return Err(format!(
+            return Err(ConfigError::new(format!(
                 "`{}` gives one key to two different callers",
                 spell("api_keys")
-            ));
+            )));
         }
         if let Some(prefix) = &settings.api_key_prefix
             && !keys.iter().all(|key| key.starts_with(prefix))
         {
             let [keys, prefix] = ["api_keys", "api_key_prefix"].map(spell);
-            return Err(format!("`{keys}` has a key that does not begin with `{prefix}`"));
+            return Err(ConfigError::new(format!(
+                "`{keys}` has a key that does not begin with `{prefix}`"
+            )));
         }
         #[cfg(feature = "oauth")]
         {

@@ -1,38 +1,42 @@
 //! The authenticators that the `oauth_*` settings describe.
 
+use super::error::ConfigError;
 use super::fluent::Fluent;
-use super::settings::{OtherIssuer, Settings};
+use super::settings::{OtherIssuer, ServerSettings};
 use super::spelling::Spelling;
 use crate::auth::{OAuth, OAuthError};
 
 /// One for each issuer.
-pub(super) fn authenticators(settings: &Settings, spell: Spelling) -> Result<Vec<OAuth>, String> {
+pub(super) fn authenticators(settings: &ServerSettings, spell: Spelling) -> Result<Vec<OAuth>, ConfigError> {
     if !has_any(settings, "oauth_") {
         return Ok(Vec::new());
     }
     let mut all = vec![authenticator(settings, spell)?];
     let others = spell("oauth_other_issuers");
     for (number, OtherIssuer(own)) in (1..).zip(settings.oauth_other_issuers.iter().flatten()) {
-        let whole = Settings {
+        let whole = ServerSettings {
             oauth_resource: settings.oauth_resource.clone(),
             oauth_metadata_url: settings.oauth_metadata_url.clone(),
             ..own.clone()
         };
-        let oauth = authenticator(&whole, str::to_owned);
-        all.push(oauth.map_err(|problem| format!("`{others}` has an item (number {number}) in which {problem}"))?);
+        let in_item = |mistake| format!("`{others}` has an item (number {number}) in which {mistake}");
+        match authenticator(&whole, str::to_owned) {
+            Ok(oauth) => all.push(oauth),
+            Err(ConfigError(mistakes)) => return Err(ConfigError(mistakes.into_iter().map(in_item).collect())),
+        }
     }
     if share_opaque_tokens(issuers(settings)) {
-        return Err(format!(
+        return Err(ConfigError::new(format!(
             "`{others}` leaves it unclear whose an opaque token is; give all but one issuer an \
              `oauth_introspection_prefix`, none of which begins with another"
-        ));
+        )));
     }
     if issuers(settings).any(|issuer| shares_tokens_with_keys(issuer, settings)) {
         let [keys, key_prefix, token_prefix] = ["api_keys", "api_key_prefix", "oauth_introspection_prefix"].map(spell);
-        return Err(format!(
+        return Err(ConfigError::new(format!(
             "a mistyped key of `{keys}` could not be told from an opaque token, and would be sent to the issuer; set \
              `{key_prefix}`, or a `{token_prefix}` that no key begins with"
-        ));
+        )));
     }
     // With one issuer it may name a former one, so that the users of the issuer that is left do not take over its names.
     if let Some(kept) = &settings.oauth_keep_subjects_of
@@ -40,19 +44,21 @@ pub(super) fn authenticators(settings: &Settings, spell: Spelling) -> Result<Vec
         && !issuers(settings).any(|own| own.oauth_issuer.as_ref() == Some(kept))
     {
         let kept = spell("oauth_keep_subjects_of");
-        return Err(format!("`{kept}` must be one of the issuers, letter for letter"));
+        return Err(ConfigError::new(format!(
+            "`{kept}` must be one of the issuers, letter for letter"
+        )));
     }
     Ok(all)
 }
 
 /// The settings of each issuer.
-fn issuers(settings: &Settings) -> impl Iterator<Item = &Settings> {
+fn issuers(settings: &ServerSettings) -> impl Iterator<Item = &ServerSettings> {
     let others = settings.oauth_other_issuers.iter().flatten();
     others.map(|other| &other.0).chain([settings])
 }
 
 /// Whether one credential could be meant as an API key or as an opaque token of this issuer.
-fn shares_tokens_with_keys(issuer: &Settings, settings: &Settings) -> bool {
+fn shares_tokens_with_keys(issuer: &ServerSettings, settings: &ServerSettings) -> bool {
     let (Some(keys), Some(_)) = (&settings.api_keys, &issuer.oauth_introspection_client_id) else {
         return false;
     };
@@ -63,7 +69,7 @@ fn shares_tokens_with_keys(issuer: &Settings, settings: &Settings) -> bool {
 }
 
 /// Whether one opaque token could be meant for two of these issuers.
-fn share_opaque_tokens<'a>(issuers: impl Iterator<Item = &'a Settings>) -> bool {
+fn share_opaque_tokens<'a>(issuers: impl Iterator<Item = &'a ServerSettings>) -> bool {
     let introspecting = issuers.filter(|own| own.oauth_introspection_client_id.is_some());
     let mut prefixes: Vec<_> = introspecting
         .map(|own| own.oauth_introspection_prefix.as_deref())
@@ -77,18 +83,18 @@ fn share_opaque_tokens<'a>(issuers: impl Iterator<Item = &'a Settings>) -> bool 
 }
 
 /// Whether a setting whose key begins like this was given.
-fn has_any(settings: &Settings, start: &str) -> bool {
+fn has_any(settings: &ServerSettings, start: &str) -> bool {
     let given = serde_json::to_value(settings).unwrap_or_default();
     let mut keys = given.as_object().into_iter().flat_map(|given| given.keys());
     keys.any(|key| key.starts_with(start))
 }
 
-fn authenticator(settings: &Settings, spell: Spelling) -> Result<OAuth, String> {
+fn authenticator(settings: &ServerSettings, spell: Spelling) -> Result<OAuth, ConfigError> {
     let (Some(issuer), Some(resource)) = (&settings.oauth_issuer, &settings.oauth_resource) else {
         let [issuer, resource] = ["oauth_issuer", "oauth_resource"].map(spell);
-        return Err(format!(
+        return Err(ConfigError::new(format!(
             "OAuth needs both `{issuer}` and `{resource}`, this server's public URL"
-        ));
+        )));
     };
     let mut oauth = OAuth::new(issuer, resource)
         .map_err(wrong(&["oauth_issuer", "oauth_resource"], spell))?
@@ -115,7 +121,7 @@ fn authenticator(settings: &Settings, spell: Spelling) -> Result<OAuth, String> 
     with_introspection(with_tenants(oauth, settings, spell)?, settings, spell)
 }
 
-fn with_tenants(oauth: OAuth, settings: &Settings, spell: Spelling) -> Result<OAuth, String> {
+fn with_tenants(oauth: OAuth, settings: &ServerSettings, spell: Spelling) -> Result<OAuth, ConfigError> {
     const KEYS: [&str; 2] = ["oauth_tenant_issuers", "oauth_tenants"];
 
     match (&settings.oauth_tenant_issuers, &settings.oauth_tenants) {
@@ -123,12 +129,14 @@ fn with_tenants(oauth: OAuth, settings: &Settings, spell: Spelling) -> Result<OA
         (None, None) => Ok(oauth),
         _ => {
             let [issuers, ids] = KEYS.map(spell);
-            Err(format!("OAuth's tenants need both `{issuers}` and `{ids}`"))
+            Err(ConfigError::new(format!(
+                "OAuth's tenants need both `{issuers}` and `{ids}`"
+            )))
         }
     }
 }
 
-fn with_introspection(mut oauth: OAuth, settings: &Settings, spell: Spelling) -> Result<OAuth, String> {
+fn with_introspection(mut oauth: OAuth, settings: &ServerSettings, spell: Spelling) -> Result<OAuth, ConfigError> {
     if !has_any(settings, "oauth_introspection_") {
         return Ok(oauth);
     }
@@ -137,7 +145,9 @@ fn with_introspection(mut oauth: OAuth, settings: &Settings, spell: Spelling) ->
         &settings.oauth_introspection_client_secret,
     ) else {
         let [id, secret] = ["oauth_introspection_client_id", "oauth_introspection_client_secret"].map(spell);
-        return Err(format!("introspection needs both `{id}` and `{secret}`"));
+        return Err(ConfigError::new(format!(
+            "introspection needs both `{id}` and `{secret}`"
+        )));
     };
     if let Some(url) = &settings.oauth_introspection_url {
         oauth = oauth
@@ -154,7 +164,7 @@ fn with_introspection(mut oauth: OAuth, settings: &Settings, spell: Spelling) ->
 }
 
 /// Words an error that one of these settings caused.
-fn wrong(keys: &[&str], spell: Spelling) -> impl FnOnce(OAuthError) -> String {
+fn wrong(keys: &[&str], spell: Spelling) -> impl FnOnce(OAuthError) -> ConfigError {
     let names: Vec<_> = keys.iter().map(|key| format!("`{}`", spell(key))).collect();
-    move |error| format!("{} is wrong: {error}", names.join(" or "))
+    move |error| ConfigError::new(format!("{} is wrong: {error}", names.join(" or ")))
 }

@@ -6,6 +6,7 @@ use mcp_core::Caller;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
+use super::error::ValueError;
 use super::values::{Scopes, Setting};
 use crate::auth::{ApiKeys, KeyDigest};
 
@@ -23,14 +24,14 @@ const DIGEST_DIGITS: usize = 12;
 pub(super) struct Secret(pub(super) String);
 
 impl Setting for Secret {
-    fn read(value: &Value) -> Result<Self, String> {
+    fn read(value: &Value) -> Result<Self, ValueError> {
         // A format may have read `0012` as 12, or `no` as false.
         if value.is_number() || value.is_boolean() {
-            return Err("must be text; put it in quotes".into());
+            return Err(ValueError::Expected("text; put it in quotes"));
         }
         let secret = String::read(value)?;
         if secret == REDACTED || secret.starts_with("${") || secret.starts_with("$(") {
-            return Err("is a placeholder that nothing has replaced with a secret".into());
+            return Err(ValueError::Placeholder);
         }
         Ok(Self(secret))
     }
@@ -52,12 +53,12 @@ impl AsRef<[u8]> for Secret {
 pub(super) struct StateKeys(pub(super) Vec<Secret>);
 
 impl Setting for StateKeys {
-    fn read(value: &Value) -> Result<Self, String> {
+    fn read(value: &Value) -> Result<Self, ValueError> {
         let keys = Vec::<Secret>::read(value)?;
         if keys.is_empty() || keys.iter().any(|key| key.0.len() < MIN_STATE_KEY_BYTES) {
-            return Err(format!(
-                "needs keys of at least {MIN_STATE_KEY_BYTES} bytes each; make one with `openssl rand -hex 32`"
-            ));
+            return Err(ValueError::ShortStateKey {
+                min_bytes: MIN_STATE_KEY_BYTES,
+            });
         }
         Ok(Self(keys))
     }
@@ -77,7 +78,7 @@ pub(super) struct ApiKey {
 }
 
 impl Setting for ApiKey {
-    fn read(value: &Value) -> Result<Self, String> {
+    fn read(value: &Value) -> Result<Self, ValueError> {
         let this = match value.as_object() {
             None => Self {
                 key: Secret::read(value)?,
@@ -87,10 +88,10 @@ impl Setting for ApiKey {
             },
             // The stray field is not named: in `{"the-key": "its holder"}` it is the secret.
             Some(fields) if fields.keys().any(|name| !KEY_FIELDS.contains(&name.as_str())) => {
-                return Err("has a field other than `key`, `subject`, `tenant` and `scopes`".into());
+                return Err(ValueError::UnknownKeyField);
             }
             Some(_) => Self {
-                key: field(value, "key")?.ok_or("has no `key`")?,
+                key: field(value, "key")?.ok_or(ValueError::MissingField("key"))?,
                 subject: field(value, "subject")?,
                 tenant: field(value, "tenant")?,
                 scopes: field(value, "scopes")?,
@@ -98,18 +99,18 @@ impl Setting for ApiKey {
         };
         let is_allowed = |byte: u8| byte.is_ascii_graphic() && !matches!(byte, b'"' | b'\'');
         if !this.key.0.bytes().all(is_allowed) {
-            return Err("holds a space, a quote or a character that is not ASCII; put commas between keys".into());
+            return Err(ValueError::BadKeyCharacter);
         }
         Ok(this)
     }
 }
 
-fn field<T: Setting>(object: &Value, name: &str) -> Result<Option<T>, String> {
+fn field<T: Setting>(object: &Value, name: &str) -> Result<Option<T>, ValueError> {
     object
         .get(name)
         .map(T::read)
         .transpose()
-        .map_err(|problem| format!("has a `{name}` that {problem}"))
+        .map_err(|error| ValueError::InField(name.into(), error.into()))
 }
 
 pub(super) fn has_key_of_two_callers(keys: &[ApiKey]) -> bool {

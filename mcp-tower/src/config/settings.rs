@@ -3,6 +3,7 @@
 use serde::Serialize;
 use serde_json::Value;
 
+use super::error::ValueError;
 use super::secrets::{ApiKey, Secret, StateKeys};
 use super::values::{AllowList, Host, Origin, Period, Rate, Scopes, Setting, Size, Timeout, Workers};
 use crate::guards::Named;
@@ -10,15 +11,15 @@ use crate::guards::Named;
 macro_rules! settings {
     ($($key:ident: $type:ty,)*) => {
         #[derive(Clone, Default, Serialize)]
-        pub(super) struct Settings {
+        pub(super) struct ServerSettings {
             $(#[serde(skip_serializing_if = "Option::is_none")] pub(super) $key: Option<$type>,)*
         }
 
         pub(super) const KEYS: &[&str] = &[$(stringify!($key)),*];
 
-        impl Settings {
+        impl ServerSettings {
             /// `None` if there is no such key.
-            pub(super) fn set(&mut self, key: &str, value: &Value) -> Option<Result<(), String>> {
+            pub(super) fn set(&mut self, key: &str, value: &Value) -> Option<Result<(), ValueError>> {
                 match key {
                     $(stringify!($key) => Some(Setting::read(value).map(|value| self.$key = Some(value))),)*
                     _ => None,
@@ -112,10 +113,10 @@ settings! {
 
 /// One more OAuth issuer: its URL, or an object of the `oauth_*` settings that are its own.
 #[derive(Clone, Serialize)]
-pub(super) struct OtherIssuer(pub(super) Settings);
+pub(super) struct OtherIssuer(pub(super) ServerSettings);
 
 impl Setting for OtherIssuer {
-    fn read(value: &Value) -> Result<Self, String> {
+    fn read(value: &Value) -> Result<Self, ValueError> {
         /// These describe the server, so all issuers have them in common.
         const SHARED: [&str; 4] = [
             "oauth_resource",
@@ -124,7 +125,7 @@ impl Setting for OtherIssuer {
             "oauth_keep_subjects_of",
         ];
 
-        let mut settings = Settings::default();
+        let mut settings = ServerSettings::default();
         let Some(fields) = value.as_object() else {
             settings.oauth_issuer = Some(String::read(value)?);
             return Ok(Self(settings));
@@ -132,17 +133,12 @@ impl Setting for OtherIssuer {
         for (key, value) in fields {
             let is_own = key.starts_with("oauth_") && !SHARED.contains(&key.as_str());
             match settings.set(key, value) {
-                Some(read) if is_own => read.map_err(|problem| format!("has a `{key}` that {problem}"))?,
-                _ => {
-                    return Err(format!(
-                        "has `{}`, which is not a setting of one issuer, such as `oauth_audience`",
-                        key.escape_debug()
-                    ));
-                }
+                Some(read) if is_own => read.map_err(|error| ValueError::InField(key.clone(), error.into()))?,
+                _ => return Err(ValueError::UnknownIssuerField(key.escape_debug().to_string())),
             }
         }
         if settings.oauth_issuer.is_none() {
-            return Err("has no `oauth_issuer`".into());
+            return Err(ValueError::MissingField("oauth_issuer"));
         }
         Ok(Self(settings))
     }

@@ -1,6 +1,4 @@
 //! Reads each kind of value as people write it.
-//!
-//! A secret can be pasted into the wrong place, so a problem says what is expected and does not repeat the value.
 
 use std::borrow::Cow;
 use std::net::Ipv6Addr;
@@ -11,6 +9,7 @@ use http::uri::Authority;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
+use super::error::ValueError;
 use crate::guards::Named;
 
 /// The longest duration. It is just under a month, so that `1M`, a month to `humantime`, cannot pass for a minute.
@@ -21,7 +20,7 @@ const SEPARATORS: [char; 3] = [',', '\n', '\r'];
 
 /// A type that a setting can have. A variable's value arrives as a JSON string.
 pub(super) trait Setting: Sized {
-    fn read(value: &Value) -> Result<Self, String>;
+    fn read(value: &Value) -> Result<Self, ValueError>;
 }
 
 /// The text without the space around it, and without the quotes that `docker run --env-file` and `cmd` leave on.
@@ -44,74 +43,68 @@ pub(super) fn is_blank(text: &str) -> bool {
 }
 
 /// An empty value is usually a substitution that failed, and taking it as absent could switch a protection off.
-fn text(value: &Value) -> Result<Cow<'_, str>, String> {
+fn text(value: &Value) -> Result<Cow<'_, str>, ValueError> {
     match value {
         Value::String(text) if !bare(text).is_empty() => Ok(bare(text).into()),
-        Value::String(_) | Value::Null => Err("is empty; give a value, or leave it out".into()),
+        Value::String(_) | Value::Null => Err(ValueError::Empty),
         Value::Number(_) | Value::Bool(_) => Ok(value.to_string().into()),
-        Value::Array(_) | Value::Object(_) => Err("must be a single value".into()),
+        Value::Array(_) | Value::Object(_) => Err(ValueError::Expected("a single value")),
     }
 }
 
 impl Setting for String {
-    fn read(value: &Value) -> Result<Self, String> {
+    fn read(value: &Value) -> Result<Self, ValueError> {
         text(value).map(Cow::into_owned)
     }
 }
 
 impl Setting for bool {
-    fn read(value: &Value) -> Result<Self, String> {
+    fn read(value: &Value) -> Result<Self, ValueError> {
         match text(value)?.to_ascii_lowercase().as_str() {
             "true" | "1" | "yes" | "on" => Ok(true),
             "false" | "0" | "no" | "off" => Ok(false),
-            _ => Err("must be `true` or `false`".into()),
+            _ => Err(ValueError::Expected("`true` or `false`")),
         }
     }
 }
 
 /// Zero is refused wherever it would stop all work, since people write it to mean no limit.
 impl Setting for u32 {
-    fn read(value: &Value) -> Result<Self, String> {
+    fn read(value: &Value) -> Result<Self, ValueError> {
         match text(value)?.parse() {
             Ok(count) if count > 0 => Ok(count),
-            _ => Err(format!(
-                "must be a whole number from 1 to {}, in digits alone",
-                u32::MAX
-            )),
+            _ => Err(ValueError::NotCount),
         }
     }
 }
 
 impl Setting for usize {
-    fn read(value: &Value) -> Result<Self, String> {
+    fn read(value: &Value) -> Result<Self, ValueError> {
         u32::read(value).map(|count| count as usize)
     }
 }
 
 /// An array, or text that is a JSON array or has commas or line breaks between its items.
 impl<T: Setting> Setting for Vec<T> {
-    fn read(value: &Value) -> Result<Self, String> {
+    fn read(value: &Value) -> Result<Self, ValueError> {
         let items = match value {
             Value::Null => Vec::new(),
             Value::Array(items) => items.clone(),
             Value::String(text) => split_list(bare(text))?,
-            _ => return Err("must be a list".into()),
+            _ => return Err(ValueError::Expected("a list")),
         };
         let mut list = Vec::new();
         for (number, item) in (1..).zip(&items) {
-            let item = T::read(item).map_err(|problem| format!("has an item (number {number}) that {problem}"))?;
+            let item = T::read(item).map_err(|error| ValueError::InItem(number, error.into()))?;
             list.push(item);
         }
         Ok(list)
     }
 }
 
-fn split_list(text: &str) -> Result<Vec<Value>, String> {
+fn split_list(text: &str) -> Result<Vec<Value>, ValueError> {
     if looks_like_json(text) {
-        return serde_json::from_str(text).map_err(|error| {
-            let column = error.column();
-            format!("looks like JSON, but is not a JSON array (see column {column}); write `a,b`")
-        });
+        return serde_json::from_str(text).map_err(|error| ValueError::NotJsonArray { column: error.column() });
     }
     let items = text.split(SEPARATORS).filter(|item| !bare(item).is_empty());
     Ok(items.map(Value::from).collect())
@@ -129,10 +122,10 @@ fn looks_like_json(text: &str) -> bool {
 pub(super) struct AllowList<T>(pub(super) Vec<T>);
 
 impl<T: Setting> Setting for AllowList<T> {
-    fn read(value: &Value) -> Result<Self, String> {
+    fn read(value: &Value) -> Result<Self, ValueError> {
         let items = Vec::read(value)?;
         if items.is_empty() {
-            return Err("is empty; list what is allowed, or leave it out to allow all".into());
+            return Err(ValueError::EmptyAllowList);
         }
         Ok(Self(items))
     }
@@ -143,7 +136,7 @@ impl<T: Setting> Setting for AllowList<T> {
 pub(super) struct Scopes(pub(super) Vec<String>);
 
 impl Setting for Scopes {
-    fn read(value: &Value) -> Result<Self, String> {
+    fn read(value: &Value) -> Result<Self, ValueError> {
         let items = Vec::<String>::read(value)?;
         let scopes = items.iter().flat_map(|item| item.split_whitespace());
         Ok(Self(scopes.map(String::from).collect()))
@@ -158,10 +151,12 @@ fn is_host(text: &str) -> bool {
 }
 
 impl Setting for Host {
-    fn read(value: &Value) -> Result<Self, String> {
+    fn read(value: &Value) -> Result<Self, ValueError> {
         let host = String::read(value)?;
         if !is_host(&host) {
-            return Err("must be a host such as `example.com:8080`, with no scheme or wildcard".into());
+            return Err(ValueError::Expected(
+                "a host such as `example.com:8080`, with no scheme or wildcard",
+            ));
         }
         Ok(Self(host))
     }
@@ -171,19 +166,21 @@ impl Setting for Host {
 pub(super) struct Origin(pub(super) String);
 
 impl Setting for Origin {
-    fn read(value: &Value) -> Result<Self, String> {
+    fn read(value: &Value) -> Result<Self, ValueError> {
         let origin = String::read(value)?;
         let host = origin.split_once("://").map(|(_, host)| host.trim_end_matches('/'));
         if origin == "*" || host.is_some_and(is_host) {
             return Ok(Self(origin));
         }
-        Err("must be `*`, or an origin such as `https://app.example.com` with no path or wildcard".into())
+        Err(ValueError::Expected(
+            "`*`, or an origin such as `https://app.example.com` with no path or wildcard",
+        ))
     }
 }
 
 impl Setting for Named {
-    fn read(value: &Value) -> Result<Self, String> {
-        text(value)?.parse()
+    fn read(value: &Value) -> Result<Self, ValueError> {
+        Ok(text(value)?.parse()?)
     }
 }
 
@@ -192,11 +189,11 @@ impl Setting for Named {
 pub(super) struct Workers(pub(super) usize);
 
 impl Setting for Workers {
-    fn read(value: &Value) -> Result<Self, String> {
+    fn read(value: &Value) -> Result<Self, ValueError> {
         text(value)?
             .parse()
             .map(Self)
-            .map_err(|_| "must be a whole number, in digits alone".into())
+            .map_err(|_| ValueError::Expected("a whole number, in digits alone"))
     }
 }
 
@@ -205,14 +202,16 @@ impl Setting for Workers {
 pub(super) struct Size(pub(super) usize);
 
 impl Setting for Size {
-    fn read(value: &Value) -> Result<Self, String> {
+    fn read(value: &Value) -> Result<Self, ValueError> {
         if let Ok(size) = text(value)?.parse::<ByteSize>()
             && let Ok(bytes) = usize::try_from(size.as_u64())
             && bytes > 0
         {
             return Ok(Self(bytes));
         }
-        Err("must be a size above zero, such as `4MiB`, `500 kB` or `65536`".into())
+        Err(ValueError::Expected(
+            "a size above zero, such as `4MiB`, `500 kB` or `65536`",
+        ))
     }
 }
 
@@ -221,10 +220,12 @@ impl Setting for Size {
 pub(super) struct Period(pub(super) Duration);
 
 impl Setting for Period {
-    fn read(value: &Value) -> Result<Self, String> {
+    fn read(value: &Value) -> Result<Self, ValueError> {
         match humantime::parse_duration(&text(value)?) {
             Ok(period) if period <= MAX_DURATION => Ok(Self(period)),
-            _ => Err("must be a duration of up to 30 days with its unit, such as `500ms`, `30s` or `5m`".into()),
+            _ => Err(ValueError::Expected(
+                "a duration of up to 30 days with its unit, such as `500ms`, `30s` or `5m`",
+            )),
         }
     }
 }
@@ -246,10 +247,10 @@ impl Timeout {
 }
 
 impl Setting for Timeout {
-    fn read(value: &Value) -> Result<Self, String> {
+    fn read(value: &Value) -> Result<Self, ValueError> {
         let timeout = Self(Period::read(value)?);
         if timeout.get().is_zero() {
-            Err("must be above zero".into())
+            Err(ValueError::Expected("above zero"))
         } else {
             Ok(timeout)
         }
@@ -261,16 +262,16 @@ impl Setting for Timeout {
 pub(super) struct Rate(pub(super) Option<(u64, Duration)>);
 
 impl Setting for Rate {
-    fn read(value: &Value) -> Result<Self, String> {
+    fn read(value: &Value) -> Result<Self, ValueError> {
         let text = text(value)?;
         if text.eq_ignore_ascii_case("off") {
             return Ok(Self(None));
         }
         match parse_rate(&text) {
             Some(rate) => Ok(Self(Some(rate))),
-            None => {
-                Err("must be requests per window, both above zero, such as `60/60s` or `1000/hour`; or `off`".into())
-            }
+            None => Err(ValueError::Expected(
+                "requests per window, both above zero, such as `60/60s` or `1000/hour`; or `off`",
+            )),
         }
     }
 }

@@ -20,9 +20,10 @@ use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 use tower_service::Service;
 
+use super::error::EndpointError;
 use super::headers;
 use super::payload::Payload;
-use super::response::{self, AnyBody, MAY_HAVE_RUN, Sent};
+use super::response::{self, AnyBody, MAY_HAVE_RUN, SentRequest};
 use super::route::Route;
 use crate::support::util::BoxFuture;
 
@@ -41,10 +42,10 @@ const MAX_CAUSES: usize = 16;
 /// A tool keeps the settings that the `Api` had when the tool was made.
 #[derive(Clone)]
 #[must_use]
-pub struct Api(Arc<Settings>);
+pub struct Api(Arc<ApiSettings>);
 
 #[derive(Clone)]
-struct Settings {
+struct ApiSettings {
     transport: Arc<Transport>,
     /// `None` in process.
     base_url: Option<String>,
@@ -74,7 +75,7 @@ impl Api {
                 Ok(service.call(request).await.map_err(SendError::failed)?.map(erase))
             })
         };
-        Self(Arc::new(Settings {
+        Self(Arc::new(ApiSettings {
             transport: Arc::new(transport),
             base_url: None,
             headers: Vec::new(),
@@ -98,7 +99,7 @@ impl Api {
         Self::in_process(client).set(|settings| settings.base_url = Some(base_url.trim().trim_end_matches('/').into()))
     }
 
-    fn set(mut self, change: impl FnOnce(&mut Settings)) -> Self {
+    fn set(mut self, change: impl FnOnce(&mut ApiSettings)) -> Self {
         change(Arc::make_mut(&mut self.0));
         self
     }
@@ -156,8 +157,7 @@ impl Api {
         self.set(|settings| settings.max_overrun = time)
     }
 
-    /// The error does not repeat the URL, which may hold a password.
-    pub(super) fn check(&self) -> Result<(), String> {
+    pub(super) fn check(&self) -> Result<(), EndpointError> {
         let is_base = |url: &String| {
             !url.contains(['?', '#'])
                 && url.parse::<Uri>().is_ok_and(|uri| {
@@ -170,7 +170,7 @@ impl Api {
         if self.0.base_url.iter().all(is_base) {
             return Ok(());
         }
-        Err("has a bad base URL; give one like `https://example.com/v1`, with no user, query or fragment".into())
+        Err(EndpointError::BadBaseUrl)
     }
 
     /// `None` in process.
@@ -213,7 +213,7 @@ impl Api {
         request: Request<String>,
         route: &Route,
         cx: &Context,
-    ) -> Result<(Response<AnyBody>, Sent), Error> {
+    ) -> Result<(Response<AnyBody>, SentRequest), Error> {
         let settings = &*self.0;
         let (mut head, body) = request.into_parts();
         let is_local = settings.base_url.is_none();
@@ -232,7 +232,7 @@ impl Api {
         for hook in &settings.hooks {
             head = hook(head, cx.clone()).await?;
         }
-        let sent = Sent {
+        let sent = SentRequest {
             // The tool's word counts over the method's, as for a POST that searches or a GET that deletes.
             changes_data: !cx.item().is_some_and(Item::is_read_only),
             is_echoed: head.method == Method::TRACE,

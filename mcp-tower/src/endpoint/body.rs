@@ -8,7 +8,8 @@ use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
 use super::credentials::Credentials;
-use super::query::{ArrayStyle, MAX_SIZE, Pairs, Style, Taken, decode, encode, scalar};
+use super::error::ArgumentError;
+use super::query::{ArrayStyle, MAX_SIZE, Pairs, Style, TakenNames, decode, encode, scalar};
 
 /// How many bytes of a digest make a multipart boundary. Each is written as two digits.
 const BOUNDARY_BYTES: usize = 20;
@@ -64,14 +65,14 @@ impl Format {
 }
 
 impl Body {
-    /// The content type and the text. The error says what is wrong with `value`.
-    pub(super) fn write(&self, value: &Value) -> Result<(HeaderValue, String), String> {
+    /// The content type and the text.
+    pub(super) fn write(&self, value: &Value) -> Result<(HeaderValue, String), ArgumentError> {
         let text = match &self.format {
             Format::Json => value.to_string(),
-            Format::Text => scalar(value).ok_or("expected a string")?,
+            Format::Text => scalar(value).ok_or(ArgumentError::Expected("a string"))?,
             Format::Form(fields) => {
                 let mut form = Pairs::default();
-                write_form(fields, value, Taken::default(), &mut form)?;
+                write_form(fields, value, TakenNames::default(), &mut form)?;
                 form.0
             }
             Format::Multipart(fields) => return multipart(fields, value),
@@ -80,7 +81,12 @@ impl Body {
     }
 
     /// Adds to a query what would otherwise be a body.
-    pub(super) fn write_query(&self, value: &Value, taken: &Taken, query: &mut Pairs) -> Result<(), String> {
+    pub(super) fn write_query(
+        &self,
+        value: &Value,
+        taken: &TakenNames,
+        query: &mut Pairs,
+    ) -> Result<(), ArgumentError> {
         if let Format::Form(fields) = &self.format {
             for name in object(value)?.keys().filter(|name| !fields.contains_key(*name)) {
                 taken.check(name)?;
@@ -95,16 +101,16 @@ impl Body {
     }
 }
 
-fn object(value: &Value) -> Result<&Map<String, Value>, String> {
-    Ok(value.as_object().ok_or("expected an object")?)
+fn object(value: &Value) -> Result<&Map<String, Value>, ArgumentError> {
+    value.as_object().ok_or(ArgumentError::Expected("an object"))
 }
 
-fn with_names(mut taken: Taken, fields: &Fields) -> Taken {
+fn with_names(mut taken: TakenNames, fields: &Fields) -> TakenNames {
     fields.keys().for_each(|name| taken.add(name));
     taken
 }
 
-fn write_form(fields: &Fields, value: &Value, taken: Taken, form: &mut Pairs) -> Result<(), String> {
+fn write_form(fields: &Fields, value: &Value, taken: TakenNames, form: &mut Pairs) -> Result<(), ArgumentError> {
     let taken = with_names(taken, fields);
     for (name, value) in object(value)? {
         let style = fields
@@ -116,7 +122,7 @@ fn write_form(fields: &Fields, value: &Value, taken: Taken, form: &mut Pairs) ->
 }
 
 /// A `multipart/form-data` body (RFC 7578) that has no files.
-fn multipart(fields: &Fields, value: &Value) -> Result<(HeaderValue, String), String> {
+fn multipart(fields: &Fields, value: &Value) -> Result<(HeaderValue, String), ArgumentError> {
     // No text can be made to contain its own digest.
     let digest = Sha256::digest(value.to_string());
     let boundary: String = digest[..BOUNDARY_BYTES]
@@ -137,11 +143,11 @@ fn multipart(fields: &Fields, value: &Value) -> Result<(HeaderValue, String), St
         }
         let _ = write!(body, "\r\n{text}\r\n");
         if body.len() > MAX_SIZE {
-            return Err(format!("this takes over {MAX_SIZE} bytes once encoded"));
+            return Err(ArgumentError::TooLarge { max_bytes: MAX_SIZE });
         }
         Ok(())
     };
-    let taken = with_names(Taken::default(), fields);
+    let taken = with_names(TakenNames::default(), fields);
     for (name, value) in object(value)? {
         let field = fields.get(name);
         let style = field.map_or(Style::ByType, |field| field.style);
@@ -157,6 +163,6 @@ fn multipart(fields: &Fields, value: &Value) -> Result<(HeaderValue, String), St
         }
     }
     let _ = write!(body, "--{boundary}--\r\n");
-    let content_type = HeaderValue::try_from(format!("multipart/form-data; boundary={boundary}"));
-    Ok((content_type.map_err(|error| error.to_string())?, body))
+    let content_type = format!("multipart/form-data; boundary={boundary}");
+    Ok((content_type.try_into()?, body))
 }

@@ -62,12 +62,12 @@ enum ClearErrorKind {
 
 impl fmt::Display for ClearError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let problem = match self.kind {
+        let reason = match self.kind {
             ClearErrorKind::NotNullable => "is not an optional field that may be null",
             ClearErrorKind::HasValue => "is also given a value; set it or clear it",
             ClearErrorKind::NoParent => "is inside something that is not sent; send that too, even if it is empty",
         };
-        write!(f, "`{:.200}` {problem}", self.path)
+        write!(f, "`{:.200}` {reason}", self.path)
     }
 }
 
@@ -283,14 +283,14 @@ impl<'a> Graph<'a> {
 
 /// Whether one of the forms that say what a value may be allows null, or none says.
 fn allows_null(forms: &[&Value]) -> bool {
-    let verdict = |form: &&Value| {
-        let verdicts = [
+    let answer = |form: &&Value| {
+        let answers = [
             form.as_bool().filter(|allows_any| !allows_any),
             form.get("type").map(|_| has_type(form, "null")),
             form.get("enum").map(|values| items(values).contains(&Value::Null)),
             form.get("const").map(Value::is_null),
         ];
-        verdicts.into_iter().flatten().reduce(|a, b| a && b)
+        answers.into_iter().flatten().reduce(|a, b| a && b)
     };
-    forms.iter().filter_map(verdict).reduce(|a, b| a || b).unwrap_or(true)
+    forms.iter().filter_map(answer).reduce(|a, b| a || b).unwrap_or(true)
 }

@@ -12,10 +12,11 @@ use serde_json::{Value, json};
 use super::api::Api;
 use super::body::{Body, Format};
 use super::credentials::Credentials;
+use super::error::EndpointError;
 use super::payload::Payload;
 use super::query::{ArrayStyle, Style};
 use super::reference::{has_type, items, resolve};
-use super::route::{Argument, Place, Route};
+use super::route::{Argument, Location, Route};
 use super::template::Template;
 
 type Generate = fn(&mut SchemaGenerator) -> Schema;
@@ -119,9 +120,8 @@ impl Endpoint {
         self
     }
 
-    /// The error completes the sentence "the tool …".
     #[track_caller]
-    fn register(self, api: &Api, tool: Tool) -> Result<Group, String> {
+    fn register(self, api: &Api, tool: Tool) -> Result<Group, EndpointError> {
         let template = Template::parse(&self.template)?;
         let mut generator = SchemaSettings::draft2020_12().into_generator();
         let mut schema_of = |generate: Generate| generate(&mut generator).to_value();
@@ -133,14 +133,14 @@ impl Endpoint {
 
         let mut arguments = path_arguments(&document, path.as_ref(), template.names())?;
         for query in &queries {
-            let fields = fields(resolve(&document, query)?, |name| {
-                Place::Query(name, Style::Nested(self.array_style))
+            let fields = fields(resolve(&document, query).map_err(EndpointError::schema)?, |name| {
+                Location::Query(name, Style::Nested(self.array_style))
             });
-            arguments.extend(fields.ok_or("has a query type that is not a struct with named fields; use one")?);
+            arguments.extend(fields.ok_or(EndpointError::QueryNotStruct)?);
         }
         let credentials = Credentials::default();
         let is_credential =
-            |each: &Argument| matches!(&each.place, Place::Query(name, _) if credentials.in_query(name));
+            |each: &Argument| matches!(&each.location, Location::Query(name, _) if credentials.in_query(name));
         let (left_out, mut arguments): (Vec<_>, Vec<_>) = arguments.into_iter().partition(is_credential);
         let mut group = Group::new();
         for Argument { name, .. } in left_out.iter().filter(|each| each.required) {
@@ -152,16 +152,16 @@ impl Endpoint {
         }
         if let Some((name, schema)) = body {
             if name.is_empty() {
-                return Err("has a body with no name; give it one, such as `order`".into());
+                return Err(EndpointError::UnnamedBody);
             }
             let required = !is_nullable(&schema);
-            let place = Place::Body(Body {
+            let location = Location::Body(Body {
                 format: Format::Json,
                 content_type: HeaderValue::from_static("application/json"),
             });
             arguments.push(Argument {
                 name,
-                place,
+                location,
                 required,
                 schema,
             });
@@ -189,11 +189,11 @@ impl Api {
         let name = tool.name().to_owned();
         let registered = match self.check() {
             Ok(()) => endpoint.register(self, tool),
-            Err(problem) => Err(problem),
+            Err(error) => Err(error),
         };
         match registered {
             Ok(group) => group,
-            Err(problem) => Group::new().mistake(format_args!("tool `{name}` {problem}")),
+            Err(error) => Group::new().mistake(format_args!("tool `{name}` {error}")),
         }
     }
 }
@@ -203,52 +203,48 @@ fn is_nullable(schema: &Value) -> bool {
 }
 
 /// An argument for each placeholder, with the schema at the same position.
-fn by_position(names: &[String], schemas: &[Value]) -> Result<Vec<Argument>, String> {
+fn by_position(names: &[String], schemas: &[Value]) -> Result<Vec<Argument>, EndpointError> {
     let values = schemas.len();
     let placeholders = names.len();
     if values != placeholders {
-        return Err(format!(
-            "has a path type of {values} value(s) for {placeholders} placeholder(s); match them"
-        ));
+        return Err(EndpointError::PathTypeLength { values, placeholders });
     }
     let arguments = names.iter().zip(schemas).map(|(name, schema)| Argument {
         name: name.clone(),
-        place: Place::Path(name.clone()),
+        location: Location::Path(name.clone()),
         required: true,
         schema: schema.clone(),
     });
     Ok(arguments.collect())
 }
 
-fn path_arguments(document: &Value, schema: Option<&Value>, names: &[String]) -> Result<Vec<Argument>, String> {
+fn path_arguments(document: &Value, schema: Option<&Value>, names: &[String]) -> Result<Vec<Argument>, EndpointError> {
     let Some(schema) = schema else {
         return by_position(names, &vec![json!({ "type": "string" }); names.len()]);
     };
-    let schema = resolve(document, schema)?;
+    let schema = resolve(document, schema).map_err(EndpointError::schema)?;
     let arguments = if let Some(tuple) = schema["prefixItems"].as_array() {
         by_position(names, tuple)?
-    } else if let Some(fields) = fields(schema, Place::Path) {
+    } else if let Some(fields) = fields(schema, Location::Path) {
         fields
     } else {
         by_position(names, std::slice::from_ref(schema))?
     };
     for Argument { name, schema, .. } in &arguments {
-        expect_scalar(name, resolve(document, schema)?)?;
+        expect_scalar(name, resolve(document, schema).map_err(EndpointError::schema)?)?;
     }
     Ok(arguments)
 }
 
-pub(super) fn expect_scalar(name: &str, schema: &Value) -> Result<(), String> {
+pub(super) fn expect_scalar(name: &str, schema: &Value) -> Result<(), EndpointError> {
     if has_type(schema, "object") || has_type(schema, "array") {
-        return Err(format!(
-            "binds `{{{name}}}` to a list or an object; a path takes a string, number or boolean"
-        ));
+        return Err(EndpointError::PathNotScalar(name.into()));
     }
     Ok(())
 }
 
 /// An argument for each field, if `schema` is an object that lists them all.
-pub(super) fn fields(schema: &Value, place: impl Fn(String) -> Place) -> Option<Vec<Argument>> {
+pub(super) fn fields(schema: &Value, location: impl Fn(String) -> Location) -> Option<Vec<Argument>> {
     let is_open = OPEN_KEYWORDS
         .iter()
         .any(|keyword| schema.get(keyword).is_some_and(|value| value != false));
@@ -259,7 +255,7 @@ pub(super) fn fields(schema: &Value, place: impl Fn(String) -> Place) -> Option<
     let properties = schema["properties"].as_object().into_iter().flatten();
     let arguments = properties.map(|(name, field)| Argument {
         name: name.clone(),
-        place: place(name.clone()),
+        location: location(name.clone()),
         required: required.iter().any(|required| required == name),
         schema: field.clone(),
     });

@@ -23,6 +23,7 @@ mod body;
 mod clearing;
 mod credentials;
 mod definition;
+mod error;
 mod headers;
 #[cfg(feature = "openapi")]
 mod openapi;

@@ -114,8 +114,8 @@ impl Payload {
             return Err(Error::tool(self.summary()));
         }
         self.parse()?.map(Json).map_err(|error| {
-            let problem = without_data(&error);
-            self.unreadable(format!("the endpoint's response is not the JSON expected: {problem}").into())
+            let cause = without_data(&error);
+            self.unreadable(format!("the endpoint's response is not the JSON expected: {cause}").into())
         })
     }
 
@@ -162,7 +162,7 @@ impl Payload {
     }
 }
 
-/// Words an error for the log. serde's own messages about a value quote it, so those give only its place.
+/// Words an error for the log. serde's own messages about a value quote it, so those give only its position.
 fn without_data(error: &serde_json::Error) -> String {
     let message = error.to_string();
     if !error.is_data() || message.starts_with("missing field") {

@@ -6,6 +6,7 @@ use std::collections::HashSet;
 use percent_encoding::{percent_decode_str, utf8_percent_encode};
 use serde_json::Value;
 
+use super::error::ArgumentError;
 use super::template::RESERVED;
 
 /// How a list is written in a query. An item that contains the style's separator is refused, as it would be read
@@ -73,18 +74,18 @@ impl Style {
 
 /// The names that the field of an exploded object must not have, since it would pass for another parameter.
 #[derive(Clone, Default)]
-pub(super) struct Taken(HashSet<String>);
+pub(super) struct TakenNames(HashSet<String>);
 
-impl Taken {
+impl TakenNames {
     pub(super) fn add(&mut self, name: &str) {
         self.0.insert(Self::loosely(name));
     }
 
-    pub(super) fn check(&self, key: &str) -> Result<(), String> {
+    pub(super) fn check(&self, key: &str) -> Result<(), ArgumentError> {
         let loose = Self::loosely(key);
         // Web frameworks take `_method` in place of the method.
         if loose == "_method" || self.0.contains(&loose) {
-            return Err(format!("the key `{key:.64}` is the name of another parameter"));
+            return Err(ArgumentError::KeyTaken(key.into()));
         }
         Ok(())
     }
@@ -110,7 +111,13 @@ pub(super) struct Pairs(pub(super) String);
 
 impl Pairs {
     /// Adds a parameter or a field in its style.
-    pub(super) fn write(&mut self, name: &str, value: &Value, style: Style, taken: &Taken) -> Result<(), String> {
+    pub(super) fn write(
+        &mut self,
+        name: &str,
+        value: &Value,
+        style: Style,
+        taken: &TakenNames,
+    ) -> Result<(), ArgumentError> {
         match (style, value) {
             (Style::Flat(ArrayStyle::Repeat), Value::Object(fields)) => fields.iter().try_for_each(|(key, value)| {
                 check_key(key)?;
@@ -123,7 +130,7 @@ impl Pairs {
                 let mut items = Vec::new();
                 for (key, value) in fields.iter().filter(|(_, value)| !value.is_null()) {
                     items.push(key.clone());
-                    items.push(scalar(value).ok_or("each field must be a string, number or boolean")?);
+                    items.push(scalar(value).ok_or(ArgumentError::FieldNotScalar)?);
                 }
                 self.add_list(name, items, style)
             }
@@ -136,7 +143,7 @@ impl Pairs {
     }
 
     /// Adds a value. Null and an empty list add nothing, and what is nested is written as `name[key][0]`.
-    fn add(&mut self, name: &str, value: &Value, style: ArrayStyle) -> Result<(), String> {
+    fn add(&mut self, name: &str, value: &Value, style: ArrayStyle) -> Result<(), ArgumentError> {
         match value {
             Value::Object(fields) => fields.iter().try_for_each(|(key, value)| {
                 check_key(key)?;
@@ -151,7 +158,7 @@ impl Pairs {
         }
     }
 
-    fn add_list(&mut self, name: &str, items: Vec<String>, style: ArrayStyle) -> Result<(), String> {
+    fn add_list(&mut self, name: &str, items: Vec<String>, style: ArrayStyle) -> Result<(), ArgumentError> {
         if items.is_empty() {
             return Ok(());
         }
@@ -164,9 +171,7 @@ impl Pairs {
             return items.iter().try_for_each(|item| self.push(name, &encode(item)));
         };
         if items.iter().any(|item| item.contains(separator)) {
-            return Err(format!(
-                "an item must not contain {separator:?}, which separates the items"
-            ));
+            return Err(ArgumentError::SeparatorInItem(separator));
         }
         self.push(
             name,
@@ -174,13 +179,13 @@ impl Pairs {
         )
     }
 
-    fn push(&mut self, name: &str, encoded: &str) -> Result<(), String> {
+    fn push(&mut self, name: &str, encoded: &str) -> Result<(), ArgumentError> {
         if !self.0.is_empty() {
             self.0.push('&');
         }
         self.0.extend(utf8_percent_encode(name, RESERVED).chain(["=", encoded]));
         if self.0.len() > MAX_SIZE {
-            Err(format!("this takes over {MAX_SIZE} bytes once encoded"))
+            Err(ArgumentError::TooLarge { max_bytes: MAX_SIZE })
         } else {
             Ok(())
         }
@@ -191,9 +196,9 @@ impl Pairs {
 const MAX_KEY: usize = 256;
 pub(super) const MAX_SIZE: usize = 16 << 20;
 
-fn check_key(key: &str) -> Result<(), String> {
+fn check_key(key: &str) -> Result<(), ArgumentError> {
     if key.is_empty() || key.len() > MAX_KEY || key.contains(['[', ']']) {
-        return Err(format!("a key must have 1 to {MAX_KEY} bytes and no square bracket"));
+        return Err(ArgumentError::BadKey { max_bytes: MAX_KEY });
     }
     Ok(())
 }

@@ -26,7 +26,7 @@ const GRACE: Duration = Duration::from_secs(1);
 pub(super) const MAY_HAVE_RUN: &str = "The request may have taken effect, so check that before repeating it";
 
 /// What the reading of a response must know of its request.
-pub(super) struct Sent {
+pub(super) struct SentRequest {
     pub(super) changes_data: bool,
     /// Whether a successful response repeats the request, as that to a TRACE does.
     pub(super) is_echoed: bool,
@@ -34,7 +34,7 @@ pub(super) struct Sent {
 }
 
 /// Why a body was not read.
-enum Unread {
+enum BodyError {
     TimedOut,
     Failed(BoxError),
 }
@@ -42,7 +42,7 @@ enum Unread {
 /// The body of a 2xx or 304 response. Any other status is an error.
 pub(super) async fn receive(
     response: Response<AnyBody>,
-    sent: &Sent,
+    sent: &SentRequest,
     route: &Route,
     limit: usize,
     deadline: Option<Instant>,
@@ -67,11 +67,11 @@ pub(super) async fn receive(
                 "{}, but the response is too large (the limit is {limit} bytes); ask for less, with a filter or a page",
                 answered()
             ))),
-            Err(Unread::TimedOut) => Err(Error::tool(format_args!(
+            Err(BodyError::TimedOut) => Err(Error::tool(format_args!(
                 "timed out while reading the endpoint's response; the request itself succeeded{}",
                 payload.advice()
             ))),
-            Err(Unread::Failed(cause)) => Err(payload.unreadable(cause)),
+            Err(BodyError::Failed(cause)) => Err(payload.unreadable(cause)),
         },
         401 | 403 => Err(Error::denied(answered())),
         400..=499 => {
@@ -124,13 +124,13 @@ async fn read(
     headers: &HeaderMap,
     limit: usize,
     deadline: Option<Instant>,
-) -> Result<Vec<u8>, Unread> {
+) -> Result<Vec<u8>, BodyError> {
     let mut bytes = Vec::new();
     let reading = async {
         while bytes.len() <= limit
             && let Some(frame) = body.frame().await
         {
-            if let Some(data) = frame.map_err(Unread::Failed)?.data_ref() {
+            if let Some(data) = frame.map_err(BodyError::Failed)?.data_ref() {
                 let room = (limit - bytes.len()).saturating_add(1);
                 bytes.extend_from_slice(&data[..data.len().min(room)]);
             }
@@ -144,13 +144,13 @@ async fn read(
     match start_of_grace.and_then(|start| start.checked_add(GRACE)) {
         Some(deadline) => tokio::time::timeout_at(deadline, reading)
             .await
-            .map_err(|_| Unread::TimedOut)??,
+            .map_err(|_| BodyError::TimedOut)??,
         None => reading.await?,
     }
     let mut codings = headers.get_all(CONTENT_ENCODING).iter();
     if !bytes.is_empty() && codings.any(|coding| coding != "identity") {
-        let problem = "the endpoint's response is compressed; give its client a decompression layer";
-        return Err(Unread::Failed(problem.into()));
+        let cause = "the endpoint's response is compressed; give its client a decompression layer";
+        return Err(BodyError::Failed(cause.into()));
     }
     Ok(bytes)
 }

@@ -15,7 +15,8 @@ use serde_json::{Map, Value, json};
 use super::body::{Body, Format};
 use super::clearing::Clearable;
 use super::credentials::Credentials;
-use super::query::{Pairs, Style, Taken, decode, scalar};
+use super::error::{ArgumentError, EndpointError};
+use super::query::{Pairs, Style, TakenNames, decode, scalar};
 use super::template::Template;
 
 /// `http::Uri` holds a little more, and most servers take far less.
@@ -24,7 +25,7 @@ const MAX_URI: usize = 65_000;
 /// The longest header that an argument may become, which is about what most servers take.
 const MAX_HEADER: usize = 8000;
 
-type RivalCheck = Box<dyn Fn(&str) -> bool + Send + Sync>;
+type PathCheck = Box<dyn Fn(&str) -> bool + Send + Sync>;
 
 pub(super) struct Route {
     method: Method,
@@ -35,17 +36,17 @@ pub(super) struct Route {
     /// What every request's query begins with, encoded.
     pub(super) fixed_query: String,
     /// The names that have a meaning of their own in the query.
-    pub(super) query_names: Taken,
+    pub(super) query_names: TakenNames,
     /// The 3xx and 5xx statuses that the model is told of, each with what it means. The first that fits counts.
     pub(super) explained: Vec<(RangeInclusive<u16>, String)>,
     /// Says whether a path that fits the template belongs to another endpoint.
-    pub(super) is_taken: Option<RivalCheck>,
+    pub(super) is_taken: Option<PathCheck>,
 }
 
 pub(super) struct Argument {
     /// What the model calls it.
     pub(super) name: String,
-    pub(super) place: Place,
+    pub(super) location: Location,
     pub(super) required: bool,
     /// Moved into the tool's input schema.
     pub(super) schema: Value,
@@ -53,7 +54,7 @@ pub(super) struct Argument {
 
 /// Where an argument goes, and under what name.
 #[cfg_attr(not(feature = "openapi"), expect(dead_code))]
-pub(super) enum Place {
+pub(super) enum Location {
     Path(String),
     Query(String, Style),
     /// As the whole query, written like a body.
@@ -62,7 +63,7 @@ pub(super) enum Place {
     Body(Body),
 }
 
-impl Place {
+impl Location {
     pub(super) fn noun(&self) -> &'static str {
         match self {
             Self::Path(_) => "path",
@@ -83,31 +84,33 @@ impl Route {
         mut arguments: Vec<Argument>,
         definitions: Map<String, Value>,
         clears: bool,
-    ) -> Result<(Self, Tool), String> {
+    ) -> Result<(Self, Tool), EndpointError> {
         let mut input = json!({ "type": "object" });
         input["$defs"] = definitions.into();
         let clearable = if clears { clearable(&input, &arguments) } else { None };
         let mut properties = Map::new();
         let mut required = Vec::new();
-        let mut places = HashMap::new();
+        let mut locations = HashMap::new();
         for Argument {
             name,
-            place,
+            location,
             required: is_required,
             schema,
         } in &mut arguments
         {
-            if let Some(first) = places.insert(&*name, place.noun()) {
-                let second = place.noun();
-                return Err(format!(
-                    "has two arguments named `{name}`, in the {first} and the {second}; rename one"
-                ));
+            if let Some(first) = locations.insert(&*name, location.noun()) {
+                return Err(EndpointError::DuplicateArgument {
+                    name: name.clone(),
+                    first,
+                    second: location.noun(),
+                });
             }
-            if let Place::Path(placeholder) = place {
+            if let Location::Path(placeholder) = location {
                 if !template.names().contains(placeholder) {
-                    return Err(format!(
-                        "has the path argument `{name}`, but no `{{{placeholder}}}` in its path"
-                    ));
+                    return Err(EndpointError::NoPlaceholder {
+                        name: name.clone(),
+                        placeholder: placeholder.clone(),
+                    });
                 }
                 *is_required = true;
             }
@@ -123,9 +126,9 @@ impl Route {
         if !required.is_empty() {
             input["required"] = required.into();
         }
-        let mut query_names = Taken::default();
+        let mut query_names = TakenNames::default();
         for argument in &arguments {
-            if let Place::Query(name, _) = &argument.place {
+            if let Location::Query(name, _) = &argument.location {
                 query_names.add(name);
             }
         }
@@ -141,9 +144,7 @@ impl Route {
             is_taken: None,
         };
         if let Some(name) = route.template.names().iter().find(|name| route.filling(name).is_none()) {
-            return Err(format!(
-                "has the placeholder `{{{name}}}`, but no path argument of that name; add one"
-            ));
+            return Err(EndpointError::NoPathArgument(name.clone()));
         }
         let defaults = hints(&route.method).input_schema(input).rewrite_given_schemas();
         Ok((route, defaults))
@@ -163,7 +164,7 @@ impl Route {
 
     /// The name of the argument that fills a placeholder.
     fn filling(&self, placeholder: &str) -> Option<&str> {
-        let fills = |argument: &&Argument| matches!(&argument.place, Place::Path(name) if name == placeholder);
+        let fills = |argument: &&Argument| matches!(&argument.location, Location::Path(name) if name == placeholder);
         self.arguments.iter().find(fills).map(|argument| argument.name.as_str())
     }
 
@@ -180,20 +181,23 @@ impl Route {
         let mut query = Pairs(self.fixed_query.clone());
         let mut body = String::new();
         for Argument {
-            name, place, required, ..
+            name,
+            location,
+            required,
+            ..
         } in &self.arguments
         {
             let Some(value) = values.get(name).filter(|value| *required || !value.is_null()) else {
                 continue;
             };
-            let refuse = |problem| invalid(name, problem);
+            let refuse = |error| invalid(name, error);
             let written = query.0.len();
-            match place {
-                Place::Path(_) => {}
-                Place::Query(key, style) => query.write(key, value, *style, &self.query_names).map_err(refuse)?,
-                Place::WholeQuery(form) => form.write_query(value, &self.query_names, &mut query).map_err(refuse)?,
-                Place::Header(header) => request = request.header(header, header_value(value).map_err(refuse)?),
-                Place::Body(form) => {
+            match location {
+                Location::Path(_) => {}
+                Location::Query(key, style) => query.write(key, value, *style, &self.query_names).map_err(refuse)?,
+                Location::WholeQuery(form) => form.write_query(value, &self.query_names, &mut query).map_err(refuse)?,
+                Location::Header(header) => request = request.header(header, header_value(value).map_err(refuse)?),
+                Location::Body(form) => {
                     let (content_type, text) = form.write(value).map_err(refuse)?;
                     let is_credential = |key: &str| form.format.is_credential(&self.credentials, key);
                     refuse_credentials(name, form.format.keys(value), is_credential)?;
@@ -248,7 +252,7 @@ impl Route {
 /// What can be cleared in the JSON body among `arguments`, whose references point into `document`.
 fn clearable(document: &Value, arguments: &[Argument]) -> Option<Clearable> {
     let is_json = |body: &Body| matches!(body.format, Format::Json);
-    let is_json_body = |argument: &&Argument| matches!(&argument.place, Place::Body(body) if is_json(body));
+    let is_json_body = |argument: &&Argument| matches!(&argument.location, Location::Body(body) if is_json(body));
     let body = arguments.iter().find(is_json_body)?;
     let mut name = "clear".to_owned();
     while arguments.iter().any(|argument| argument.name == name) {
@@ -275,21 +279,19 @@ fn refuse_credentials(
 }
 
 /// A string, number or boolean, or a list of them with commas between.
-fn header_value(value: &Value) -> Result<HeaderValue, String> {
+fn header_value(value: &Value) -> Result<HeaderValue, ArgumentError> {
     let text = match value {
         Value::Array(items) => {
             let item = |item| scalar(item).filter(|text| !text.contains(','));
             let items: Option<Vec<_>> = items.iter().map(item).collect();
-            items
-                .ok_or("each item must be a string, number or boolean, with no comma")?
-                .join(",")
+            items.ok_or(ArgumentError::BadHeaderItem)?.join(",")
         }
-        other => scalar(other).ok_or("expected a string, number or boolean")?,
+        other => scalar(other).ok_or(ArgumentError::Expected("a string, number or boolean"))?,
     };
     if text.len() > MAX_HEADER || !text.bytes().all(|byte| byte == b' ' || byte.is_ascii_graphic()) {
-        return Err(format!("must be at most {MAX_HEADER} printable ASCII characters"));
+        return Err(ArgumentError::BadHeader { max_length: MAX_HEADER });
     }
-    HeaderValue::try_from(text).map_err(|error| error.to_string())
+    Ok(text.try_into()?)
 }
 
 /// Whether a method is safe. Not every version of the `http` crate knows that `QUERY` is.
@@ -306,7 +308,7 @@ fn hints(method: &Method) -> Tool {
     tool.destructive(true).idempotent(method.is_idempotent())
 }
 
-/// Worded as the schema's own refusals are.
-fn invalid(name: &str, problem: impl Display) -> Error {
-    Error::tool(format_args!("invalid arguments:\n{name}: {problem}"))
+/// Worded as the schema's own errors are.
+fn invalid(name: &str, error: impl Display) -> Error {
+    Error::tool(format_args!("invalid arguments:\n{name}: {error}"))
 }

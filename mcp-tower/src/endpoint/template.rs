@@ -2,6 +2,8 @@
 
 use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, utf8_percent_encode};
 
+use super::error::EndpointError;
+
 /// All but the characters that mean nothing anywhere in a URI (RFC 3986, section 2.3).
 pub(super) const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
@@ -16,11 +18,9 @@ pub(super) struct Template {
 }
 
 impl Template {
-    /// The error completes the sentence "the tool …".
-    pub(super) fn parse(text: &str) -> Result<Self, String> {
-        let bad = |problem: &str| format!("has the path `{text}`, which {problem}");
+    pub(super) fn parse(text: &str) -> Result<Self, EndpointError> {
         if !text.starts_with('/') || text.contains(['?', '#']) {
-            return Err(bad("must start with `/` and have no query or fragment"));
+            return Err(EndpointError::BadPath(text.into()));
         }
         let mut literals = Vec::new();
         let mut names = Vec::new();
@@ -30,9 +30,7 @@ impl Template {
             .and_then(|(literal, after)| Some((literal, after.split_once('}')?)))
         {
             if name.is_empty() || name.contains(['{', '/', '*']) {
-                return Err(bad(
-                    "has a bad placeholder; each has a name and stands for one segment, as in `{id}`",
-                ));
+                return Err(EndpointError::BadPlaceholder(text.into()));
             }
             literals.push(literal);
             names.push(name.to_owned());
@@ -40,7 +38,7 @@ impl Template {
         }
         literals.push(rest);
         if literals.iter().any(|literal| literal.contains(['{', '}'])) {
-            return Err(bad("has an unmatched brace"));
+            return Err(EndpointError::UnmatchedBrace(text.into()));
         }
         let literals = literals
             .into_iter()

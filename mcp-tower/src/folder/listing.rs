@@ -1,20 +1,19 @@
 //! Finds a folder's files in the order of their URIs, opening only the subfolders that a page needs.
 
-use std::collections::VecDeque;
 use std::io;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use cap_fs_ext::MetadataExt;
 use cap_std::fs::Dir;
 use mcp_core::internal::encode_path;
+use quick_cache::sync::Cache;
 
 use super::root::{MAX_DEPTH, Root, is_absent, open_folder};
-use crate::support::util::lock;
 
 /// A file system gives names in no order, so each page of a folder would read them all. Those of this many large folders
-/// are kept instead.
-const MAX_KEPT: usize = 8;
+/// are cached instead.
+const MAX_CACHED: usize = 8;
 const LARGE: usize = 1000;
 
 /// A folder that changed more lately than this could change again without its time showing it.
@@ -33,18 +32,26 @@ pub(super) struct Found {
     pub(super) size: Option<u64>,
 }
 
-#[derive(Default)]
 pub(super) struct Lister {
-    /// The most lately read is last.
-    kept: Mutex<VecDeque<Kept>>,
+    /// The names in large folders, by device and inode.
+    cache: Cache<(u64, u64), Listing>,
 }
 
-struct Kept {
+#[derive(Clone)]
+struct Listing {
     version: Version,
     names: Arc<[Name]>,
 }
 
-/// Tells a folder from any other, such as one that took its place, and from itself before a change.
+impl Default for Lister {
+    fn default() -> Self {
+        Self {
+            cache: Cache::new(MAX_CACHED),
+        }
+    }
+}
+
+/// Tells a folder from any other, such as one that replaced it, and from itself before a change.
 #[derive(Clone, Copy, PartialEq)]
 struct Version {
     /// Its device and inode.
@@ -95,7 +102,7 @@ impl Lister {
                 return Ok(true);
             }
         }
-        // Some file systems do not keep a folder's time, so the kept names may lack a new file.
+        // Some file systems do not keep a folder's time, so the cached names may lack a new file.
         for entry in dir.entries()? {
             if entry?.file_name() == name {
                 return Ok(true);
@@ -106,21 +113,16 @@ impl Lister {
 
     fn names(&self, root: &Root, dir: &Dir) -> io::Result<Arc<[Name]>> {
         let version = Version::of(dir)?;
-        if let Some(kept) = lock(&self.kept).iter().find(|kept| kept.version == version) {
-            return Ok(kept.names.clone());
+        if let Some(cached) = self.cache.get(&version.folder)
+            && cached.version == version
+        {
+            return Ok(cached.names);
         }
         let has_settled = version.has_settled();
         let names = Self::read_names(root, dir)?;
         if has_settled && names.len() > LARGE {
-            let mut kept = lock(&self.kept);
-            kept.retain(|kept| kept.version.folder != version.folder);
-            if kept.len() == MAX_KEPT {
-                kept.pop_front();
-            }
-            kept.push_back(Kept {
-                version,
-                names: names.clone(),
-            });
+            let names = names.clone();
+            self.cache.insert(version.folder, Listing { version, names });
         }
         Ok(names)
     }

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 
 use mcp_core::{Group, ResourceTemplate};
 
-use self::root::Root;
+use self::root::RootOptions;
 
 /// A folder whose files clients may read. Nothing outside it can be reached, and no symbolic link in it is followed.
 ///
@@ -25,33 +25,29 @@ use self::root::Root;
 /// With the feature `skills`, `Builder::skills` takes a folder too.
 #[derive(Clone, Debug)]
 #[must_use]
-pub struct Folder {
-    path: PathBuf,
-    max_file_size: u64,
-    has_dot_files: bool,
-}
+pub struct Folder(RootOptions);
 
 impl Folder {
     /// The folder at this path. If it cannot be opened, `build()` says so.
     pub fn new(path: impl Into<PathBuf>) -> Self {
         let path = path.into();
-        Self {
+        Self(RootOptions {
             // It is opened for each request, by when the working directory may be another.
             path: std::path::absolute(&path).unwrap_or(path),
             max_file_size: 8 << 20,
             has_dot_files: false,
-        }
+        })
     }
 
     /// How many bytes a file may have. A larger one is refused without being read. The default is 8 MiB.
     pub fn max_file_size(mut self, bytes: usize) -> Self {
-        self.max_file_size = bytes as u64;
+        self.0.max_file_size = bytes as u64;
         self
     }
 
     /// Serves files and folders whose names begin with a dot, which are otherwise hidden.
     pub fn include_dot_files(mut self) -> Self {
-        self.has_dot_files = true;
+        self.0.has_dot_files = true;
         self
     }
 
@@ -65,14 +61,9 @@ impl Folder {
                 "a folder has the template `{text}`; end it with `{{+path}}`, and use no other placeholder"
             ));
         };
-        match self.open() {
-            Ok(_) => resources::serve(self, base.to_owned(), template),
-            Err(problem) => Group::new().mistake(problem),
+        match self.0.open() {
+            Ok(_) => resources::serve(self.0, base.to_owned(), template),
+            Err(error) => Group::new().mistake(error),
         }
-    }
-
-    fn open(&self) -> Result<Root, String> {
-        Root::open(&self.path, self.max_file_size, self.has_dot_files)
-            .map_err(|error| format!("the folder {:?} cannot be opened: {error}", self.path))
     }
 }

@@ -8,9 +8,8 @@ use mcp_core::{Context, Error, Group, Resource, ResourceContents, ResourceTempla
 use serde_json::Value;
 use tokio::sync::Semaphore;
 
-use super::Folder;
 use super::listing::{Found, Lister, Query};
-use super::root::{ReadError, Root};
+use super::root::{ReadError, Root, RootOptions};
 
 /// How many threads one folder may keep busy. This also bounds the memory of the files being read.
 const MAX_THREADS: usize = 8;
@@ -26,14 +25,14 @@ const HELD_BYTES: usize = 64 * 1024;
 
 #[derive(Clone)]
 struct Files {
-    folder: Arc<Folder>,
+    folder: Arc<RootOptions>,
     lister: Arc<Lister>,
     /// What goes before a file's path in its URI.
     base: Arc<str>,
     threads: Arc<Semaphore>,
 }
 
-pub(super) fn serve(folder: Folder, base: String, template: ResourceTemplate) -> Group {
+pub(super) fn serve(folder: RootOptions, base: String, template: ResourceTemplate) -> Group {
     let files = Files {
         folder: Arc::new(folder),
         lister: Arc::default(),
@@ -61,7 +60,7 @@ impl Files {
         let thread = self.threads.clone().acquire_owned().await?;
         let (folder, lister) = (self.folder.clone(), self.lister.clone());
         tokio::task::spawn_blocking(move || {
-            // The work goes on if the call is cancelled, so it keeps its place until it ends.
+            // The work goes on if the call is cancelled, so it keeps its permit until it ends.
             let _thread = thread;
             // A deploy may have put another folder at the path.
             work(&lister, &folder.open()?)

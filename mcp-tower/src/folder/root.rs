@@ -1,7 +1,7 @@
 //! Reaches files through an open folder, one name at a time, so that no path or link leads out of it.
 
 use std::io::{self, Read};
-use std::path::{Component, Path};
+use std::path::{Component, Path, PathBuf};
 
 use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
 use cap_std::fs::{Dir, Metadata, OpenOptions};
@@ -9,18 +9,32 @@ use cap_std::fs::{Dir, Metadata, OpenOptions};
 /// How many folders may lie between the root and a file.
 pub(super) const MAX_DEPTH: usize = 64;
 
+/// Where a folder is, and what may be read there.
+#[derive(Clone, Debug)]
+pub(super) struct RootOptions {
+    pub(super) path: PathBuf,
+    pub(super) max_file_size: u64,
+    pub(super) has_dot_files: bool,
+}
+
 pub(super) struct Root {
     pub(super) dir: Dir,
     max_file_size: u64,
     has_dot_files: bool,
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("the folder {0:?} cannot be opened: {1}")]
+pub(super) struct OpenError(PathBuf, io::Error);
+
+#[derive(Debug, thiserror::Error)]
 pub(super) enum ReadError {
     /// Also what a link, a folder, a pipe, a device and a hidden file give.
+    #[error("is no longer there")]
     NotFound,
-    TooLarge {
-        limit: u64,
-    },
+    #[error("has over {limit} bytes; see `Folder::max_file_size`")]
+    TooLarge { limit: u64 },
+    #[error("cannot be read: {0}")]
     Io(io::Error),
 }
 
@@ -34,15 +48,18 @@ impl From<io::Error> for ReadError {
     }
 }
 
-impl Root {
-    pub(super) fn open(path: &Path, max_file_size: u64, has_dot_files: bool) -> io::Result<Self> {
-        Ok(Self {
-            dir: Dir::open_ambient_dir(path, cap_std::ambient_authority())?,
-            max_file_size,
-            has_dot_files,
+impl RootOptions {
+    pub(super) fn open(&self) -> Result<Root, OpenError> {
+        let dir = Dir::open_ambient_dir(&self.path, cap_std::ambient_authority());
+        Ok(Root {
+            dir: dir.map_err(|error| OpenError(self.path.clone(), error))?,
+            max_file_size: self.max_file_size,
+            has_dot_files: self.has_dot_files,
         })
     }
+}
 
+impl Root {
     /// Whether this is one plain name on this system, and not a hidden one.
     pub(super) fn admits(&self, name: &str) -> bool {
         let is_one_name = Path::new(name).components().eq([Component::Normal(name.as_ref())]);

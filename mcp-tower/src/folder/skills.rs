@@ -1,44 +1,57 @@
 //! Reads a folder of skills into memory.
 
+use std::io;
+use std::path::PathBuf;
+
 use mcp_core::Skills;
 
 use super::Folder;
 use super::listing::{Found, Lister, Query};
-use super::root::{ReadError, Root};
+use super::root::{OpenError, ReadError, Root, RootOptions};
 
 /// Reads the skills now, and blocks while it does. Later changes on disk are not served, so digests stay true.
 impl From<Folder> for Skills {
     #[track_caller]
     fn from(folder: Folder) -> Self {
-        let root = folder.open();
-        let root = root.as_ref().map_err(String::clone);
-        let paths = root.clone().and_then(|root| {
-            paths(root).map_err(|problem| format!("the folder of skills {:?} {problem}", folder.path))
-        });
-        // Each path is as the folder has listed it.
-        Self::read(paths, |path| match root.clone()?.read(path, |_, _| Ok(true)) {
-            Ok(bytes) => Ok(bytes.into()),
-            Err(ReadError::NotFound) => Err("is no longer there".to_owned()),
-            Err(ReadError::TooLarge { limit }) => Err(format!("has over {limit} bytes; see `Folder::max_file_size`")),
-            Err(ReadError::Io(error)) => Err(format!("cannot be read: {error}")),
+        let (root, paths) = match list(&folder.0) {
+            Ok((root, paths)) => (Some(root), Ok(paths)),
+            Err(error) => (None, Err(error)),
+        };
+        Self::read(paths, |path| {
+            // Each path is as the folder has listed it.
+            let root = root.as_ref().ok_or(ReadError::NotFound)?;
+            root.read(path, |_, _| Ok(true)).map(Into::into)
         })
     }
 }
 
-/// The error completes the sentence "the folder …".
-fn paths(root: &Root) -> Result<Vec<String>, String> {
+#[derive(Debug, thiserror::Error)]
+enum SkillsError {
+    #[error(transparent)]
+    Open(#[from] OpenError),
+    #[error("the folder of skills {0:?} cannot be read: {1}")]
+    List(PathBuf, io::Error),
+    #[error(
+        "the folder of skills {0:?} holds {1:?}, which is a symbolic link, a pipe or a device; copy the file there"
+    )]
+    NotFile(PathBuf, String),
+    #[error("the folder of skills {0:?} has no `SKILL.md`; check the path")]
+    NoManifest(PathBuf),
+}
+
+/// Opens the folder, and lists its files.
+fn list(folder: &RootOptions) -> Result<(Root, Vec<String>), SkillsError> {
+    let root = folder.open()?;
     let everything = Query {
         prefix: String::new(),
         after: String::new(),
         count: usize::MAX,
     };
     let found = Lister::default()
-        .find(root, &everything)
-        .map_err(|error| format!("cannot be read: {error}"))?;
+        .find(&root, &everything)
+        .map_err(|error| SkillsError::List(folder.path.clone(), error))?;
     if let Some(Found { path, .. }) = found.iter().find(|found| found.size.is_none()) {
-        return Err(format!(
-            "holds {path:?}, which is a symbolic link, a pipe or a device; copy the file there"
-        ));
+        return Err(SkillsError::NotFile(folder.path.clone(), path.clone()));
     }
     let is_manifest = |name: &str| name.eq_ignore_ascii_case("SKILL.md");
     if !found
@@ -46,7 +59,7 @@ fn paths(root: &Root) -> Result<Vec<String>, String> {
         .filter_map(|found| found.path.rsplit('/').next())
         .any(is_manifest)
     {
-        return Err("has no `SKILL.md`; check the path".to_owned());
+        return Err(SkillsError::NoManifest(folder.path.clone()));
     }
-    Ok(found.into_iter().map(|found| found.path).collect())
+    Ok((root, found.into_iter().map(|found| found.path).collect()))
 }

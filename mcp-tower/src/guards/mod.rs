@@ -19,7 +19,7 @@ mod sql;
 
 use mcp_core::Guard;
 
-pub(crate) use named::Named;
+pub(crate) use named::{Named, UnknownGuardError};
 
 /// Blocks control characters, and characters that draw nothing or reorder text, which hide words from a person.
 ///

@@ -49,16 +49,18 @@ impl Guard for Named {
 }
 
 impl FromStr for Named {
-    type Err = String;
+    type Err = UnknownGuardError;
 
-    fn from_str(name: &str) -> Result<Self, String> {
+    fn from_str(name: &str) -> Result<Self, UnknownGuardError> {
         match name.to_ascii_lowercase().replace('-', "_").as_str() {
             "invisible" => Ok(Self::Invisible),
             "mixed_script" => Ok(Self::MixedScript),
             "injection" => Ok(Self::Injection),
             "sql" => Ok(Self::Sql),
             "length" => Ok(Self::Length(DEFAULT_LENGTH)),
-            other => given_length(other).map(Self::Length).ok_or_else(|| unknown(name)),
+            other => given_length(other)
+                .map(Self::Length)
+                .ok_or_else(|| UnknownGuardError::new(name)),
         }
     }
 }
@@ -70,12 +72,16 @@ fn given_length(text: &str) -> Option<usize> {
     (name.trim() == "length" && max > 0).then_some(max)
 }
 
-fn unknown(name: &str) -> String {
-    // What follows `=` could be another variable's secret, on a line that lost its break.
-    let shown = name.split_inclusive('=').next().unwrap_or(name).escape_debug();
-    format!(
-        "is the unknown guard `{shown}`; the guards are invisible, mixed_script, injection, sql, length and length=N"
-    )
+#[derive(Debug, thiserror::Error)]
+#[error("is the unknown guard `{0}`; the guards are invisible, mixed_script, injection, sql, length and length=N")]
+pub(crate) struct UnknownGuardError(String);
+
+impl UnknownGuardError {
+    fn new(name: &str) -> Self {
+        // What follows `=` could be another variable's secret, on a line that lost its break.
+        let shown = name.split_inclusive('=').next().unwrap_or(name);
+        Self(shown.escape_debug().to_string())
+    }
 }
 
 impl Serialize for Named {

@@ -1,5 +1,7 @@
 //! The HTTP client that talks to an issuer.
 
+use std::error::Error;
+use std::fmt;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -16,7 +18,7 @@ use serde::de::DeserializeOwned;
 use super::error::OAuthError;
 use crate::outbound::tls;
 
-/// How long one errand may take, with the discovery that it needs.
+/// How long one request may take, with the discovery that it needs.
 pub(super) const TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Shorter than the time for which servers keep an idle connection, so that none is reused as it closes.
@@ -63,16 +65,39 @@ impl Client {
     }
 }
 
-/// Runs an errand within [`TIMEOUT`].
-pub(super) async fn in_time<T>(errand: impl Future<Output = Result<T, String>>) -> Result<T, String> {
-    match tokio::time::timeout(TIMEOUT, errand).await {
-        Ok(result) => result,
-        Err(_elapsed) => Err(format!("it took over {TIMEOUT:?}")),
+/// Runs a request within [`TIMEOUT`].
+pub(super) async fn with_timeout<T>(request: impl Future<Output = Result<T, FetchError>>) -> Result<T, FetchError> {
+    let result = tokio::time::timeout(TIMEOUT, request).await;
+    result.unwrap_or(Err(FetchError::TimedOut))
+}
+
+/// Why an issuer gave no usable answer.
+pub(super) enum FetchError {
+    /// Each URL that was tried, with its error.
+    Failed(Vec<(String, BoxError)>),
+    TimedOut,
+}
+
+impl FetchError {
+    pub(super) fn at(url: &str, error: BoxError) -> Self {
+        Self::Failed(vec![(url.to_owned(), error)])
     }
 }
 
-/// The client's own message is only "client error"; what an operator needs is among its sources.
-pub(super) fn describe(url: &str, error: &BoxError) -> String {
-    let causes = std::iter::successors(Some(&**error as &dyn std::error::Error), |error| error.source());
-    causes.fold(url.to_owned(), |text, cause| format!("{text}: {cause}"))
+impl fmt::Display for FetchError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self::Failed(attempts) = self else {
+            return write!(f, "it took over {TIMEOUT:?}");
+        };
+        let mut separator = "";
+        for (url, error) in attempts {
+            write!(f, "{separator}{url}")?;
+            // The client's own message is only "client error"; what an operator needs is among its sources.
+            for cause in std::iter::successors(Some(&**error as &dyn Error), |&error| error.source()) {
+                write!(f, ": {cause}")?;
+            }
+            separator = "; ";
+        }
+        Ok(())
+    }
 }

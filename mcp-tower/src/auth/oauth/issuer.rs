@@ -4,7 +4,7 @@ use mcp_core::BoxError;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::client::{Client, describe};
+use super::client::{Client, FetchError};
 use super::url::Url;
 
 #[derive(Clone)]
@@ -21,7 +21,7 @@ impl Issuer {
     }
 
     /// The members of the issuer's key set. Discovery is repeated each time, because the set may move.
-    pub(super) async fn fetch_keys(&self) -> Result<Vec<Value>, String> {
+    pub(super) async fn fetch_keys(&self) -> Result<Vec<Value>, FetchError> {
         #[derive(Deserialize)]
         struct KeySet {
             keys: Vec<Value>,
@@ -32,19 +32,20 @@ impl Issuer {
             None => self.discover("jwks_uri").await?,
         };
         let set = self.client.get::<KeySet>(url.as_str()).await;
-        set.map(|set| set.keys).map_err(|error| describe(url.as_str(), &error))
+        set.map(|set| set.keys)
+            .map_err(|error| FetchError::at(url.as_str(), error))
     }
 
     /// The URL that is in this field of the issuer's metadata.
-    pub(super) async fn discover(&self, field: &str) -> Result<Url, String> {
-        let mut faults = Vec::new();
+    pub(super) async fn discover(&self, field: &str) -> Result<Url, FetchError> {
+        let mut attempts = Vec::new();
         for url in self.metadata_urls() {
             match self.look_up(&url, field).await {
                 Ok(found) => return Ok(found),
-                Err(error) => faults.push(describe(&url, &error)),
+                Err(error) => attempts.push((url, error)),
             }
         }
-        Err(faults.join("; "))
+        Err(FetchError::Failed(attempts))
     }
 
     /// Where the issuer's metadata may be, in the order that the specification has clients try.

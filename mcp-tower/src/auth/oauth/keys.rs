@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::sync::OwnedMutexGuard;
 use tokio::time::Instant;
 
-use super::client::in_time;
+use super::client::with_timeout;
 use super::issuer::Issuer;
 use super::jwk::Key;
 use crate::support::util::lock;
@@ -21,13 +21,13 @@ const SHORT_PAUSE: Duration = Duration::from_secs(1);
 /// Clones share their keys.
 #[derive(Clone, Default)]
 pub(super) struct KeyCache {
-    state: Arc<Mutex<State>>,
+    state: Arc<Mutex<KeyCacheState>>,
     /// Held by the one fetch in flight.
     fetching: Arc<tokio::sync::Mutex<()>>,
 }
 
 #[derive(Clone, Default)]
-struct State {
+struct KeyCacheState {
     /// The last set that was fetched, and when.
     keys: Option<(Arc<[Key]>, Instant)>,
     fetches: u64,
@@ -35,7 +35,7 @@ struct State {
     paused_until: Option<Instant>,
 }
 
-impl State {
+impl KeyCacheState {
     fn has(&self, wanted: impl Fn(&Key) -> bool) -> bool {
         self.keys.as_ref().is_some_and(|(keys, _)| keys.iter().any(wanted))
     }
@@ -108,12 +108,12 @@ impl KeyCache {
 }
 
 async fn fetch(issuer: &Issuer) -> Option<Arc<[Key]>> {
-    let members = match in_time(issuer.fetch_keys()).await {
+    let members = match with_timeout(issuer.fetch_keys()).await {
         Ok(members) => members,
-        Err(cause) => {
+        Err(error) => {
             tracing::warn!(
                 issuer = issuer.name(),
-                cause,
+                cause = error.to_string(),
                 "the OAuth issuer's keys could not be fetched"
             );
             return None;

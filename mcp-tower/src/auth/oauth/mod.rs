@@ -22,13 +22,13 @@ use serde_json::Value;
 
 pub use self::claims::Claims;
 use self::client::Client;
-use self::error::Fault;
 pub use self::error::OAuthError;
+use self::error::TokenError;
 use self::introspection::Introspection;
 pub(crate) use self::introspection::Sender;
 use self::issuer::Issuer;
 use self::resource::Resource;
-use self::rules::{Genuine, Rules};
+use self::rules::{Rules, VerifiedToken};
 use self::signers::Signers;
 use self::token::{Token, is_jwt};
 use self::url::Url;
@@ -224,7 +224,7 @@ impl OAuth {
         Ok(self)
     }
 
-    async fn verify(&self, text: &str, request: &Parts) -> Result<Caller, Fault> {
+    async fn verify(&self, text: &str, request: &Parts) -> Result<Caller, TokenError> {
         let token = if self.introspection.takes(text) {
             let sender = request.extensions.get().copied().unwrap_or_default();
             self.introspection
@@ -236,7 +236,7 @@ impl OAuth {
         self.caller(token)
     }
 
-    fn caller(&self, token: Genuine<'_>) -> Result<Caller, Fault> {
+    fn caller(&self, token: VerifiedToken<'_>) -> Result<Caller, TokenError> {
         let subject = self.rules.check(&token, &self.resource.url)?.to_owned();
         let scopes: Vec<_> = token.claims.scopes().map(String::from).collect();
         let mut caller = Caller::new(&subject)
@@ -259,14 +259,14 @@ impl Authenticator for OAuth {
             return Decision::Absent;
         };
         if !is_jwt(token) && !self.introspection.takes(token) && !self.recognizes(request) {
-            tracing::debug!(cause = "it is not a signed JWT", "not a valid access token");
+            tracing::debug!(cause = TokenError::NotJwt.to_string(), "not a valid access token");
             return Decision::Absent;
         }
         match self.verify(token, request).await {
             Ok(caller) => Decision::Admit(caller),
-            Err(Fault::Unavailable) => Decision::Unavailable,
-            Err(Fault::Invalid(cause)) => {
-                tracing::debug!(cause, "not a valid access token");
+            Err(TokenError::IssuerUnavailable) => Decision::Unavailable,
+            Err(error) => {
+                tracing::debug!(cause = error.to_string(), "not a valid access token");
                 Decision::Invalid
             }
         }

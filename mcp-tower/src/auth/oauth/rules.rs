@@ -1,10 +1,9 @@
 //! What a token must say besides who issued it and when, whether it is a JWT or the issuer was asked about it.
-//!
-//! A fault is a fixed phrase, so that nothing from a token reaches the log.
 
 use std::time::Duration;
 
 use super::claims::Claims;
+use super::error::TokenError;
 use super::url::Url;
 
 const DEFAULT_LEEWAY: Duration = Duration::from_secs(5);
@@ -13,7 +12,7 @@ const DEFAULT_LEEWAY: Duration = Duration::from_secs(5);
 const KIND_CLAIMS: [&str; 3] = ["token_use", "typ", "token_type"];
 
 /// A token that its issuer stands by, though it may not be meant for this server.
-pub(super) struct Genuine<'a> {
+pub(super) struct VerifiedToken<'a> {
     pub(super) claims: Claims,
     /// The `typ` in a JWT's header.
     pub(super) media_type: Option<String>,
@@ -50,37 +49,37 @@ impl Rules {
     }
 
     /// The token's subject, if the token is good for `resource`.
-    pub(super) fn check<'a>(&self, token: &'a Genuine<'_>, resource: &Url) -> Result<&'a str, &'static str> {
+    pub(super) fn check<'a>(&self, token: &'a VerifiedToken<'_>, resource: &Url) -> Result<&'a str, TokenError> {
         let claims = &token.claims;
         self.check_recipient(claims, resource)?;
         // A refresh token commonly has a client and scopes too, and neither an audience nor a kind.
         if !claims.has("aud") && stated_kind(token).is_none() {
-            return Err("it has no audience, and does not say that it is an access token");
+            return Err(TokenError::NoAudience);
         }
         match kind(token, resource) {
             Kind::Access => {}
             Kind::Id if self.allows_id_tokens => {}
-            Kind::Id => return Err("it is an ID token"),
-            Kind::Other => return Err("it is not an access token"),
+            Kind::Id => return Err(TokenError::IdToken),
+            Kind::Other => return Err(TokenError::NotAccessToken),
         }
         // RFC 9449, section 7.2: whoever merely bears such a token may have stolen it.
         if claims.has("cnf") {
-            return Err("it is bound to a key of the client's, which is not checked here");
+            return Err(TokenError::BoundToKey);
         }
         if let (Some(tenant), Some(claimed)) = (token.tenant, claims.get("tid"))
             && claimed != tenant
         {
-            return Err("its `tid` is not the tenant of its issuer");
+            return Err(TokenError::WrongTenant);
         }
         let subject = token.subject_claims.iter().find_map(|name| claims.text(name));
-        subject.ok_or("it has no `sub` or `client_id`")
+        subject.ok_or(TokenError::NoSubject)
     }
 
-    fn check_recipient(&self, claims: &Claims, resource: &Url) -> Result<(), &'static str> {
+    fn check_recipient(&self, claims: &Claims, resource: &Url) -> Result<(), TokenError> {
         if let Some(ids) = &self.client_ids {
             let client_id = claims.text("client_id");
             if !ids.iter().any(|known| client_id == Some(known)) {
-                return Err("its `client_id` is not one of those allowed");
+                return Err(TokenError::WrongClient);
             }
             if !claims.has("aud") {
                 return Ok(());
@@ -90,17 +89,17 @@ impl Rules {
         if claims.texts("aud").any(is_ours) {
             Ok(())
         } else {
-            Err("its audience is not this server")
+            Err(TokenError::WrongAudience)
         }
     }
 }
 
-fn stated_kind(token: &Genuine<'_>) -> Option<Kind> {
+fn stated_kind(token: &VerifiedToken<'_>) -> Option<Kind> {
     let labels = KIND_CLAIMS.iter().filter_map(|name| token.claims.text(name));
     labels.chain(token.media_type.as_deref()).filter_map(named_kind).max()
 }
 
-fn kind(token: &Genuine<'_>, resource: &Url) -> Kind {
+fn kind(token: &VerifiedToken<'_>, resource: &Url) -> Kind {
     if let Some(kind) = stated_kind(token) {
         return kind;
     }

@@ -8,9 +8,9 @@ use jsonwebtoken::dangerous::insecure_decode;
 use jsonwebtoken::{AlgorithmFamily, Header, TokenData, get_current_timestamp};
 
 use super::claims::Claims;
-use super::error::Fault;
+use super::error::TokenError;
 use super::jwk::Key;
-use super::rules::Genuine;
+use super::rules::VerifiedToken;
 use super::signers::{Signer, Signers};
 
 /// Whether a token has the form of a signed JWT, whoever signed it and however.
@@ -33,18 +33,16 @@ pub(super) struct Token<'a> {
 
 impl<'a> Token<'a> {
     /// Turns away what no key could make valid, so that it costs no fetch and is a 401 during an outage too.
-    pub(super) fn parse(text: &'a str, signers: &'a Signers) -> Result<Self, &'static str> {
-        const MALFORMED: &str = "it is not a signed JWT";
-
-        let TokenData { header, claims } = insecure_decode(text).or(Err(MALFORMED))?;
-        let (message, signature) = text.rsplit_once('.').ok_or(MALFORMED)?;
-        let signature = URL_SAFE_NO_PAD.decode(signature).or(Err(MALFORMED))?;
+    pub(super) fn parse(text: &'a str, signers: &'a Signers) -> Result<Self, TokenError> {
+        let TokenData { header, claims } = insecure_decode(text).or(Err(TokenError::NotJwt))?;
+        let (message, signature) = text.rsplit_once('.').ok_or(TokenError::NotJwt)?;
+        let signature = URL_SAFE_NO_PAD.decode(signature).or(Err(TokenError::NotJwt))?;
         if header.alg.family() == AlgorithmFamily::Hmac {
-            return Err("its algorithm is symmetric");
+            return Err(TokenError::SymmetricAlgorithm);
         }
         // RFC 7515, section 4.1.11: none is understood here.
         if header.crit.is_some() {
-            return Err("it has a critical extension");
+            return Err(TokenError::CriticalExtension);
         }
         let claims = Claims(claims);
         let signer = claims.text("iss").and_then(|name| signers.get(name));
@@ -53,17 +51,17 @@ impl<'a> Token<'a> {
             claims,
             message,
             signature,
-            signer: signer.ok_or("it is from another issuer")?,
+            signer: signer.ok_or(TokenError::WrongIssuer)?,
         })
     }
 
-    pub(super) async fn verify(self, leeway: Duration) -> Result<Genuine<'a>, Fault> {
+    pub(super) async fn verify(self, leeway: Duration) -> Result<VerifiedToken<'a>, TokenError> {
         let Signer { issuer, keys, tenant } = self.signer;
         let fits = |key: &Key| key.fits(&self.header);
-        let keys = keys.get(issuer, fits).await.ok_or(Fault::Unavailable)?;
+        let keys = keys.get(issuer, fits).await.ok_or(TokenError::IssuerUnavailable)?;
         self.check_signature(&keys)?;
         self.check_times(leeway)?;
-        Ok(Genuine {
+        Ok(VerifiedToken {
             claims: self.claims,
             media_type: self.header.typ,
             subject_claims: &["sub", "client_id"],
@@ -71,28 +69,31 @@ impl<'a> Token<'a> {
         })
     }
 
-    fn check_signature(&self, keys: &[Key]) -> Result<(), &'static str> {
-        let mut fault = "the issuer has no key with its id and algorithm";
+    fn check_signature(&self, keys: &[Key]) -> Result<(), TokenError> {
+        let mut error = TokenError::UnknownKey;
         for key in keys.iter().filter(|key| key.fits(&self.header)) {
             if key.verifies(self.header.alg, self.message.as_bytes(), &self.signature) {
                 return Ok(());
             }
-            fault = "its signature is wrong";
+            error = TokenError::WrongSignature;
         }
-        Err(fault)
+        Err(error)
     }
 
-    fn check_times(&self, leeway: Duration) -> Result<(), &'static str> {
+    fn check_times(&self, leeway: Duration) -> Result<(), TokenError> {
         let time = |name| {
-            let seconds = self.claims.get(name).map(|time| time.as_f64().ok_or("it is malformed"));
+            let seconds = self
+                .claims
+                .get(name)
+                .map(|time| time.as_f64().ok_or(TokenError::Malformed));
             seconds.transpose()
         };
         let (now, leeway) = (get_current_timestamp() as f64, leeway.as_secs_f64());
-        if time("exp")?.ok_or("it has no expiry")? < now - leeway {
-            return Err("it has expired");
+        if time("exp")?.ok_or(TokenError::NoExpiry)? < now - leeway {
+            return Err(TokenError::Expired);
         }
         if time("nbf")?.is_some_and(|start| start > now + leeway) {
-            return Err("it is not valid yet");
+            return Err(TokenError::NotYetValid);
         }
         Ok(())
     }

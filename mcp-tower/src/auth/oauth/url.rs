@@ -17,8 +17,8 @@ impl Url {
     /// `what` names the URL in the error.
     pub(super) fn parse(what: &str, text: &str) -> Result<Self, OAuthError> {
         let text = text.trim();
-        let fault = |problem| OAuthError(format!("the OAuth {what} {text:?} {problem}"));
-        let malformed = || fault("is not a URL like `https://example.com/path`");
+        let invalid = |reason| OAuthError(format!("the OAuth {what} {text:?} {reason}"));
+        let malformed = || invalid("is not a URL like `https://example.com/path`");
 
         let uri = text.parse::<Uri>().map_err(|_| malformed())?;
         let authority = match uri.authority() {
@@ -33,14 +33,14 @@ impl Url {
         }
         let scheme = uri.scheme_str().ok_or_else(malformed)?;
         if !text.is_ascii() {
-            return Err(fault("must be ASCII; percent-encode the rest"));
+            return Err(invalid("must be ASCII; percent-encode the rest"));
         }
         if text.contains('#') {
-            return Err(fault("must not have a fragment"));
+            return Err(invalid("must not have a fragment"));
         }
         let is_secure = scheme == "https" || (scheme == "http" && is_loopback(authority));
         if !is_secure {
-            return Err(fault("must be `https`, unless its host is loopback"));
+            return Err(invalid("must be `https`, unless its host is loopback"));
         }
         Ok(Self {
             text: text.to_owned(),

@@ -16,7 +16,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::commands::PAUSE;
 use super::store::Store;
-use super::target::Connection;
+use super::target::{Connection, ServerError};
 use crate::support::util::lock;
 
 /// How often a subscription is checked. A server that has hung looks just like one with nothing to say.
@@ -94,7 +94,7 @@ impl Channel {
     async fn follow(self: Arc<Self>, listeners: Listeners) -> Infallible {
         let mut reported = None;
         loop {
-            let cause = match self.store.target.in_time(self.subscribe(listeners.clone())).await {
+            let error = match self.store.target.with_timeout(self.subscribe(listeners.clone())).await {
                 Ok(connection) => {
                     listeners.resume();
                     self.attempted.send_replace(());
@@ -103,8 +103,9 @@ impl Channel {
                     }
                     self.hold(connection).await
                 }
-                Err(cause) => cause,
+                Err(error) => error,
             };
+            let cause = error.to_string();
             listeners.suspend();
             self.attempted.send_replace(());
             if reported.as_ref() != Some(&cause) {
@@ -127,13 +128,15 @@ impl Channel {
     }
 
     /// Checks the connection at each heartbeat until it is of no more use, and returns why.
-    async fn hold(&self, mut connection: Connection) -> String {
+    async fn hold(&self, mut connection: Connection) -> ServerError {
         loop {
-            if let Err(cause) = self.store.target.in_time(self.beat(&connection)).await {
-                return cause;
+            if let Err(error) = self.store.target.with_timeout(self.beat(&connection)).await {
+                return error;
             }
             if timeout(HEARTBEAT, connection.driver.join_next()).await.is_ok() {
-                return format!("Redis at {} closed the connection", self.store.target);
+                return ServerError::Closed {
+                    address: self.store.target.to_string(),
+                };
             }
         }
     }

@@ -10,7 +10,7 @@ use redis::{AsyncConnectionConfig, Cmd, FromRedisValue};
 use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
-use super::target::{Connection, Target};
+use super::target::{Connection, ServerError, Target};
 use crate::support::util::lock;
 
 /// How long Redis is left alone after a failure.
@@ -23,10 +23,10 @@ const MAX_SILENCE: Duration = Duration::from_secs(60);
 type Slot = Arc<OnceCell<Connection>>;
 
 #[derive(Default)]
-pub(super) struct Commands(Mutex<State>);
+pub(super) struct Commands(Mutex<ConnectionState>);
 
 #[derive(Default)]
-struct State {
+struct ConnectionState {
     slot: Slot,
     last_answer: Option<Instant>,
     outage: Option<Outage>,
@@ -34,7 +34,7 @@ struct State {
 
 /// Commands fail at once until `wait` has passed. Then one of them finds out whether Redis is back.
 struct Outage {
-    cause: String,
+    cause: ServerError,
     since: Instant,
     wait: Duration,
 }
@@ -56,13 +56,13 @@ impl Commands {
                 .await?;
             Ok(connection.query(command).await?)
         };
-        let result = target.in_time(attempts).await;
+        let result = target.with_timeout(attempts).await;
         self.finish(&slot, result.as_ref().err());
         Ok(result?)
     }
 
     /// The connection to use, or the cause of an outage that is not yet worth testing.
-    fn begin(&self, target: &Target) -> Result<Slot, String> {
+    fn begin(&self, target: &Target) -> Result<Slot, ServerError> {
         let mut state = lock(&self.0);
         if let Some(outage) = &mut state.outage {
             if outage.since.elapsed() < outage.wait {
@@ -90,19 +90,19 @@ impl Commands {
 
     /// Records how a command ended. Any failure gives up the connection: after a failover it still answers, but only
     /// with `READONLY`.
-    fn finish(&self, slot: &Slot, failure: Option<&String>) {
+    fn finish(&self, slot: &Slot, error: Option<&ServerError>) {
         let mut state = lock(&self.0);
         let now = Instant::now();
         // How an earlier connection fared says nothing about the present one.
         if !Arc::ptr_eq(&state.slot, slot) {
             return;
         }
-        state.outage = failure.map(|cause| Outage {
+        state.outage = error.map(|cause| Outage {
             cause: cause.clone(),
             since: now,
             wait: PAUSE,
         });
-        match failure {
+        match error {
             Some(_) => state.slot = Slot::default(),
             None => state.last_answer = Some(now),
         }

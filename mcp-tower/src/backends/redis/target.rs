@@ -40,6 +40,19 @@ pub(super) struct Connection {
     pub(super) driver: JoinSet<()>,
 }
 
+#[derive(Clone, Debug, thiserror::Error)]
+pub(super) enum ServerError {
+    #[error("Redis at {address} failed: {cause}")]
+    Failed {
+        address: String,
+        cause: Arc<dyn std::error::Error + Send + Sync>,
+    },
+    #[error("Redis at {address} did not answer within {timeout:?}")]
+    TimedOut { address: String, timeout: Duration },
+    #[error("Redis at {address} closed the connection")]
+    Closed { address: String },
+}
+
 impl Target {
     pub(super) fn parse(url: &str) -> Result<Self, BoxError> {
         let malformed = "the Redis URL must be redis://[[user]:password@]host[:port][/database], or rediss:// for \
@@ -84,11 +97,20 @@ impl Target {
         self.login.db()
     }
 
-    /// Gives `work` the time allowed, and words its failure.
-    pub(super) async fn in_time<T>(&self, work: impl Future<Output = Result<T, BoxError>>) -> Result<T, String> {
+    pub(super) async fn with_timeout<T>(
+        &self,
+        work: impl Future<Output = Result<T, BoxError>>,
+    ) -> Result<T, ServerError> {
         match tokio::time::timeout(self.timeout, work).await {
-            Ok(result) => result.map_err(|cause| format!("Redis at {self} failed: {cause}")),
-            Err(_) => Err(format!("Redis at {self} did not answer within {:?}", self.timeout)),
+            Ok(Ok(output)) => Ok(output),
+            Ok(Err(cause)) => Err(ServerError::Failed {
+                address: self.to_string(),
+                cause: cause.into(),
+            }),
+            Err(_elapsed) => Err(ServerError::TimedOut {
+                address: self.to_string(),
+                timeout: self.timeout,
+            }),
         }
     }
 
@@ -113,7 +135,7 @@ impl Target {
         let config = config.set_response_timeout(None);
         let (client, task) = MultiplexedConnection::new_with_config(&self.login, stream, config)
             .await
-            .map_err(login_failure)?;
+            .map_err(login_error)?;
         Ok(Connection {
             client,
             driver: JoinSet::from_iter([task]),
@@ -139,7 +161,7 @@ fn connector(roots: Option<&[u8]>) -> Result<TlsConnector, BoxError> {
 
 /// Says why a login failed, but never in the server's own words: one that does not know the login command quotes it
 /// back, password and all.
-fn login_failure(error: RedisError) -> BoxError {
+fn login_error(error: RedisError) -> BoxError {
     if error.is_io_error() {
         return error.into();
     }

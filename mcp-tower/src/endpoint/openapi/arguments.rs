@@ -1,10 +1,11 @@
-//! An operation's parameters and body as a tool's arguments. Errors complete the sentence "the operation …".
+//! An operation's parameters and body as a tool's arguments.
 
 use http::HeaderName;
 use serde_json::{Map, Value, json};
 
+use super::error::ImportError;
 use super::operation::Operation;
-use super::schema::{Converter, INPUT_DETAILS, Stop};
+use super::schema::{Converter, INPUT_DETAILS};
 use super::security::credential_fields;
 use super::signature::{Parameter, Signature, is_required};
 use super::version::Version;
@@ -15,7 +16,7 @@ use crate::endpoint::definition::{expect_scalar, fields};
 use crate::endpoint::payload::is_json;
 use crate::endpoint::query::{ArrayStyle, Style};
 use crate::endpoint::reference::has_type;
-use crate::endpoint::route::{Argument, Place};
+use crate::endpoint::route::{Argument, Location};
 
 /// OpenAPI says to ignore parameters that name these headers.
 const IGNORED_HEADERS: [&str; 3] = ["accept", "authorization", "content-type"];
@@ -36,13 +37,12 @@ pub(super) struct Inputs {
     pub(super) arguments: Vec<Argument>,
     /// The definitions that their schemas refer to.
     pub(super) definitions: Map<String, Value>,
-    /// Each completes the sentence "the operation …".
     pub(super) warnings: Vec<String>,
 }
 
 impl<'a> Reader<'a> {
     /// The arguments, in as much detail as their budget allows.
-    pub(super) fn read(&self) -> Result<Inputs, String> {
+    pub(super) fn read(&self) -> Result<Inputs, ImportError> {
         for detail in INPUT_DETAILS {
             let mut converter = Converter::input(self.signature.document, detail);
             match self.arguments(&mut converter) {
@@ -54,21 +54,21 @@ impl<'a> Reader<'a> {
                         warnings,
                     });
                 }
-                Err(Stop::Problem(problem)) => return Err(problem),
-                Err(Stop::TooLarge) => {}
+                Err(ImportError::InputTooLarge) => {}
+                Err(error) => return Err(error),
             }
         }
-        Err(Stop::too_large())
+        Err(ImportError::InputTooLarge)
     }
 
-    fn arguments(&self, converter: &mut Converter<'a>) -> Result<Vec<Argument>, Stop> {
+    fn arguments(&self, converter: &mut Converter<'a>) -> Result<Vec<Argument>, ImportError> {
         if let Some(name) = self.placeholders.iter().find(|name| self.credentials.in_path(name)) {
-            return Err(format!("has the credential `{name}` in its path; put that in the base URL").into());
+            return Err(ImportError::CredentialInPath(name.clone()));
         }
         let mut arguments = Vec::new();
         for parameter in &self.signature.parameters {
-            let Parameter { place, name, .. } = *parameter;
-            match place {
+            let Parameter { location, name, .. } = *parameter;
+            match location {
                 "path" => arguments.push(path(converter, parameter)?),
                 "query" if self.fixed_names.iter().any(|fixed| fixed == name) => {}
                 "query" => arguments.extend(self.query(converter, parameter)?),
@@ -77,18 +77,19 @@ impl<'a> Reader<'a> {
                 }
                 "header" | "cookie" => arguments.extend(self.header(converter, parameter)?),
                 _ => {
-                    let problem =
-                        format!("has the parameter `{name}` in `{place}`, which its version of OpenAPI lacks");
-                    return Err(problem.into());
+                    return Err(ImportError::UnknownLocation {
+                        name: name.into(),
+                        location: location.into(),
+                    });
                 }
             }
         }
         for name in self.placeholders {
-            let fills = |argument: &Argument| matches!(&argument.place, Place::Path(filled) if filled == name);
+            let fills = |argument: &Argument| matches!(&argument.location, Location::Path(filled) if filled == name);
             if !arguments.iter().any(fills) {
                 arguments.push(Argument {
                     name: name.clone(),
-                    place: Place::Path(name.clone()),
+                    location: Location::Path(name.clone()),
                     required: true,
                     schema: json!({ "type": "string" }),
                 });
@@ -99,7 +100,7 @@ impl<'a> Reader<'a> {
         Ok(arguments)
     }
 
-    fn query(&self, converter: &mut Converter<'a>, parameter: &Parameter<'a>) -> Result<Vec<Argument>, Stop> {
+    fn query(&self, converter: &mut Converter<'a>, parameter: &Parameter<'a>) -> Result<Vec<Argument>, ImportError> {
         let Parameter { name, definition, .. } = *parameter;
         let (style, schema) = match self.signature.content(definition)?.first() {
             Some(media) if is_json(&media.kind) => (Style::Json, &media.definition["schema"]),
@@ -122,42 +123,46 @@ impl<'a> Reader<'a> {
         let schema = converter.argument_without(schema, definition, hidden)?;
         if is_exploded
             && schema.get("properties").is_some()
-            && let Some(mut fields) = fields(&schema, |name| Place::Query(name, Style::Nested(ArrayStyle::Repeat)))
+            && let Some(mut fields) = fields(&schema, |name| Location::Query(name, Style::Nested(ArrayStyle::Repeat)))
         {
             for field in &mut fields {
                 field.required &= is_required(definition);
             }
             return Ok(fields);
         }
-        Ok(vec![argument(parameter, Place::Query(name.into(), style), schema)])
+        Ok(vec![argument(parameter, Location::Query(name.into(), style), schema)])
     }
 
-    fn whole_query(&self, converter: &mut Converter<'a>, parameter: &Parameter<'a>) -> Result<Argument, Stop> {
+    fn whole_query(&self, converter: &mut Converter<'a>, parameter: &Parameter<'a>) -> Result<Argument, ImportError> {
         let is_credential = |_: &Format, field: &str| self.credentials.in_query(field);
         let version = self.operation.version;
         let (form, schema) =
             request_body::read(converter, self.signature, version, parameter.definition, is_credential)?;
         if matches!(form.format, Format::Multipart(_)) {
-            return Err(format!("has the multipart query `{}`", parameter.name).into());
+            return Err(ImportError::MultipartQuery(parameter.name.into()));
         }
-        Ok(argument(parameter, Place::WholeQuery(form), schema))
+        Ok(argument(parameter, Location::WholeQuery(form), schema))
     }
 
     /// A header is an argument only by the application's choice. A model that could set any could choose who it is.
-    fn header(&self, converter: &mut Converter<'a>, parameter: &Parameter<'a>) -> Result<Option<Argument>, Stop> {
+    fn header(
+        &self,
+        converter: &mut Converter<'a>,
+        parameter: &Parameter<'a>,
+    ) -> Result<Option<Argument>, ImportError> {
         let Parameter {
-            place,
+            location,
             name,
             definition,
         } = *parameter;
-        let sent_as = if place == "cookie" { "cookie" } else { name };
+        let sent_as = if location == "cookie" { "cookie" } else { name };
         if let Some(header) = self.header_arguments.iter().find(|header| *header == sent_as) {
             let schema = converter.argument(&definition["schema"], definition)?;
             let is_simple = definition.get("style").is_none_or(|style| style == "simple");
             if !is_simple || definition.get("content").is_some() || has_type(&schema, "object") {
-                return Err(format!("has the header `{name}`, which is not a simple value or a list of them").into());
+                return Err(ImportError::HeaderStyle(name.into()));
             }
-            return Ok(Some(argument(parameter, Place::Header(header.clone()), schema)));
+            return Ok(Some(argument(parameter, Location::Header(header.clone()), schema)));
         }
         let is_ignored = IGNORED_HEADERS
             .iter()
@@ -165,14 +170,14 @@ impl<'a> Reader<'a> {
         let is_forwarded = self.forwarded_headers.iter().any(|header| header == sent_as);
         if is_required(definition) && !is_ignored && !is_forwarded {
             converter.warn(format!(
-                "requires the {place} `{name}`, which is not an argument; send it with `before_send` or \
+                "requires the {location} `{name}`, which is not an argument; send it with `before_send` or \
                  `forward_header`, or, unless it is a credential, name it with `header_argument`"
             ));
         }
         Ok(None)
     }
 
-    fn body(&self, converter: &mut Converter<'a>) -> Result<Option<Argument>, Stop> {
+    fn body(&self, converter: &mut Converter<'a>) -> Result<Option<Argument>, ImportError> {
         let body = self.signature.body;
         let required = is_required(body);
         if body["content"].as_object().is_none_or(Map::is_empty) {
@@ -197,32 +202,32 @@ impl<'a> Reader<'a> {
         }
         Ok(Some(Argument {
             name: "body".into(),
-            place: Place::Body(form),
+            location: Location::Body(form),
             required,
             schema,
         }))
     }
 }
 
-fn argument(parameter: &Parameter<'_>, place: Place, schema: Value) -> Argument {
+fn argument(parameter: &Parameter<'_>, location: Location, schema: Value) -> Argument {
     Argument {
         name: parameter.name.into(),
-        place,
+        location,
         required: is_required(parameter.definition),
         schema,
     }
 }
 
-fn path<'a>(converter: &mut Converter<'a>, parameter: &Parameter<'a>) -> Result<Argument, Stop> {
+fn path<'a>(converter: &mut Converter<'a>, parameter: &Parameter<'a>) -> Result<Argument, ImportError> {
     let Parameter { name, definition, .. } = *parameter;
     if definition.get("style").is_some_and(|style| style != "simple") || definition.get("content").is_some() {
-        return Err(format!("has the path parameter `{name}`, whose style is not `simple`").into());
+        return Err(ImportError::PathStyle(name.into()));
     }
     let schema = converter.argument(&definition["schema"], definition)?;
     expect_scalar(name, &schema)?;
-    Ok(argument(parameter, Place::Path(name.into()), schema))
+    Ok(argument(parameter, Location::Path(name.into()), schema))
 }
 
 fn is_empty_object(schema: &Value) -> bool {
-    schema["additionalProperties"] == false && fields(schema, Place::Path).is_some_and(|fields| fields.is_empty())
+    schema["additionalProperties"] == false && fields(schema, Location::Path).is_some_and(|fields| fields.is_empty())
 }

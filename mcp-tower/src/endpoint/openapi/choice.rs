@@ -213,7 +213,7 @@ impl Operations {
         let mut mistakes: Vec<_> = selectors.filter_map(|selector| selector.check(operations)).collect();
         let credentials = credentials(&self.document);
         for header in &self.header_arguments {
-            let problem = if credentials.in_header(header) {
+            let reason = if credentials.in_header(header) {
                 "it is a credential, or is named like one; add it with `before_send`"
             } else if is_routing(header) {
                 "it decides how a request is routed or read"
@@ -224,7 +224,7 @@ impl Operations {
             } else {
                 continue;
             };
-            mistakes.push(format!("the header `{header}` cannot be an argument: {problem}"));
+            mistakes.push(format!("the header `{header}` cannot be an argument: {reason}"));
         }
         mistakes
     }
@@ -236,7 +236,7 @@ fn has_header(operation: &Operation<'_>, header: &HeaderName) -> bool {
         .unwrap_or_default();
     parameters
         .iter()
-        .any(|parameter| parameter.place == "header" && header == parameter.name)
+        .any(|parameter| parameter.location == "header" && header == parameter.name)
 }
 
 impl fmt::Debug for Operations {

@@ -1,15 +1,16 @@
-//! How a parameter or the field of a form is to be written. Errors complete the sentence "the operation …".
+//! How a parameter or the field of a form is to be written.
 
 use mediatype::MediaType;
 use serde_json::Value;
 
+use super::error::ImportError;
 use super::version::Version;
 use crate::endpoint::body::Field;
 use crate::endpoint::payload::is_json;
 use crate::endpoint::query::{ArrayStyle, Style};
 
 /// Reads the `style` and `explode` of a Parameter Object or an Encoding Object.
-pub(super) fn style(name: &str, declared: &Value) -> Result<Style, String> {
+pub(super) fn style(name: &str, declared: &Value) -> Result<Style, ImportError> {
     let list = match (
         declared["style"].as_str().unwrap_or("form"),
         declared["explode"].as_bool(),
@@ -20,16 +21,17 @@ pub(super) fn style(name: &str, declared: &Value) -> Result<Style, String> {
         ("spaceDelimited", _) => ArrayStyle::Space,
         ("pipeDelimited", _) => ArrayStyle::Pipe,
         (style, _) => {
-            return Err(format!(
-                "gives `{name}` the style `{style}`, which is not one for a query or a form"
-            ));
+            return Err(ImportError::QueryStyle {
+                name: name.into(),
+                style: style.into(),
+            });
         }
     };
     Ok(Style::Flat(list))
 }
 
 /// Reads an Encoding Object, which is null if the field has none. Without a style, its content type decides.
-pub(super) fn field(name: &str, encoding: &Value, version: Version) -> Result<Field, String> {
+pub(super) fn field(name: &str, encoding: &Value, version: Version) -> Result<Field, ImportError> {
     let has_style = ["style", "explode", "allowReserved"]
         .iter()
         .any(|key| encoding.get(key).is_some());

@@ -1,4 +1,4 @@
-//! Makes a route and a tool of one operation. Errors and warnings complete the sentence "the operation …".
+//! Makes a route and a tool of one operation.
 
 use std::sync::Arc;
 
@@ -8,8 +8,9 @@ use percent_encoding::utf8_percent_encode;
 
 use super::arguments::Reader;
 use super::choice::Operations;
+use super::error::ImportError;
 use super::operation::Operation;
-use super::rivals::Rivals;
+use super::paths::Paths;
 use super::servers::Destination;
 use super::signature::Signature;
 use super::swagger::Upgraded;
@@ -44,7 +45,7 @@ const OPERATION_FIELDS: [&str; 15] = [
 pub(super) struct Importer<'a> {
     api: &'a Api,
     choice: &'a Operations,
-    rivals: Arc<Rivals>,
+    paths: Arc<Paths>,
     credentials: Arc<Credentials>,
     destination: Destination<'a>,
     /// Whether a tool is skipped if its schemas do not compile. An import's only tool never is.
@@ -64,7 +65,7 @@ impl<'a> Importer<'a> {
         Self {
             api,
             choice,
-            rivals: Arc::new(Rivals::new(&choice.base_path, operations)),
+            paths: Arc::new(Paths::new(&choice.base_path, operations)),
             credentials: Arc::new(security::credentials(choice.document())),
             destination: Destination::of(choice.document(), operations, base_url.as_deref()),
             is_skippable: choice.skips_unusable && chosen > 1,
@@ -81,17 +82,15 @@ impl<'a> Importer<'a> {
     }
 
     /// `tool` has the application's options, and gets from the operation what those leave open.
-    pub(super) fn endpoint(&self, operation: &Operation<'_>, tool: Tool) -> Result<Imported, String> {
-        if let Some(flaw) = &operation.flaw {
-            return Err(flaw.clone());
+    pub(super) fn endpoint(&self, operation: &Operation<'_>, tool: Tool) -> Result<Imported, ImportError> {
+        if let Some(error) = &operation.error {
+            return Err(error.clone());
         }
         let elsewhere = self.destination.elsewhere(operation);
         if let Some(address) = elsewhere
             && self.destination.is_certain
         {
-            return Err(format!(
-                "is served at `{address}`; import it with an `Api` that has that base URL"
-            ));
+            return Err(ImportError::OtherServer(address.into()));
         }
         let mut imported = if operation.version == Version::Swagger2 {
             self.build(
@@ -103,23 +102,23 @@ impl<'a> Importer<'a> {
             self.build(operation, &Signature::of(operation)?, tool)?
         };
         for field in operation.own.unknown(|field| OPERATION_FIELDS.contains(&field)) {
-            let problem = format!("has the field `{field}`, which OpenAPI does not define, so it is not read");
-            imported.warnings.push(problem);
+            let warning = format!("has the field `{field}`, which OpenAPI does not define, so it is not read");
+            imported.warnings.push(warning);
         }
         if let Some(address) = elsewhere {
-            let problem = format!("has its own server, `{address}`, but is sent where the others are");
-            imported.warnings.push(problem);
+            let warning = format!("has its own server, `{address}`, but is sent where the others are");
+            imported.warnings.push(warning);
         }
         Ok(imported)
     }
 
-    fn build(&self, operation: &Operation<'_>, signature: &Signature<'_>, tool: Tool) -> Result<Imported, String> {
+    fn build(&self, operation: &Operation<'_>, signature: &Signature<'_>, tool: Tool) -> Result<Imported, ImportError> {
         let method = operation.method();
         let (path, query) = operation.path_and_query();
         let path = [&self.choice.base_path, path].concat();
         let template = Template::parse(&path)?;
         if query.contains(['{', '}']) {
-            return Err("has a placeholder in the query of its path; make that a query parameter".into());
+            return Err(ImportError::PlaceholderInQuery);
         }
         let fixed_query = utf8_percent_encode(query, ILLEGAL).to_string();
         let fixed_names: Vec<_> = decode(&fixed_query).map(|(name, _)| name.into_owned()).collect();
@@ -136,12 +135,12 @@ impl<'a> Importer<'a> {
         let clears = !operation.is_read_only() && Relay::drops_nulls(&tool);
         let (mut route, defaults) = Route::new(method.clone(), template, inputs.arguments, inputs.definitions, clears)?;
         route.credentials = self.credentials.clone();
-        route.is_taken = Some(Box::new(self.rivals.check_for(method, &path)));
+        route.is_taken = Some(Box::new(self.paths.check_for(method, &path)));
         route.fixed_query = fixed_query;
         for name in &fixed_names {
             route.query_names.add(name);
         }
-        route.explained = results::failures(signature, self.choice.shows_server_errors)?;
+        route.explained = results::error_statuses(signature, self.choice.shows_server_errors)?;
         let mut relay = route.relay();
         let results = results::schemas(signature, method)?;
         if self.choice.output_schemas && !results.is_empty() {

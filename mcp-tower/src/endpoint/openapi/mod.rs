@@ -8,11 +8,12 @@ mod choice;
 mod dialect;
 mod encoding;
 mod endpoint;
+mod error;
 mod names;
 mod operation;
+mod paths;
 mod request_body;
 mod results;
-mod rivals;
 mod schema;
 mod security;
 mod servers;
@@ -44,10 +45,12 @@ impl Api {
     #[track_caller]
     pub fn import(&self, choice: Operations) -> Group {
         let mut group = Group::new();
-        let checked = self.check().map_err(|problem| format!("the API {problem}"));
-        let contents = match checked.and_then(|()| Contents::of(choice.document())) {
+        if let Err(error) = self.check() {
+            return group.mistake(format_args!("the API {error}"));
+        }
+        let contents = match Contents::of(choice.document()) {
             Ok(contents) => contents,
-            Err(problem) => return group.mistake(problem),
+            Err(error) => return group.mistake(error),
         };
         let operations = contents.operations.iter();
         let (chosen, others): (Vec<_>, Vec<_>) = operations.partition(|operation| choice.includes(operation));
@@ -58,13 +61,13 @@ impl Api {
         let mut unusable: Vec<_> = contents
             .unreadable
             .iter()
-            .map(|(path, flaw)| (format!("the OpenAPI path `{path}`"), flaw.clone()))
+            .map(|(path, error)| (format!("the OpenAPI path `{path}`"), error.clone()))
             .collect();
         let mut has_tools = false;
         for operation in others {
             // Its id and tags are unknown, so it may have been meant.
-            if let Some(flaw) = &operation.flaw {
-                warnings.add(operation, format!("cannot be chosen by its id or tags: it {flaw}"));
+            if let Some(error) = &operation.error {
+                warnings.add(operation, format!("cannot be chosen by its id or tags: it {error}"));
             }
         }
         for operation in chosen {
@@ -72,20 +75,19 @@ impl Api {
                 Ok(endpoint) => {
                     has_tools = true;
                     group = group.merge(self.register(endpoint.tool, endpoint.route, Payload::into_result));
-                    endpoint
-                        .warnings
-                        .into_iter()
-                        .for_each(|problem| warnings.add(operation, problem));
+                    for warning in endpoint.warnings {
+                        warnings.add(operation, warning);
+                    }
                 }
-                Err(problem) => unusable.push((format!("operation {operation}"), problem)),
+                Err(error) => unusable.push((format!("operation {operation}"), error)),
             }
         }
 
-        for (what, problem) in unusable {
+        for (what, error) in unusable {
             if choice.skips_unusable && has_tools {
-                group = group.warning(format_args!("{what} is skipped: it {problem}"));
+                group = group.warning(format_args!("{what} is skipped: it {error}"));
             } else {
-                mistakes.push(format!("{what} {problem}"));
+                mistakes.push(format!("{what} {error}"));
             }
         }
         if contents.operations.is_empty() && mistakes.is_empty() {

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use http::Method;
 use sha2::{Digest, Sha256};
 
-use crate::endpoint::route::{Argument, Place};
+use crate::endpoint::route::{Argument, Location};
 
 const MAX_LENGTH: usize = 64;
 
@@ -39,9 +39,9 @@ pub(super) fn assign(arguments: &mut [Argument]) {
     }
     let mut order: Vec<_> = arguments.iter_mut().collect();
     order.sort_by_cached_key(|each| {
-        let rank = match each.place {
-            Place::Body(_) => 0,
-            Place::Path(_) => 1,
+        let rank = match each.location {
+            Location::Body(_) => 0,
+            Location::Path(_) => 1,
             _ => 2,
         };
         (rank, argument(&each.name) != each.name)
@@ -64,8 +64,8 @@ pub(super) fn assign(arguments: &mut [Argument]) {
         }
     }
     for each in unnamed {
-        let place = each.place.noun();
-        let mut candidates = [spell_out(&each.name), format!("{}_{place}", each.name)]
+        let location = each.location.noun();
+        let mut candidates = [spell_out(&each.name), format!("{}_{location}", each.name)]
             .map(|name| argument(&name))
             .into_iter();
         let name = candidates.find(|name| !given.contains(name));

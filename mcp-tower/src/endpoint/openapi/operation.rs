@@ -6,6 +6,7 @@ use std::fmt;
 use http::Method;
 use serde_json::Value;
 
+use super::error::{DocumentError, ImportError};
 use super::names::{from_id, from_path, with_digest};
 use super::version::Version;
 use crate::endpoint::reference::{follow, items};
@@ -18,8 +19,8 @@ pub struct Operation<'a> {
     /// The Path Item Object.
     pub(super) item: Layers<'a>,
     pub(super) own: Layers<'a>,
-    /// Why the operation cannot be read, if so. This completes the sentence "the operation …".
-    pub(super) flaw: Option<String>,
+    /// Why the operation cannot be read, if so.
+    pub(super) error: Option<ImportError>,
     method: Method,
     path: &'a str,
     /// The tool's name.
@@ -34,8 +35,8 @@ pub(super) struct Layers<'a>(Vec<&'a Value>);
 #[derive(Default)]
 pub(super) struct Contents<'a> {
     pub(super) operations: Vec<Operation<'a>>,
-    /// Each path that cannot be read, with why. That completes the sentence "the path …".
-    pub(super) unreadable: Vec<(&'a str, String)>,
+    /// Each path that cannot be read, with why.
+    pub(super) unreadable: Vec<(&'a str, ImportError)>,
     pub(super) warnings: Vec<String>,
 }
 
@@ -79,14 +80,14 @@ impl Operation<'_> {
 
 impl<'a> Layers<'a> {
     /// Also returns why the last layer is not the object itself, if it is not.
-    fn of(document: &'a Value, value: &'a Value) -> (Self, Option<String>) {
+    fn of(document: &'a Value, value: &'a Value) -> (Self, Option<ImportError>) {
         let mut layers = Vec::new();
-        let flaw = match follow(document, value, |layer| layers.push(layer)) {
+        let error = match follow(document, value, |layer| layers.push(layer)) {
             Ok(last) if last.is_object() => None,
-            Ok(_) => Some("is not an object".into()),
-            Err(problem) => Some(problem),
+            Ok(_) => Some(ImportError::NotObject),
+            Err(error) => Some(ImportError::schema(error)),
         };
-        (Self(layers), flaw)
+        (Self(layers), error)
     }
 
     /// Null if there is no such field.
@@ -105,11 +106,11 @@ impl<'a> Layers<'a> {
 }
 
 impl<'a> Contents<'a> {
-    pub(super) fn of(document: &'a Value) -> Result<Self, String> {
+    pub(super) fn of(document: &'a Value) -> Result<Self, DocumentError> {
         let version = Version::of(document)?;
-        let (paths, flaw) = Layers::of(document, &document["paths"]);
-        if let Some(flaw) = flaw {
-            return Err(format!("the OpenAPI document's `paths` {flaw}"));
+        let (paths, error) = Layers::of(document, &document["paths"]);
+        if let Some(error) = error {
+            return Err(DocumentError::Paths(error));
         }
         let mut contents = Self::default();
         for path in paths.unknown(|_| false) {
@@ -117,7 +118,7 @@ impl<'a> Contents<'a> {
                 (item, None) => contents.add_path(document, version, path, &item),
                 // An empty path is how a document hides its operations.
                 _ if paths.field(path).is_null() => {}
-                (_, Some(flaw)) => contents.unreadable.push((path, flaw)),
+                (_, Some(error)) => contents.unreadable.push((path, error)),
             }
         }
         assign_names(&mut contents.operations);
@@ -145,16 +146,16 @@ impl<'a> Contents<'a> {
         }
         for (method, definition) in methods.into_iter().filter(|(_, definition)| !definition.is_null()) {
             let Ok(method) = method.parse() else {
-                self.unreadable.push((path, format!("has the bad method {method:?}")));
+                self.unreadable.push((path, ImportError::BadMethod(method)));
                 continue;
             };
-            let (own, flaw) = Layers::of(document, definition);
+            let (own, error) = Layers::of(document, definition);
             self.operations.push(Operation {
                 document,
                 version,
                 item: item.clone(),
                 own,
-                flaw,
+                error,
                 method,
                 path,
                 name: String::new(),

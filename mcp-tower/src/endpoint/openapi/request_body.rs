@@ -7,7 +7,8 @@ use mediatype::names;
 use serde_json::{Value, json};
 
 use super::encoding;
-use super::schema::{Converter, Stop};
+use super::error::ImportError;
+use super::schema::Converter;
 use super::security::credential_fields;
 use super::signature::{Media, Signature};
 use super::version::Version;
@@ -38,7 +39,7 @@ pub(super) fn read<'a>(
     version: Version,
     owner: &'a Value,
     is_credential: impl Fn(&Format, &str) -> bool,
-) -> Result<(Body, Value), Stop> {
+) -> Result<(Body, Value), ImportError> {
     let document = signature.document;
     let offered = signature.content(owner)?;
     let usable = offered
@@ -46,11 +47,9 @@ pub(super) fn read<'a>(
         .filter_map(|media| Some((kind_of(document, media)?, media)));
     let Some((kind, media)) = usable.min_by_key(|(kind, _)| *kind) else {
         let offered = owner["content"].as_object().into_iter().flatten();
-        let offered: Vec<_> = offered.map(|(kind, _)| kind.as_str()).collect();
-        return Err(Stop::Problem(format!(
-            "takes a body of {}, but a tool can send only JSON, text, or a form without files",
-            offered.join(" or ")
-        )));
+        return Err(ImportError::UnsupportedBody(
+            offered.map(|(kind, _)| kind.clone()).collect(),
+        ));
     };
     let schema = &media.definition["schema"];
     let essence = media.kind.essence().to_string();
@@ -75,8 +74,7 @@ pub(super) fn read<'a>(
     if kind == Kind::Text && !has_type(&schema, "string") {
         schema = json!({ "type": "string" });
     }
-    let content_type =
-        HeaderValue::try_from(&content_type).map_err(|_| format!("has the bad media type {content_type:?}"))?;
+    let content_type = HeaderValue::try_from(&content_type).map_err(|_| ImportError::BadMediaType(content_type))?;
     Ok((Body { format, content_type }, schema))
 }
 
@@ -105,7 +103,7 @@ fn kind_of(document: &Value, media: &Media<'_>) -> Option<Kind> {
 }
 
 /// How each field that a form declares is written.
-fn fields(document: &Value, media: &Media<'_>, version: Version) -> Result<Fields, String> {
+fn fields(document: &Value, media: &Media<'_>, version: Version) -> Result<Fields, ImportError> {
     let encodings = &media.definition["encoding"];
     let declared = forms(document, &media.definition["schema"])
         .into_iter()

@@ -1,4 +1,4 @@
-//! What an operation answers. Errors complete the sentence "the operation …".
+//! What an operation answers.
 
 use std::ops::RangeInclusive;
 
@@ -6,30 +6,31 @@ use http::Method;
 use mediatype::names;
 use serde_json::Value;
 
+use super::error::ImportError;
 use super::signature::{Media, Signature};
 use crate::endpoint::payload::is_json;
 use crate::endpoint::reference::resolve;
 
 /// The schemas of the successful responses. Empty unless each of them is JSON, since a tool that has an output schema
 /// must always return a structured result.
-pub(super) fn schemas<'a>(signature: &Signature<'a>, method: &Method) -> Result<Vec<&'a Value>, String> {
-    let responses = resolve(signature.document, signature.responses)?;
+pub(super) fn schemas<'a>(signature: &Signature<'a>, method: &Method) -> Result<Vec<&'a Value>, ImportError> {
+    let responses = resolve(signature.document, signature.responses).map_err(ImportError::schema)?;
     let statuses = || responses.as_object().into_iter().flatten();
     let has = |start: &str| statuses().any(|(status, _)| status.starts_with(start));
     let redirects = statuses().any(|(status, _)| status.starts_with('3') && status != "304");
     if redirects && !has("2") && !has("default") {
-        return Err("answers only with a redirect, which is never followed".into());
+        return Err(ImportError::OnlyRedirects);
     }
     let mut contents = Vec::new();
     for (_, response) in statuses().filter(|(status, _)| status.starts_with('2')) {
-        contents.push(signature.content(resolve(signature.document, response)?)?);
+        contents.push(signature.content(resolve(signature.document, response).map_err(ImportError::schema)?)?);
     }
     if method == Method::HEAD {
         return Ok(Vec::new());
     }
     let only_binary = |content: &Vec<Media<'_>>| !content.is_empty() && content.iter().all(is_binary);
     if !contents.is_empty() && contents.iter().all(only_binary) {
-        return Err("answers only with a file, which a tool cannot return unless it is an image or audio".into());
+        return Err(ImportError::OnlyFiles);
     }
     let mut schemas = Vec::new();
     for content in &contents {
@@ -45,11 +46,11 @@ pub(super) fn schemas<'a>(signature: &Signature<'a>, method: &Method) -> Result<
 
 /// The redirects that the operation documents, and if asked its 5xx statuses, each with its description. The most
 /// specific come first.
-pub(super) fn failures(
+pub(super) fn error_statuses(
     signature: &Signature<'_>,
     with_server_errors: bool,
-) -> Result<Vec<(RangeInclusive<u16>, String)>, String> {
-    let responses = resolve(signature.document, signature.responses)?;
+) -> Result<Vec<(RangeInclusive<u16>, String)>, ImportError> {
+    let responses = resolve(signature.document, signature.responses).map_err(ImportError::schema)?;
     let mut errors = Vec::new();
     for (status, response) in responses.as_object().into_iter().flatten() {
         let statuses = match status.parse() {

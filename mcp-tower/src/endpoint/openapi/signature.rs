@@ -1,10 +1,11 @@
-//! What an operation takes and answers, in the terms of OpenAPI 3. Errors complete the sentence "the operation …".
+//! What an operation takes and answers, in the terms of OpenAPI 3.
 
 use std::collections::HashMap;
 
 use mediatype::MediaType;
 use serde_json::Value;
 
+use super::error::ImportError;
 use super::operation::Operation;
 use crate::endpoint::reference::resolve;
 
@@ -19,7 +20,7 @@ pub(super) struct Signature<'a> {
 
 #[derive(Clone, Copy)]
 pub(super) struct Parameter<'a> {
-    pub(super) place: &'a str,
+    pub(super) location: &'a str,
     pub(super) name: &'a str,
     pub(super) definition: &'a Value,
 }
@@ -31,39 +32,39 @@ pub(super) struct Media<'a> {
 }
 
 impl<'a> Signature<'a> {
-    pub(super) fn of(operation: &Operation<'a>) -> Result<Self, String> {
+    pub(super) fn of(operation: &Operation<'a>) -> Result<Self, ImportError> {
         let lists = [operation.item.field("parameters"), operation.own.field("parameters")];
         let body = operation.own.field("requestBody");
         Self::new(operation.document, &lists, body, operation.own.field("responses"))
     }
 
-    /// A parameter of a later list replaces one of an earlier list that has its place and name.
+    /// A parameter of a later list replaces one of an earlier list that has its location and name.
     pub(super) fn new(
         document: &'a Value,
         lists: &[&'a Value],
         body: &'a Value,
         responses: &'a Value,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, ImportError> {
         let mut parameters = Vec::new();
         let mut positions = HashMap::new();
         for list in lists {
-            let list = match resolve(document, list)? {
+            let list = match resolve(document, list).map_err(ImportError::schema)? {
                 Value::Array(list) => list.as_slice(),
                 Value::Null => &[],
                 Value::Object(fields) if fields.is_empty() => &[],
-                _ => return Err("has `parameters` that are not a list".into()),
+                _ => return Err(ImportError::ParametersNotList),
             };
             for definition in list {
-                let definition = resolve(document, definition)?;
-                let (Some(place), Some(name)) = (definition["in"].as_str(), definition["name"].as_str()) else {
-                    return Err("has a parameter without `name` or `in`".into());
+                let definition = resolve(document, definition).map_err(ImportError::schema)?;
+                let (Some(location), Some(name)) = (definition["in"].as_str(), definition["name"].as_str()) else {
+                    return Err(ImportError::IncompleteParameter);
                 };
                 let parameter = Parameter {
-                    place,
+                    location,
                     name,
                     definition,
                 };
-                let position = *positions.entry((place, name)).or_insert(parameters.len());
+                let position = *positions.entry((location, name)).or_insert(parameters.len());
                 match parameters.get_mut(position) {
                     Some(earlier) => *earlier = parameter,
                     None => parameters.push(parameter),
@@ -73,18 +74,18 @@ impl<'a> Signature<'a> {
         Ok(Self {
             document,
             parameters,
-            body: resolve(document, body)?,
+            body: resolve(document, body).map_err(ImportError::schema)?,
             responses,
         })
     }
 
     /// The entries of the `content` of a parameter, a body or a response. A key that is no media type is passed over.
-    pub(super) fn content(&self, owner: &'a Value) -> Result<Vec<Media<'a>>, String> {
+    pub(super) fn content(&self, owner: &'a Value) -> Result<Vec<Media<'a>>, ImportError> {
         let mut entries = Vec::new();
-        let content = resolve(self.document, &owner["content"])?;
+        let content = resolve(self.document, &owner["content"]).map_err(ImportError::schema)?;
         for (kind, definition) in content.as_object().into_iter().flatten() {
             if let Ok(kind) = MediaType::parse(kind) {
-                let definition = resolve(self.document, definition)?;
+                let definition = resolve(self.document, definition).map_err(ImportError::schema)?;
                 entries.push(Media { kind, definition });
             }
         }

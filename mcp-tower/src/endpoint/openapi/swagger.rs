@@ -2,6 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
+use super::error::ImportError;
 use super::operation::Operation;
 use super::signature::{Parameter, Signature, is_required};
 use crate::endpoint::reference::{items, resolve};
@@ -19,15 +20,14 @@ pub(super) struct Upgraded {
 }
 
 impl Upgraded {
-    /// The error completes the sentence "the operation …".
-    pub(super) fn of(operation: &Operation<'_>) -> Result<Self, String> {
+    pub(super) fn of(operation: &Operation<'_>) -> Result<Self, ImportError> {
         let written = Signature::of(operation)?;
         let consumes = media_types(operation, "consumes");
         let mut parameters = Vec::new();
         let mut bodies = Vec::new();
         let mut fields = Vec::new();
         for parameter in &written.parameters {
-            match parameter.place {
+            match parameter.location {
                 "body" => bodies.push(body(operation.document, parameter.definition, &consumes)?),
                 "formData" => fields.push(*parameter),
                 _ => parameters.push(plain_parameter(parameter)?),
@@ -40,15 +40,20 @@ impl Upgraded {
             bodies.push(written.body.clone());
         }
         if bodies.len() > 1 {
-            return Err("has more than one body, or both a body and `formData`".into());
+            return Err(ImportError::SeveralBodies);
         }
         let produces = media_types(operation, "produces");
         let mut responses = Map::new();
-        let statuses = resolve(operation.document, written.responses)?.as_object();
+        let statuses = resolve(operation.document, written.responses)
+            .map_err(ImportError::schema)?
+            .as_object();
         for (status, definition) in statuses.into_iter().flatten() {
             let upgraded = match status.as_str() {
                 "204" => json!({}),
-                success if success.starts_with('2') => response(resolve(operation.document, definition)?, &produces),
+                success if success.starts_with('2') => response(
+                    resolve(operation.document, definition).map_err(ImportError::schema)?,
+                    &produces,
+                ),
                 // Only its description is read.
                 _ => definition.clone(),
             };
@@ -61,7 +66,7 @@ impl Upgraded {
         })
     }
 
-    pub(super) fn signature<'a>(&'a self, document: &'a Value) -> Result<Signature<'a>, String> {
+    pub(super) fn signature<'a>(&'a self, document: &'a Value) -> Result<Signature<'a>, ImportError> {
         Signature::new(document, &[&self.parameters], &self.body, &self.responses)
     }
 }
@@ -92,25 +97,25 @@ fn schema_of(parameter: &Value) -> Value {
 }
 
 /// The `style` and `explode` that a `collectionFormat` stands for.
-fn style(parameter: &Parameter<'_>) -> Result<Value, String> {
+fn style(parameter: &Parameter<'_>) -> Result<Value, ImportError> {
     let (style, explode) = match parameter.definition["collectionFormat"].as_str().unwrap_or("csv") {
         _ if parameter.definition["type"] != "array" => return Ok(json!({})),
-        "csv" if matches!(parameter.place, "path" | "header") => ("simple", false),
+        "csv" if matches!(parameter.location, "path" | "header") => ("simple", false),
         "csv" => ("form", false),
         "multi" => ("form", true),
         "ssv" => ("spaceDelimited", false),
         "pipes" => ("pipeDelimited", false),
         other => {
-            let name = parameter.name;
-            return Err(format!(
-                "gives `{name}` the `collectionFormat` `{other}`, which a tool cannot write"
-            ));
+            return Err(ImportError::CollectionFormat {
+                name: parameter.name.into(),
+                format: other.into(),
+            });
         }
     };
     Ok(json!({ "style": style, "explode": explode }))
 }
 
-fn plain_parameter(parameter: &Parameter<'_>) -> Result<Value, String> {
+fn plain_parameter(parameter: &Parameter<'_>) -> Result<Value, ImportError> {
     let mut upgraded = style(parameter)?;
     for field in ["name", "in", "required", "description"] {
         upgraded[field] = parameter.definition[field].clone();
@@ -119,9 +124,9 @@ fn plain_parameter(parameter: &Parameter<'_>) -> Result<Value, String> {
     Ok(upgraded)
 }
 
-fn body(document: &Value, parameter: &Value, consumes: &[&str]) -> Result<Value, String> {
+fn body(document: &Value, parameter: &Value, consumes: &[&str]) -> Result<Value, ImportError> {
     // A document's own `consumes` is mostly JSON, and is inherited by operations that take a file.
-    let is_upload = is_file(resolve(document, &parameter["schema"])?);
+    let is_upload = is_file(resolve(document, &parameter["schema"]).map_err(ImportError::schema)?);
     let media_types = if is_upload { &[BYTES] } else { consumes };
     Ok(json!({
         "description": parameter["description"],
@@ -130,7 +135,7 @@ fn body(document: &Value, parameter: &Value, consumes: &[&str]) -> Result<Value,
     }))
 }
 
-fn form(fields: &[Parameter<'_>], consumes: &[&str]) -> Result<Value, String> {
+fn form(fields: &[Parameter<'_>], consumes: &[&str]) -> Result<Value, ImportError> {
     let mut media = json!({ "schema": { "type": "object", "properties": {} }, "encoding": {} });
     let mut required = Vec::new();
     for field in fields {

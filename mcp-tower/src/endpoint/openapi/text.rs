@@ -8,6 +8,8 @@ use serde_json::map::Entry;
 use serde_json::{Map, Number, Value};
 use serde_saphyr::NonFiniteFloatPolicy;
 
+use super::error::DocumentError;
+
 /// The YAML parser recurses, and in a debug build twice this overflows a thread's stack.
 const MAX_DEPTH: usize = 64;
 
@@ -18,13 +20,10 @@ const MAX_ALIASED_BYTES: usize = 16 << 20;
 /// With serde_json's feature `arbitrary_precision`, which any crate can turn on, a float is a map with this one key.
 const NUMBER_KEY: &str = "$serde_json::private::Number";
 
-pub(super) fn parse(bytes: &[u8]) -> Result<Value, String> {
+pub(super) fn parse(bytes: &[u8]) -> Result<Value, DocumentError> {
     let (text, encoding, is_malformed) = UTF_8.decode(bytes);
     if is_malformed {
-        let encoding = encoding.name();
-        return Err(format!(
-            "the OpenAPI document is not valid {encoding}; save it as UTF-8"
-        ));
+        return Err(DocumentError::Encoding(encoding.name()));
     }
     match serde_json::from_str(&text) {
         // This gives the same tree many times faster.
@@ -32,8 +31,7 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Value, String> {
         // YAML would take a comment in JSON for a part of the key or the value beside it.
         // Valid JSON goes on, since serde_json cannot hold a number such as `1e999`.
         Err(_) if starts_like_json(&text) => {
-            serde_json::from_str::<IgnoredAny>(&text)
-                .map_err(|error| format!("the OpenAPI document cannot be read as JSON: {error}"))?;
+            serde_json::from_str::<IgnoredAny>(&text).map_err(DocumentError::Json)?;
         }
         Err(_) => {}
     }
@@ -61,7 +59,7 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Value, String> {
     };
     match serde_saphyr::from_str_with_options(&text, options) {
         Ok(Tree(document)) => Ok(document),
-        Err(error) => Err(format!("the OpenAPI document cannot be read as JSON or YAML: {error}")),
+        Err(error) => Err(DocumentError::Yaml(error.into())),
     }
 }
 

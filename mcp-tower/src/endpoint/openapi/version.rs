@@ -2,6 +2,8 @@
 
 use serde_json::Value;
 
+use super::error::DocumentError;
+
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Version {
     Swagger2,
@@ -11,16 +13,13 @@ pub(super) enum Version {
 }
 
 impl Version {
-    pub(super) fn of(document: &Value) -> Result<Self, String> {
-        const KNOWN: &str = "Swagger 2.0 or OpenAPI 3.0, 3.1 or 3.2";
+    pub(super) fn of(document: &Value) -> Result<Self, DocumentError> {
         const FIELDS: [&str; 4] = ["openapi", "swagger", "swaggerVersion", "asyncapi"];
         if document.is_string() {
-            return Err("the OpenAPI document is only a string; give a parsed one".into());
+            return Err(DocumentError::NotParsed);
         }
         let Some((field, version)) = FIELDS.iter().find_map(|field| Some((*field, document.get(field)?))) else {
-            return Err(format!(
-                "the document has no `openapi` or `swagger` field; give one in {KNOWN}"
-            ));
+            return Err(DocumentError::NoVersion);
         };
         // Unquoted in YAML, `3.0` is a number.
         let version = version.as_str().map_or_else(|| version.to_string(), str::to_owned);
@@ -29,9 +28,7 @@ impl Version {
             ("swagger", ["2"] | ["2", "0"]) => Ok(Self::Swagger2),
             ("openapi", ["3"] | ["3", "0" | "1"]) => Ok(Self::OpenApi3),
             ("openapi", ["3", "2"]) => Ok(Self::OpenApi32),
-            _ => Err(format!(
-                "the document says `{field}: {version:.40}`; give one in {KNOWN}"
-            )),
+            _ => Err(DocumentError::UnknownVersion { field, version }),
         }
     }
 }

@@ -11,15 +11,14 @@ const MAX_NAMED: usize = 5;
 pub(super) struct Warnings<'a>(BTreeMap<String, Vec<&'a Operation<'a>>>);
 
 impl<'a> Warnings<'a> {
-    /// `problem` completes the sentence "the operation …".
-    pub(super) fn add(&mut self, operation: &'a Operation<'a>, problem: String) {
-        self.0.entry(problem).or_default().push(operation);
+    pub(super) fn add(&mut self, operation: &'a Operation<'a>, warning: String) {
+        self.0.entry(warning).or_default().push(operation);
     }
 
     pub(super) fn into_lines(self) -> impl Iterator<Item = String> {
-        self.0.into_iter().filter_map(|(problem, operations)| {
+        self.0.into_iter().filter_map(|(warning, operations)| {
             let (first, others) = operations.split_first()?;
-            let line = format!("operation {first} {problem}");
+            let line = format!("operation {first} {warning}");
             let named = others.iter().take(MAX_NAMED).map(|other| format!("`{}`", other.id()));
             let named = named.collect::<Vec<_>>().join(", ");
             Some(match others.len() {

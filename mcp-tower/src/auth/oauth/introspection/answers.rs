@@ -29,11 +29,11 @@ pub(super) enum Answer {
 }
 
 /// What is remembered of a token.
-pub(super) enum Recall {
+pub(super) enum Cached {
     Fresh(Answer),
     /// It was active when the issuer last said, and it is time to ask again.
     Stale,
-    Nothing,
+    Missing,
 }
 
 /// Anyone can invent a token, so those that were active are kept apart, where the others cannot push them out.
@@ -53,11 +53,11 @@ impl Default for Answers {
 }
 
 impl Answers {
-    pub(super) fn recall(&self, digest: &Digest, max_age: Duration) -> Recall {
+    pub(super) fn get(&self, digest: &Digest, max_age: Duration) -> Cached {
         match (self.once_active.get(digest), self.others.get(digest)) {
-            (Some(entry), _) | (None, Some(entry)) if entry.is_fresh(max_age) => Recall::Fresh(entry.answer.clone()),
-            (Some(_), _) => Recall::Stale,
-            (None, _) => Recall::Nothing,
+            (Some(entry), _) | (None, Some(entry)) if entry.is_fresh(max_age) => Cached::Fresh(entry.answer.clone()),
+            (Some(_), _) => Cached::Stale,
+            (None, _) => Cached::Missing,
         }
     }
 

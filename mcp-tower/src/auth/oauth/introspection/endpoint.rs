@@ -10,7 +10,7 @@ use serde_json::Value;
 use tokio::sync::OnceCell;
 
 use super::answers::Answer;
-use crate::auth::oauth::client::{Client, describe};
+use crate::auth::oauth::client::{Client, FetchError};
 use crate::auth::oauth::issuer::Issuer;
 use crate::auth::oauth::url::Url;
 
@@ -49,11 +49,11 @@ impl Endpoint {
         }
     }
 
-    pub(super) async fn ask(&self, issuer: &Issuer, token: &str) -> Result<Answer, String> {
+    pub(super) async fn ask(&self, issuer: &Issuer, token: &str) -> Result<Answer, FetchError> {
         let discover = || issuer.discover("introspection_endpoint");
         let url = self.url.get_or_try_init(discover).await?.as_str();
         let answer = self.post(&issuer.client, url, token).await;
-        answer.map_err(|error| describe(url, &error))
+        answer.map_err(|error| FetchError::at(url, error))
     }
 
     async fn post(&self, client: &Client, url: &str, token: &str) -> Result<Answer, BoxError> {

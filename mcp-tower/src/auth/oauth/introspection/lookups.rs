@@ -7,11 +7,11 @@ use std::time::Duration;
 use tokio::sync::{Semaphore, watch};
 use tokio::time::Instant;
 
-use super::answers::{Answer, Answers, Digest, Recall};
+use super::answers::{Answer, Answers, Cached, Digest};
 use super::endpoint::Endpoint;
 use super::throttle::{Sender, Throttle};
 use crate::auth::api_keys::KeyDigest;
-use crate::auth::oauth::client::in_time;
+use crate::auth::oauth::client::with_timeout;
 use crate::auth::oauth::issuer::Issuer;
 use crate::support::util::lock;
 
@@ -23,14 +23,14 @@ const MAX_PENDING: usize = 1024;
 
 pub(super) struct Lookups {
     pub(super) endpoint: Endpoint,
-    state: Mutex<State>,
+    state: Mutex<LookupState>,
     /// Two queues, so that those who have signed in do not wait behind a flood.
     new_tokens: Semaphore,
     known_tokens: Semaphore,
 }
 
 #[derive(Default)]
-struct State {
+struct LookupState {
     answers: Answers,
     pending: HashMap<Digest, watch::Receiver<Option<Answer>>>,
     throttle: Throttle,
@@ -64,10 +64,10 @@ impl Lookups {
         let digest = *KeyDigest::of(token).as_bytes();
         let (mut awaited, started) = {
             let mut state = lock(&self.state);
-            let sender = match state.answers.recall(&digest, max_age) {
-                Recall::Fresh(answer) => return answer,
-                Recall::Stale => None,
-                Recall::Nothing => Some(sender),
+            let sender = match state.answers.get(&digest, max_age) {
+                Cached::Fresh(answer) => return answer,
+                Cached::Stale => None,
+                Cached::Missing => Some(sender),
             };
             if let Some(awaited) = state.pending.get(&digest) {
                 (awaited.clone(), None)
@@ -108,7 +108,7 @@ impl Lookup {
         let asked = Instant::now();
         // Kept until a miss has been counted, so that the next in the queue sees it.
         let mut _turn = None;
-        let asking = in_time(async {
+        let asking = with_timeout(async {
             _turn = queue.acquire().await.ok();
             match self.sender {
                 Some(sender) if !lock(&lookups.state).throttle.allows(sender) => Ok(None),
@@ -118,10 +118,10 @@ impl Lookup {
         let answer = match asking.await {
             Ok(Some(answer)) => answer,
             Ok(None) => return Answer::Unknown,
-            Err(cause) => {
+            Err(error) => {
                 tracing::warn!(
                     issuer = issuer.name(),
-                    cause,
+                    cause = error.to_string(),
                     "the OAuth issuer could not be asked about a token"
                 );
                 Answer::Unknown

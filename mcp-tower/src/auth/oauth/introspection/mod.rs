@@ -15,8 +15,8 @@ use self::endpoint::{Credentials, Endpoint};
 use self::lookups::Lookups;
 pub(crate) use self::throttle::Sender;
 use super::claims::Claims;
-use super::error::Fault;
-use super::rules::Genuine;
+use super::error::TokenError;
+use super::rules::VerifiedToken;
 use super::signers::Signers;
 use super::token::is_jwt;
 use super::url::Url;
@@ -77,15 +77,15 @@ impl Introspection {
         sender: Sender,
         signers: &'a Signers,
         leeway: Duration,
-    ) -> Result<Genuine<'a>, Fault> {
-        let lookups = self.lookups.as_ref().ok_or("it is not a signed JWT")?;
+    ) -> Result<VerifiedToken<'a>, TokenError> {
+        let lookups = self.lookups.as_ref().ok_or(TokenError::NotJwt)?;
         if !(1..=MAX_TOKEN_SIZE).contains(&token.len()) || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
-            return Err("it does not have the form of a token".into());
+            return Err(TokenError::NotToken);
         }
         let claims = match lookups.answer(token, sender, &signers.advertised, self.max_age).await {
-            Answer::Active(json) => Claims(serde_json::from_str(&json).or(Err(Fault::Unavailable))?),
-            Answer::Inactive => return Err("its issuer says that it is not active".into()),
-            Answer::Unknown => return Err(Fault::Unavailable),
+            Answer::Active(json) => Claims(serde_json::from_str(&json).or(Err(TokenError::IssuerUnavailable))?),
+            Answer::Inactive => return Err(TokenError::Inactive),
+            Answer::Unknown => return Err(TokenError::IssuerUnavailable),
         };
         check_times(&claims, leeway)?;
         let issuer = match claims.get("iss") {
@@ -93,8 +93,8 @@ impl Introspection {
             None => Some(signers.advertised.name()),
         };
         let signer = issuer.and_then(|name| signers.get(name));
-        Ok(Genuine {
-            tenant: signer.ok_or("it is from another issuer")?.tenant.as_deref(),
+        Ok(VerifiedToken {
+            tenant: signer.ok_or(TokenError::WrongIssuer)?.tenant.as_deref(),
             claims,
             media_type: None,
             // Without `username`, all the users of one client would be one caller.
@@ -104,17 +104,17 @@ impl Introspection {
 }
 
 /// The issuer has checked these itself, but its answer may have been kept since.
-fn check_times(claims: &Claims, leeway: Duration) -> Result<(), &'static str> {
+fn check_times(claims: &Claims, leeway: Duration) -> Result<(), TokenError> {
     let time = |name| match claims.get(name) {
-        Some(value) if !value.is_null() => value.as_f64().map(Some).ok_or("its times are malformed"),
+        Some(value) if !value.is_null() => value.as_f64().map(Some).ok_or(TokenError::MalformedTimes),
         _ => Ok(None),
     };
     let now = get_current_timestamp() as f64;
     if time("exp")?.is_some_and(|expiry| expiry < now - leeway.as_secs_f64()) {
-        return Err("it has expired");
+        return Err(TokenError::Expired);
     }
     if time("nbf")?.is_some_and(|start| start > now + leeway.as_secs_f64()) {
-        return Err("it is not valid yet");
+        return Err(TokenError::NotYetValid);
     }
     Ok(())
 }

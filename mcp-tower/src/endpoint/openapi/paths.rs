@@ -8,9 +8,9 @@ use percent_encoding::percent_decode_str;
 use super::operation::Operation;
 
 /// The paths of all of a document's operations, chosen or not.
-pub(super) struct Rivals(Vec<Rival>);
+pub(super) struct Paths(Vec<OperationPath>);
 
-struct Rival {
+struct OperationPath {
     method: Method,
     segments: Vec<Segment>,
 }
@@ -22,31 +22,31 @@ enum Segment {
     Pattern(String, String),
 }
 
-impl Rivals {
+impl Paths {
     pub(super) fn new(base_path: &str, operations: &[Operation<'_>]) -> Self {
-        let rivals = operations.iter().map(|operation| Rival {
+        let paths = operations.iter().map(|operation| OperationPath {
             method: operation.method().clone(),
             segments: segments(&[base_path, operation.path_and_query().0].concat()),
         });
-        Self(rivals.collect())
+        Self(paths.collect())
     }
 
     /// A check of whether a path made from `template` also fits a more specific one, which a router would prefer.
     pub(super) fn check_for(self: &Arc<Self>, method: &Method, template: &str) -> impl Fn(&str) -> bool + use<> {
-        let rivals = self.clone();
+        let paths = self.clone();
         let method = method.clone();
         let own = segments(template);
         move |path| {
             let sent: Vec<_> = path.split('/').map(normalize).collect();
-            rivals
+            paths
                 .0
                 .iter()
-                .any(|rival| rival.answers(&method) && rival.fits(&sent) && rival.is_more_specific_than(&own))
+                .any(|other| other.answers(&method) && other.fits(&sent) && other.is_more_specific_than(&own))
         }
     }
 }
 
-impl Rival {
+impl OperationPath {
     /// Routers answer HEAD with a GET's handler.
     fn answers(&self, method: &Method) -> bool {
         self.method == method || (method == Method::HEAD && self.method == Method::GET)

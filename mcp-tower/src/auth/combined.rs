@@ -4,8 +4,8 @@ use mcp_core::Caller;
 
 use super::authenticator::Decision;
 
-/// What the authenticators that have been asked make of a request. A later variant outweighs an earlier one.
-pub(super) enum Verdict {
+/// The combined decision of the authenticators that have been asked. A later variant outweighs an earlier one.
+pub(super) enum Combined {
     Absent,
     /// Kept for its extras. It neither excuses a wrong credential nor hides a right one.
     Anonymous(Caller),
@@ -17,7 +17,7 @@ pub(super) enum Verdict {
     Ambiguous,
 }
 
-impl Verdict {
+impl Combined {
     pub(super) fn of(link: usize, decision: Decision) -> Self {
         match decision {
             Decision::Admit(caller) if caller.subject().is_some() => Self::Admitted(link, caller),
