@@ -108,7 +108,7 @@ pub mod internal {
     pub use crate::extensions::tasks::engine::Serving;
     pub use crate::extensions::tasks::worker::{Handled, Stop};
     pub use crate::items::definition::Relay;
-    pub use crate::schema::{Inline, Inlined, Keep, References, measure_growth, resolve_reference};
+    pub use crate::schema::References;
     pub use crate::server::builder::Overrides;
     pub use crate::server::task_api::TaskRunner;
     pub use crate::support::clock::Clock;

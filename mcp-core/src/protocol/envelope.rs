@@ -1,4 +1,4 @@
-//! Reads a JSON-RPC message in one pass. Large parts are not copied: only their place in the text is kept.
+//! Reads a JSON-RPC message in one pass. Large parts are not copied: only their position in the text is kept.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -241,9 +241,9 @@ impl Envelope {
                 "`params._meta.progressToken` may be at most {MAX_PROGRESS_TOKEN} bytes long"
             )));
         }
-        if let Some(flaw) = &meta.flaw {
+        if let Some(error) = &meta.error {
             return Err(RpcError::invalid_params(format!(
-                "`params._meta` cannot be read: {flaw}"
+                "`params._meta` cannot be read: {error}"
             )));
         }
         Ok(())
@@ -295,8 +295,8 @@ impl Envelope {
             None => Ok(None),
             Some(Ok(Value::Object(responses))) => Ok(Some(responses)),
             Some(Ok(_)) => Err(RpcError::invalid_params("`params.inputResponses` must be an object")),
-            Some(Err(flaw)) => Err(RpcError::invalid_params(format!(
-                "`params.inputResponses` cannot be read: {flaw}"
+            Some(Err(error)) => Err(RpcError::invalid_params(format!(
+                "`params.inputResponses` cannot be read: {error}"
             ))),
         }
     }

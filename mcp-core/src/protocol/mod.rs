@@ -6,6 +6,7 @@ mod envelope;
 mod log_level;
 mod message;
 mod op;
+mod requested;
 mod revision;
 pub(crate) mod routing;
 mod rpc_error;

@@ -7,10 +7,10 @@ use base64::engine::general_purpose::STANDARD;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use serde_json::Value;
 
-use super::revision::REVISION_HEADER;
+use super::requested::REVISION_HEADER;
 use super::rpc_error::code;
 use super::{Envelope, Kind, Op, Revision, RpcError};
-use crate::schema::walk;
+use crate::schema::{SchemaError, walk};
 use crate::support::util::cut;
 
 static METHOD: HeaderName = HeaderName::from_static("mcp-method");
@@ -145,12 +145,12 @@ impl<'a> Mirror<'a> {
     }
 
     #[cold]
-    fn mismatch(&self, problem: &str, body: Option<&str>) -> RpcError {
+    fn mismatch(&self, found: &str, body: Option<&str>) -> RpcError {
         let body = match body {
             Some(body) => format!("{:?}", cut(body, MAX_QUOTED)),
             None => "no such value".into(),
         };
-        let message = format!("the {} header {problem}, but the body has {body}", self.name);
+        let message = format!("the {} header {found}, but the body has {body}", self.name);
         RpcError::bad_request(code::HEADER_MISMATCH, message)
     }
 }
@@ -181,8 +181,7 @@ pub(crate) struct Mirrored {
 }
 
 impl Mirrored {
-    /// The error completes the sentence "the schema …".
-    pub(crate) fn find(schema: &Value) -> Result<Vec<Self>, String> {
+    pub(crate) fn find(schema: &Value) -> Result<Vec<Self>, SchemaError> {
         let mut found = Vec::new();
         let mut marked = 0;
         walk::each(schema, &mut |schema| {
@@ -192,12 +191,12 @@ impl Mirrored {
             Self::collect(schema, &[], &mut found)?;
         }
         if found.len() < marked {
-            return Err("has an `x-mcp-header` inside a list, union or `$ref`; put it on a plain field".into());
+            return Err(SchemaError::NestedHeader);
         }
         Ok(found)
     }
 
-    fn collect(schema: &Value, path: &[String], found: &mut Vec<Self>) -> Result<(), String> {
+    fn collect(schema: &Value, path: &[String], found: &mut Vec<Self>) -> Result<(), SchemaError> {
         for (name, field) in schema["properties"].as_object().into_iter().flatten() {
             let path = [path, std::slice::from_ref(name)].concat();
             Self::collect(field, &path, found)?;
@@ -210,14 +209,13 @@ impl Mirrored {
             };
             let is_free = |header: &HeaderName| found.iter().all(|other| other.header != *header);
             let Some(header) = header.filter(is_free) else {
-                return Err(format!(
-                    "gives `{name}` the `x-mcp-header` {mark}; use a header name that is not taken"
-                ));
+                return Err(SchemaError::BadHeaderName {
+                    field: name.clone(),
+                    header: mark.clone(),
+                });
             };
             if !matches!(field["type"].as_str(), Some("string" | "integer" | "boolean")) {
-                return Err(format!(
-                    "has an `x-mcp-header` on `{name}`; make that a string, integer or boolean"
-                ));
+                return Err(SchemaError::BadHeaderType { field: name.clone() });
             }
             found.push(Self { header, path });
         }

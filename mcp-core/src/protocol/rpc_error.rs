@@ -72,7 +72,7 @@ impl RpcError {
         Self::new(StatusCode::BAD_REQUEST, code, message)
     }
 
-    /// A refusal that JSON-RPC has no code for, which takes its HTTP status as its code.
+    /// An error that JSON-RPC has no code for, which takes its HTTP status as its code.
     pub(crate) fn http(status: StatusCode, message: impl Into<String>) -> Self {
         Self::new(status, status.as_u16().into(), message)
     }

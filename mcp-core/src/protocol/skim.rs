@@ -1,4 +1,4 @@
-//! Reads a faultless message in one pass, which also vets its arguments.
+//! Reads a well-formed message in one pass, which also vets its arguments.
 //!
 //! It gives up on anything unusual. serde then reads the message into the same fields, and finds what is wrong.
 

@@ -96,7 +96,7 @@ pub(super) struct WireMeta<'a> {
     pub(super) progress_token: Option<Raw<'a>>,
     pub(super) traceparent: Option<Raw<'a>>,
     /// Why the whole of `_meta` could not be shown to a hook or a handler.
-    pub(super) flaw: Option<JsonError>,
+    pub(super) error: Option<JsonError>,
 }
 
 impl<'a> WireMeta<'a> {
@@ -140,8 +140,8 @@ impl<'de> Visitor<'de> for MetaVisitor {
                 *field = Some(value);
             }
             keys.add(key).map_err(A::Error::custom)?;
-            if let Err(flaw) = json::vet_member(value.0) {
-                meta.flaw.get_or_insert(flaw);
+            if let Err(error) = json::vet_member(value.0) {
+                meta.error.get_or_insert(error);
             }
         }
         Ok(meta)

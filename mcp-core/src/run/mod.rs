@@ -150,7 +150,7 @@ fn validate(entry: &Entry, sent: SharedJson) -> Result<(Start, SharedJson), Erro
     let (start, repaired) = match &entry.input {
         Some(input) => input
             .admit(&sent, handler.untyped, &handler.decode)
-            .map_err(CallError::InvalidArguments)?,
+            .map_err(|error| CallError::InvalidArguments(error.to_string()))?,
         None => ((handler.decode)(&sent).map_err(|_| CallError::NotFound)?, None),
     };
     let arguments = repaired.map_or(sent, SharedJson::from);

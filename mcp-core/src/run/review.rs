@@ -109,4 +109,5 @@ fn check_schema(entry: &Entry, result: &mut ToolResult) -> Result<(), String> {
         Some(output) => output.contract.check(&result.wrap.around(json)),
         None => Ok(()),
     }
+    .map_err(|error| error.to_string())
 }

@@ -1,6 +1,6 @@
 //! Finds the types that serde may need exponential time to read.
 //!
-//! It reads an untagged enum by trying each variant in turn. If two variants hold the enum again in the same place,
+//! It reads an untagged enum by trying each variant in turn. If two variants hold the enum again at the same path,
 //! each level of a value can double the work, and nothing outside serde can stop it.
 
 use std::collections::HashSet;
@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::node::{Node, address};
 use super::walk;
 
-/// Whether two variants of `union`, which is in the definition `owner`, can hold that again in the same place.
+/// Whether two variants of `union`, which is in the definition `owner`, can hold that again at the same path.
 pub(super) fn backtracks<'a>(union: Node<'a>, owner: Node<'a>) -> bool {
     let variants: Vec<_> = union
         .nodes("anyOf")

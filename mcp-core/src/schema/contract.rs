@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use super::decode::DecodeError;
 use super::effort::{Effort, MAX_STEPS};
+use super::error::{ArgumentsError, OutputError, SchemaError};
 use super::first_error::first_error;
 use super::formats::Formats;
 use super::node::Node;
@@ -20,10 +21,6 @@ use super::repair::{Blanks, Doubts};
 use super::violations::{self, Instance, Validators};
 use super::{dialect, plain, repair, unique, walk};
 use crate::support::json::{self, JsonErrorKind, Numbers, SharedJson, without_position};
-use crate::support::util::cut;
-
-/// A pattern is cut to this many characters in a refusal.
-const MAX_QUOTED_CHARS: usize = 200;
 
 /// The schema that values are held to, and how it is read.
 pub(crate) struct Enforced {
@@ -40,7 +37,7 @@ pub(crate) struct Contract {
     formats: Formats,
     keeps_nulls: bool,
     reading: Option<Box<Reading>>,
-    /// Checks JSON text in place, so a valid value never becomes a tree.
+    /// Checks JSON as text, so a valid value never becomes a tree.
     validator: OnceLock<Option<Validator<JsonText>>>,
     explainer: OnceLock<Option<Validators>>,
     backtracking: Option<Backtracking>,
@@ -48,8 +45,7 @@ pub(crate) struct Contract {
 }
 
 impl Contract {
-    /// The error completes the sentence "the schema …".
-    pub(crate) fn new(enforced: Enforced, patterns: &PatternCache) -> Result<Self, String> {
+    pub(crate) fn new(enforced: Enforced, patterns: &PatternCache) -> Result<Self, SchemaError> {
         let mut contract = Self {
             schema: Box::new(enforced.schema),
             formats: enforced.formats,
@@ -64,16 +60,17 @@ impl Contract {
             return Ok(contract);
         }
         if let Some(remote) = remote_reference(&contract.schema) {
-            return Err(format!(
-                "has a remote `$ref` to `{remote}`, which is never fetched; copy it into `$defs`"
-            ));
+            return Err(SchemaError::RemoteReference(remote.to_owned()));
         }
         dialect::make_strict(&mut contract.schema);
         contract.backtracking = Backtracking::find(&contract.schema, patterns);
         let compiled = contract.options(patterns).build(&contract.schema).map_err(|error| {
             // Only jsonschema's own `pattern` keyword says where a bad pattern is.
             let error = base_options().build(&contract.schema).err().unwrap_or(error);
-            format!("does not compile: {error}; correct it at `#{}`", error.instance_path())
+            SchemaError::DoesNotCompile {
+                cause: error.to_string(),
+                pointer: error.instance_path().to_string(),
+            }
         })?;
         contract.validator = OnceLock::from(Some(compiled));
         Ok(contract)
@@ -142,7 +139,7 @@ impl Contract {
         sent: &SharedJson,
         untyped: bool,
         decode: impl Fn(&str) -> Result<T, DecodeError>,
-    ) -> Result<(T, Option<String>), String> {
+    ) -> Result<(T, Option<String>), ArgumentsError> {
         let (decoded, repaired) = self.validate_and_decode(sent, untyped, &decode)?;
         if let Some(reading) = &self.reading {
             reading.refuse_aliases(repaired.as_deref().unwrap_or(sent), decode)?;
@@ -155,15 +152,12 @@ impl Contract {
         sent: &SharedJson,
         untyped: bool,
         decode: impl Fn(&str) -> Result<T, DecodeError>,
-    ) -> Result<(T, Option<String>), String> {
+    ) -> Result<(T, Option<String>), ArgumentsError> {
         // Vetting comes first, because the validator hands text that it cannot read to serde_json.
-        let numbers = sent.vet().map_err(|flaw| Path::Root.describe(&flaw))?;
+        let numbers = sent.vet().map_err(|error| Path::Root.locate(error))?;
         let text: &str = sent;
         if self.is_too_costly(text) {
-            return Err(format!(
-                "{}: checking this much against the schema could take over {MAX_STEPS} steps; send less at once",
-                Path::Root
-            ));
+            return Err(ArgumentsError::TooManySteps { limit: MAX_STEPS });
         }
         let needs_repair = match numbers {
             Numbers::Plain => false,
@@ -176,36 +170,35 @@ impl Contract {
             && let Ok(document) = JsonText::parse(text.as_bytes())
             && self
                 .is_valid(document.root(), text)
-                .map_err(|overrun| refuse_overrun(&overrun, text))?
+                .map_err(|overrun| slow_pattern(overrun, text))?
             && let Ok(decoded) = decode(text)
         {
             return Ok((decoded, None));
         }
-        let mut value = json::parse(text).map_err(|flaw| Path::Root.describe(&flaw))?;
+        let mut value = json::parse(text).map_err(|error| Path::Root.locate(error))?;
         let doubts = self.repair(&mut value, text)?;
         // The order is the same whether or not serde_json keeps the order of keys.
         value.sort_all_objects();
         let repaired = value.to_string();
         let document =
-            JsonText::parse(repaired.as_bytes()).map_err(|_| Path::Root.describe(&JsonErrorKind::TooDeep.into()))?;
+            JsonText::parse(repaired.as_bytes()).map_err(|_| Path::Root.locate(JsonErrorKind::TooDeep.into()))?;
         let root = document.root();
-        let refuse = |overrun| refuse_overrun(&overrun, &repaired);
+        let refuse = |overrun| slow_pattern(overrun, &repaired);
         if !self.is_valid(root, &repaired).map_err(refuse)? {
             let instance = Instance {
                 value: &value,
                 text: root,
             };
             let violations = self.metered(root, &repaired, || self.explain(instance));
-            let violations = violations.unwrap_or_else(refuse);
-            return Err(match doubts.ambiguous_blank {
-                Some(advice) => format!("{violations}\n{advice}"),
-                None => violations,
-            });
+            let violations = violations.unwrap_or_else(|overrun| refuse(overrun).to_string());
+            let lines = [violations].into_iter().chain(doubts.ambiguous_blank);
+            return Err(ArgumentsError::Violations(lines.collect()));
         }
-        if let Some(refusal) = doubts.rounded {
-            return Err(refusal);
+        if let Some(error) = doubts.rounded {
+            return Err(error);
         }
-        let decoded = decode(&repaired).map_err(|error| error.describe(&self.schema, &value))?;
+        let decoded = decode(&repaired)
+            .map_err(|error| ArgumentsError::Violations(vec![error.describe(&self.schema, &value)]))?;
         Ok((decoded, Some(repaired)))
     }
 
@@ -219,7 +212,7 @@ impl Contract {
         value
     }
 
-    fn repair(&self, value: &mut Value, sent: &str) -> Result<Doubts, String> {
+    fn repair(&self, value: &mut Value, sent: &str) -> Result<Doubts, ArgumentsError> {
         let blanks = Blanks {
             are_ambiguous: self.keeps_nulls,
             is_forbidden: &|node, blank| self.forbids(node, blank),
@@ -260,26 +253,25 @@ impl Contract {
         "arguments: do not fit the schema".into()
     }
 
-    /// Checks a result. The error goes to the log, so it locates the fault in the schema and holds no data.
-    pub(crate) fn check(&self, text: &str) -> Result<(), String> {
+    /// Checks a result.
+    pub(crate) fn check(&self, text: &str) -> Result<(), OutputError> {
         if json::has_reserved_key(text) {
-            return Err(JsonErrorKind::ReservedKey.to_string());
+            return Err(OutputError::Json(JsonErrorKind::ReservedKey));
         }
         if self.is_too_costly(text) {
-            return Err(format!("checking it could take over {MAX_STEPS} steps"));
+            return Err(OutputError::TooManySteps { limit: MAX_STEPS });
         }
-        let document = JsonText::parse(text.as_bytes()).map_err(|error| without_position(&error))?;
-        let validator = self.validator().ok_or("the schema does not compile")?;
+        let document = JsonText::parse(text.as_bytes())
+            .map_err(|error| OutputError::Json(JsonErrorKind::Syntax(without_position(&error))))?;
+        let validator = self.validator().ok_or(OutputError::SchemaDoesNotCompile)?;
         let root = document.root();
-        let describe = |overrun: Overrun| format!("it takes too many steps to match the pattern {}", overrun.pattern);
-        if self.is_valid(root, text).map_err(describe)? {
+        let too_slow = |overrun: Overrun| OutputError::SlowPattern(overrun.pattern);
+        if self.is_valid(root, text).map_err(too_slow)? {
             return Ok(());
         }
         let error = self.metered(root, text, || first_error(&self.schema, validator, root));
-        Err(match error.map_err(describe)? {
-            Some(error) => format!("it breaks `#{}`", error.schema_path()),
-            None => "it is too large or too deep to say where".into(),
-        })
+        let pointer = error.map_err(too_slow)?.map(|error| error.schema_path().to_string());
+        Err(OutputError::Violation { pointer })
     }
 }
 
@@ -301,14 +293,13 @@ pub(crate) fn plain_validator(schema: &Value) -> Option<impl Fn(&str) -> bool> {
     Some(move |text: &str| JsonText::parse(text.as_bytes()).is_ok_and(|document| validator.is_valid(document.root())))
 }
 
-fn refuse_overrun(overrun: &Overrun, arguments: &str) -> String {
+fn slow_pattern(overrun: Overrun, arguments: &str) -> ArgumentsError {
     let arguments = json::parse(arguments).ok();
-    let place = arguments.and_then(|arguments| Path::Root.find(&arguments, &overrun.text));
-    format!(
-        "{}: takes too many steps to match the pattern {}; send fewer or shorter strings",
-        place.unwrap_or_else(|| Path::Root.to_string()),
-        cut(&overrun.pattern, MAX_QUOTED_CHARS),
-    )
+    let path = arguments.and_then(|arguments| Path::Root.find(&arguments, &overrun.text));
+    ArgumentsError::SlowPattern {
+        path: path.unwrap_or_else(|| Path::Root.to_string()),
+        pattern: overrun.pattern,
+    }
 }
 
 /// The first reference in `schema` to another document.

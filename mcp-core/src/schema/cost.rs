@@ -7,9 +7,9 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
+use super::error::SchemaError;
 use super::node::address;
 use super::{Object, dialect, walk};
-use crate::support::util::cut;
 
 /// The validator's work for these doubles with each level, or they lead where this module cannot follow.
 const REFUSED_KEYWORDS: [&str; 5] = [
@@ -21,7 +21,7 @@ const REFUSED_KEYWORDS: [&str; 5] = [
 ];
 
 /// The keywords whose subschemas apply to the same value as the schema that has them.
-pub(super) const IN_PLACE: [&str; 8] = [
+pub(super) const SAME_VALUE_KEYWORDS: [&str; 8] = [
     "allOf",
     "anyOf",
     "oneOf",
@@ -33,10 +33,10 @@ pub(super) const IN_PLACE: [&str; 8] = [
 ];
 
 /// How many subschemas may apply to one value, and how many references and unions may lead to one of them.
-pub(super) const MAX_IN_PLACE: usize = 1000;
+pub(super) const MAX_PER_VALUE: usize = 1000;
 const MAX_HOPS: usize = 32;
 
-/// How many subschemas may be compiled to explain a refusal, for which each gets a validator of its own.
+/// How many subschemas may be compiled to explain an error, for which each gets a validator of its own.
 const MAX_COMPILED: usize = 100_000;
 const BYTES_PER_COMPILED: usize = 450;
 
@@ -46,13 +46,13 @@ const MAX_PATTERN_BYTES: usize = 1000;
 const MAX_STATES: usize = 100_000;
 const BYTES_PER_STATE: usize = 25;
 
-/// About how many bytes `root` can come to take once compiled. The error completes the sentence "the schema …".
-pub(crate) fn compiled_size(root: &Value) -> Result<usize, String> {
+/// About how many bytes `root` can come to take once compiled.
+pub(crate) fn compiled_size(root: &Value) -> Result<usize, SchemaError> {
     let mut parts = Vec::new();
     collect(root, &mut parts);
     let compiled = count_compiled(root, parts.len()).total;
     if compiled > MAX_COMPILED {
-        return Err("has too many parts that are nested or refer to one another; simplify it".into());
+        return Err(SchemaError::TooManyToCompile);
     }
     let addresses: HashSet<_> = parts.iter().map(|part| address(part)).collect();
     let mut states = 0_usize;
@@ -62,18 +62,15 @@ pub(crate) fn compiled_size(root: &Value) -> Result<usize, String> {
         if let Some(Value::String(reference)) = keywords.get("$ref")
             && !walk::resolve(root, reference).is_some_and(|target| addresses.contains(&address(target)))
         {
-            return Err(format!(
-                "has a `$ref` to `{}`, which is not a pointer to one of its subschemas; use one like `#/$defs/name`",
-                cut(reference, 100)
-            ));
+            return Err(SchemaError::ReferenceNotToSubschema(reference.clone()));
         }
-        if count_in_place(root, part, 0).is_none() {
-            return Err("applies too many references and unions to one value; simplify it".into());
+        if count_per_value(root, part, 0).is_none() {
+            return Err(SchemaError::TooManyForOneValue);
         }
         for source in patterns(keywords) {
             states = states.saturating_add(count_states(source)?);
             if states > MAX_STATES {
-                return Err("has patterns that are too large; use `maxLength` in place of a long repetition".into());
+                return Err(SchemaError::PatternsTooLarge);
             }
         }
     }
@@ -91,13 +88,13 @@ fn collect<'a>(schema: &'a Value, parts: &mut Vec<&'a Value>) {
     children(schema).for_each(|child| collect(child, parts));
 }
 
-fn check_keywords(keywords: &Object, is_root: bool) -> Result<(), String> {
+fn check_keywords(keywords: &Object, is_root: bool) -> Result<(), SchemaError> {
     // An id changes what the references below it mean.
     let mut ids = ["$id", "id"].into_iter().filter(|_| !is_root);
     let mut refused = REFUSED_KEYWORDS.into_iter();
     let is_used = |keyword: &&str| keywords.contains_key(*keyword);
     match refused.find(is_used).or_else(|| ids.find(is_used)) {
-        Some(keyword) => Err(format!("has `{keyword}`, which a catalog's schema may not; remove it")),
+        Some(keyword) => Err(SchemaError::ForbiddenKeyword(keyword)),
         None => Ok(()),
     }
 }
@@ -125,11 +122,11 @@ fn count_compiled(schema: &Value, parts: usize) -> Compiled {
 }
 
 /// How many subschemas apply to the value that `schema` does, each as often as it is reached. `None` beyond a limit.
-fn count_in_place(root: &Value, schema: &Value, hops: usize) -> Option<usize> {
+fn count_per_value(root: &Value, schema: &Value, hops: usize) -> Option<usize> {
     let target = schema["$ref"]
         .as_str()
         .and_then(|reference| walk::resolve(root, reference));
-    let members = IN_PLACE
+    let members = SAME_VALUE_KEYWORDS
         .into_iter()
         .filter_map(|keyword| Some(walk::within(keyword, schema.get(keyword)?)));
     let mut count = 1;
@@ -137,8 +134,8 @@ fn count_in_place(root: &Value, schema: &Value, hops: usize) -> Option<usize> {
         if hops == MAX_HOPS {
             return None;
         }
-        count += count_in_place(root, next, hops + 1)?;
-        if count > MAX_IN_PLACE {
+        count += count_per_value(root, next, hops + 1)?;
+        if count > MAX_PER_VALUE {
             return None;
         }
     }
@@ -151,14 +148,11 @@ fn patterns(keywords: &Object) -> impl Iterator<Item = &str> {
     of_names.chain(keywords.get("pattern").and_then(Value::as_str))
 }
 
-fn count_states(source: &str) -> Result<usize, String> {
+fn count_states(source: &str) -> Result<usize, SchemaError> {
     if source.len() > MAX_PATTERN_BYTES {
-        return Err(format!("has a pattern of over {MAX_PATTERN_BYTES} bytes; shorten it"));
+        return Err(SchemaError::PatternTooLong {
+            limit: MAX_PATTERN_BYTES,
+        });
     }
-    dialect::count_states(source).ok_or_else(|| {
-        format!(
-            "has the pattern `{}`, which is malformed or has a backreference; correct it",
-            cut(source, 100)
-        )
-    })
+    dialect::count_states(source).ok_or_else(|| SchemaError::BadPattern(source.to_owned()))
 }

@@ -1,16 +1,17 @@
-//! Reads valid JSON into its Rust type, and words the failure if it does not fit.
+//! Reads valid JSON into its Rust type, and words the error if it does not fit.
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_path_to_error::Segment;
 
+use super::aliases::Repeating;
 use super::formats;
 use super::node::{Branch, Document, Node};
 use super::path::Path;
 use crate::support::json::{self, without_position};
 use crate::support::util::cut;
 
-/// A path or a message of serde's is cut to this many characters in a refusal.
+/// A path or a message of serde's is cut to this many characters in an error.
 const MAX_QUOTED_CHARS: usize = 200;
 
 /// Why valid JSON did not fit its Rust type.
@@ -18,6 +19,8 @@ pub(crate) struct DecodeError {
     error: serde_json::Error,
     /// Reads the value again, to find where it fails. Tracking the path costs time, so the first reading does not.
     locate: fn(&Value) -> Option<serde_path_to_error::Path>,
+    /// [`Repeating::find_alias`] for the type.
+    pub(super) find_alias: fn(Repeating<'_>) -> Option<&'static str>,
 }
 
 pub(crate) fn decode<T: DeserializeOwned>(text: &str) -> Result<T, DecodeError> {
@@ -28,33 +31,27 @@ pub(crate) fn decode<T: DeserializeOwned>(text: &str) -> Result<T, DecodeError> 
         Some(Ok(value)) => serde_path_to_error::deserialize(&value).map_err(|error| error.into_inner()),
         _ => serde_json::from_str(text),
     };
-    decoded.map_err(|error| DecodeError { error, locate })
+    decoded.map_err(|error| DecodeError {
+        error,
+        locate,
+        find_alias: |value| value.find_alias::<T>(),
+    })
 }
 
 impl DecodeError {
-    /// The field of a struct that was given twice, if that is what went wrong.
-    pub(super) fn repeated_field(&self) -> Option<String> {
-        let problem = without_position(&self.error);
-        Some(problem.strip_prefix("duplicate field `")?.strip_suffix('`')?.to_owned())
-    }
-
-    pub(super) fn fits_no_variant(&self) -> bool {
-        self.error.to_string().starts_with("data did not match")
-    }
-
     /// The line that refuses `value`, which `schema` allows.
     pub(super) fn describe(&self, schema: &Value, value: &Value) -> String {
-        let place = (self.locate)(value);
-        let way: Vec<_> = place.iter().flatten().collect();
+        let location = (self.locate)(value);
+        let way: Vec<_> = location.iter().flatten().collect();
         let document = Document::new(schema);
         if let Some(line) = unusual_string(vec![document.root()], value, &Path::Root, &way) {
             return line;
         }
-        let path = match &place {
-            Some(place) if !way.is_empty() => place.to_string(),
+        let path = match &location {
+            Some(location) if !way.is_empty() => location.to_string(),
             _ => Path::Root.to_string(),
         };
-        let problem = without_position(&self.error);
+        let message = without_position(&self.error);
         // These messages of serde's name Rust types. Any other was written for people.
         let names_types = [
             "invalid type",
@@ -63,13 +60,13 @@ impl DecodeError {
             "data did not match",
             "no variant of",
         ];
-        let is_generic = names_types.iter().any(|start| problem.starts_with(start));
-        let problem = if is_generic {
+        let is_generic = names_types.iter().any(|start| message.starts_with(start));
+        let message = if is_generic {
             "this value is out of range or of the wrong form"
         } else {
-            &problem
+            &message
         };
-        format!("{}: {}", cut(&path, MAX_QUOTED_CHARS), cut(problem, MAX_QUOTED_CHARS))
+        format!("{}: {}", cut(&path, MAX_QUOTED_CHARS), cut(message, MAX_QUOTED_CHARS))
     }
 }
 

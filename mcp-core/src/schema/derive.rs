@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::Object;
 use super::contract::Enforced;
+use super::error::SchemaError;
 use super::flatten::{flatten, flatten_literally, into_object};
 use super::formats::Formats;
 use super::hazards::Origin;
@@ -108,12 +109,9 @@ impl Wrap {
     }
 }
 
-const NOT_AN_OBJECT: &str =
-    "is not an object; take a struct with named fields and put this type in one of them, or take `NoArgs`";
-
 impl Schemas {
     /// `input_type` is the type that reads the values, whatever their schema. `None` if it takes any JSON as it is.
-    pub(crate) fn input(source: Source, input_type: Option<Generate>, leniency: Leniency) -> Result<Self, String> {
+    pub(crate) fn input(source: Source, input_type: Option<Generate>, leniency: Leniency) -> Result<Self, SchemaError> {
         match source {
             Source::Derived(generate) => Self::derived(&input_document(generate)?, leniency),
             Source::Plain(generate) => {
@@ -138,7 +136,7 @@ impl Schemas {
         }
     }
 
-    fn derived(document: &Value, leniency: Leniency) -> Result<Self, String> {
+    fn derived(document: &Value, leniency: Leniency) -> Result<Self, SchemaError> {
         let schema = flatten(document)?.into();
         let reading = Reading::new(&schema, leniency.unknown_fields);
         let mut schema = into_object(schema).unwrap_or_default();
@@ -154,7 +152,7 @@ impl Schemas {
     }
 
     /// Says which type reads the values of a given schema.
-    fn read_by(mut self, input_type: Option<Generate>) -> Result<Self, String> {
+    fn read_by(mut self, input_type: Option<Generate>) -> Result<Self, SchemaError> {
         let Some(generate) = input_type else { return Ok(self) };
         // A type may be too large to flatten, which is a reason to give a schema.
         let own = flatten(&input_document(generate)?).ok();
@@ -163,7 +161,7 @@ impl Schemas {
         Ok(self)
     }
 
-    fn rewritten(mut schema: Object, leniency: Leniency) -> Result<Self, String> {
+    fn rewritten(mut schema: Object, leniency: Leniency) -> Result<Self, SchemaError> {
         expect_object(&schema)?;
         if walk::is_untyped(&schema) {
             schema.insert("additionalProperties".into(), json!({}));
@@ -193,7 +191,7 @@ impl Schemas {
     }
 
     /// The enforced schema describes the value before wrapping. A type that allows any JSON has no schema.
-    pub(crate) fn output(source: Source) -> Result<Option<(Self, Wrap)>, String> {
+    pub(crate) fn output(source: Source) -> Result<Option<(Self, Wrap)>, SchemaError> {
         let is_derived = matches!(source, Source::Derived(_) | Source::Plain(_));
         let is_rewritten = !matches!(source, Source::Plain(_));
         let document = match source {
@@ -245,10 +243,10 @@ impl Schemas {
         Ok(Some((schemas, wrap)))
     }
 
-    fn as_written(mut schema: Value, leniency: Leniency) -> Result<Self, String> {
+    fn as_written(mut schema: Value, leniency: Leniency) -> Result<Self, SchemaError> {
         json::round_numbers(&mut schema);
         if schema.get("type").is_none_or(|name| name != "object") {
-            return Err("is not an object; give its root `\"type\": \"object\"`".into());
+            return Err(SchemaError::RootNotAnObject);
         }
         Ok(Self {
             published: schema.clone(),
@@ -293,9 +291,9 @@ fn widen_floats(schema: &mut Value) {
 }
 
 /// The [`document`] of a type that values are read into.
-fn input_document(generate: Generate) -> Result<Value, String> {
+fn input_document(generate: Generate) -> Result<Value, SchemaError> {
     let document = document(generate, Use::Input);
-    untagged::check(&document).map_err(|error| error.to_string())?;
+    untagged::check(&document)?;
     Ok(document)
 }
 
@@ -321,11 +319,11 @@ fn without_rewriting(document: Value) -> Object {
     schema
 }
 
-fn expect_object(schema: &Object) -> Result<(), String> {
+fn expect_object(schema: &Object) -> Result<(), SchemaError> {
     if Wrap::of_schema(schema) == Wrap::Object || walk::is_untyped(schema) {
         Ok(())
     } else {
-        Err(NOT_AN_OBJECT.into())
+        Err(SchemaError::TypeNotAnObject)
     }
 }
 

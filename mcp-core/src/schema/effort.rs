@@ -10,7 +10,7 @@ use jsonschema::json::{Array as _, JsonText, JsonTextNode, Node as _, Object as 
 use serde_json::Value;
 
 use super::Object;
-use super::cost::{IN_PLACE, MAX_IN_PLACE};
+use super::cost::{MAX_PER_VALUE, SAME_VALUE_KEYWORDS};
 use super::dialect::Speed;
 use super::flatten::size;
 use super::node::address;
@@ -143,7 +143,7 @@ impl Effort {
         effort.worst.linear = effort.measure(schema);
         if effort.references > 0 {
             // Any part may apply to any value, and each reference may double the ways that lead to it.
-            let ways = 2_u64.saturating_pow(effort.references - 1).min(MAX_IN_PLACE as u64);
+            let ways = 2_u64.saturating_pow(effort.references - 1).min(MAX_PER_VALUE as u64);
             let rates = effort.rates.values().map(|rate| rate.worst(ways));
             effort.worst.linear = rates.fold(0, u64::saturating_add);
             effort.worst.quadratic *= ways;
@@ -225,7 +225,7 @@ impl<'a> Count<'a> {
         if schemas.is_empty() || depth > MAX_DEPTH {
             return Some(());
         }
-        let schemas = self.in_place(schemas)?;
+        let schemas = self.for_same_value(schemas)?;
         let rates = schemas
             .iter()
             .filter_map(|schema| self.effort.rates.get(&address(schema)));
@@ -290,16 +290,16 @@ impl<'a> Count<'a> {
     }
 
     /// The distinct `pending`, and all that they apply to the same value, as often as references lead there.
-    fn in_place(&mut self, mut pending: Vec<&'a Value>) -> Option<Vec<&'a Value>> {
+    fn for_same_value(&mut self, mut pending: Vec<&'a Value>) -> Option<Vec<&'a Value>> {
         pending.sort_unstable_by_key(|schema| address(schema));
         pending.dedup_by_key(|schema| address(schema));
         let mut seen = HashSet::new();
         let mut found = Vec::new();
         while let Some(schema) = pending.pop() {
             self.spend(STEPS_PER_SUBSCHEMA)?;
-            if seen.insert(address(schema)) || found.len() - seen.len() < MAX_IN_PLACE {
+            if seen.insert(address(schema)) || found.len() - seen.len() < MAX_PER_VALUE {
                 found.push(schema);
-                pending.extend(within(&[schema], &IN_PLACE));
+                pending.extend(within(&[schema], &SAME_VALUE_KEYWORDS));
                 let reference = schema["$ref"].as_str();
                 pending.extend(reference.and_then(|reference| walk::resolve(self.root, reference)));
             }

@@ -1,6 +1,6 @@
 //! Asks the validator what is wrong, where that is affordable.
 //!
-//! Its error for a union holds every fault of every branch, and so on for the unions inside those. For a recursive
+//! Its error for a union holds every error of every branch, and so on for the unions inside those. For a recursive
 //! union, that multiplies with each level of the value.
 
 use jsonschema::json::{Array as _, JsonText, JsonTextNode, Node as _, Object as _};

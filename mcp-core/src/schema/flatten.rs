@@ -1,12 +1,13 @@
 //! Removes the indirection from a schema without changing what it means.
 //!
 //! References are inlined unless recursive, `allOf` is merged, every union is an `anyOf`, and fields that sit beside
-//! a union move into each of its branches. Afterwards each object lists all its fields in one place, which is what
+//! a union move into each of its branches. Afterwards each object lists all its fields together, which is what
 //! lets it be closed with `additionalProperties: false`.
 
 use serde_json::{Value, json};
 
-use super::inline::{Inline, Inlined, Keep, References};
+use super::error::SchemaError;
+use super::inline::References;
 use super::walk::{self, Holds, is_annotation, list};
 use super::{Object, additional};
 
@@ -19,20 +20,20 @@ const MAX_COPIED_BYTES: usize = 8 << 20;
 const ANY_DEPTH: usize = 0;
 
 /// Flattens the schema at `root`. Its recursive parts end up under `$defs`.
-pub(super) fn flatten(root: &Value) -> Result<Object, String> {
+pub(super) fn flatten(root: &Value) -> Result<Object, SchemaError> {
     flatten_with(Flattener::new(root, Purpose::Flatten))
 }
 
 /// Like [`flatten`], but `additionalProperties` also binds the fields that other parts of an object list.
 ///
 /// That is what JSON Schema says. In a derived schema, the fields of a flattened struct are welcome all the same.
-pub(super) fn flatten_literally(root: &Value) -> Result<Object, String> {
+pub(super) fn flatten_literally(root: &Value) -> Result<Object, SchemaError> {
     let mut flattener = Flattener::new(root, Purpose::Flatten);
     flattener.is_literal = true;
     flatten_with(flattener)
 }
 
-fn flatten_with(mut flattener: Flattener<'_>) -> Result<Object, String> {
+fn flatten_with(mut flattener: Flattener<'_>) -> Result<Object, SchemaError> {
     let root = flattener.root;
     let schema = flattener.schema(root)?;
     let mut schema = flattener.expand(schema)?;
@@ -47,19 +48,21 @@ fn flatten_with(mut flattener: Flattener<'_>) -> Result<Object, String> {
     Ok(schema)
 }
 
-/// About how many bytes flattening adds to `schema`, by copying what stands beside a union into each of its branches.
-///
-/// It flattens the schema to find out, without following references, and gives up with `None` beyond `limit`.
-pub fn measure_growth(schema: &Value, limit: usize) -> Option<usize> {
-    if !may_distribute(schema) {
-        return Some(0);
+impl References<'_> {
+    /// About how many bytes flattening adds to `schema`, by copying what stands beside a union into each of its branches.
+    ///
+    /// It flattens the schema to find out, without following references, and gives up with `None` beyond `limit`.
+    pub fn measure_growth(schema: &Value, limit: usize) -> Option<usize> {
+        if !may_distribute(schema) {
+            return Some(0);
+        }
+        let mut flattener = Flattener::new(schema, Purpose::Measure { limit });
+        flattener.schema(schema).ok()?;
+        Some(flattener.copied_bytes)
     }
-    let mut flattener = Flattener::new(schema, Purpose::Measure { limit });
-    flattener.schema(schema).ok()?;
-    Some(flattener.copied_bytes)
 }
 
-/// Whether `schema` has a union, and a place where two structures are merged. Few schemas have both.
+/// Whether `schema` has a union, and two structures that are merged. Few schemas have both.
 fn may_distribute(schema: &Value) -> bool {
     let mut has_union = false;
     let mut has_merge = false;
@@ -99,8 +102,8 @@ struct Flattener<'a> {
     copied_bytes: usize,
 }
 
-impl<'a> Inline<'a> for Flattener<'a> {
-    fn references(&mut self) -> &mut References<'a> {
+impl<'a> AsMut<References<'a>> for Flattener<'a> {
+    fn as_mut(&mut self) -> &mut References<'a> {
         &mut self.references
     }
 }
@@ -112,13 +115,13 @@ impl<'a> Flattener<'a> {
             root,
             purpose,
             is_literal: false,
-            references: References::new(root, Keep::WholeCircles, name_for),
+            references: References::keeping_whole_circles(root, name_for),
             subschemas: 0,
             copied_bytes: 0,
         }
     }
 
-    fn schema(&mut self, schema: &'a Value) -> Result<Object, String> {
+    fn schema(&mut self, schema: &'a Value) -> Result<Object, SchemaError> {
         self.count()?;
         let Value::Object(schema) = schema else {
             return Ok(if schema == false {
@@ -148,7 +151,7 @@ impl<'a> Flattener<'a> {
                     own.insert("enum".into(), vec![self.data(value)?].into());
                 }
                 ("unevaluatedProperties", _) if self.is_literal => unevaluated = Some(self.child(value)?),
-                // The two mean the same once every field is listed in one place.
+                // The two mean the same once every field is listed together.
                 ("unevaluatedProperties", _) => {
                     own.insert("additionalProperties".into(), self.child(value)?);
                 }
@@ -167,7 +170,7 @@ impl<'a> Flattener<'a> {
     }
 
     /// Holds the fields that a flattened schema says nothing of to `rest`.
-    fn bind_unlisted(&mut self, schema: Object, rest: &Value) -> Result<Object, String> {
+    fn bind_unlisted(&mut self, schema: Object, rest: &Value) -> Result<Object, SchemaError> {
         let mut schema = self.expand(schema)?;
         if !schema.contains_key("anyOf") {
             schema.entry("additionalProperties").or_insert_with(|| rest.clone());
@@ -178,7 +181,7 @@ impl<'a> Flattener<'a> {
         Ok(overlay(whole, union(branches.collect::<Result<_, _>>()?)))
     }
 
-    fn keyword(&mut self, keyword: &str, value: &'a Value) -> Result<Value, String> {
+    fn keyword(&mut self, keyword: &str, value: &'a Value) -> Result<Value, SchemaError> {
         match (walk::holds(keyword), value) {
             (Holds::Named, Value::Object(named)) => named
                 .iter()
@@ -193,12 +196,12 @@ impl<'a> Flattener<'a> {
         }
     }
 
-    fn data(&mut self, value: &Value) -> Result<Value, String> {
+    fn data(&mut self, value: &Value) -> Result<Value, SchemaError> {
         self.count_inlined(size(value))?;
         Ok(value.clone())
     }
 
-    fn child(&mut self, schema: &'a Value) -> Result<Value, String> {
+    fn child(&mut self, schema: &'a Value) -> Result<Value, SchemaError> {
         if schema == false {
             Ok(false.into())
         } else {
@@ -206,18 +209,16 @@ impl<'a> Flattener<'a> {
         }
     }
 
-    fn count(&mut self) -> Result<(), String> {
+    fn count(&mut self) -> Result<(), SchemaError> {
         self.subschemas += 1;
         if self.subschemas > MAX_SUBSCHEMAS {
-            return Err(format!(
-                "has over {MAX_SUBSCHEMAS} parts once its references are inlined; use a smaller type"
-            ));
+            return Err(SchemaError::TooManyParts { limit: MAX_SUBSCHEMAS });
         }
         Ok(())
     }
 
     /// Counts the copies that pairing each of `left` with each of `right` makes, before they are made.
-    fn count_copies(&mut self, left: &[Object], right: &[Object]) -> Result<(), String> {
+    fn count_copies(&mut self, left: &[Object], right: &[Object]) -> Result<(), SchemaError> {
         for (branches, partners) in [(left, right), (right, left)] {
             let bytes: usize = branches.iter().map(object_size).sum();
             self.count_bytes(bytes * partners.len().saturating_sub(1))?;
@@ -226,56 +227,51 @@ impl<'a> Flattener<'a> {
     }
 
     /// Measuring follows no reference, so what it reads is no growth.
-    fn count_inlined(&mut self, bytes: usize) -> Result<(), String> {
+    fn count_inlined(&mut self, bytes: usize) -> Result<(), SchemaError> {
         match self.purpose {
             Purpose::Flatten => self.count_bytes(bytes),
             Purpose::Measure { .. } => Ok(()),
         }
     }
 
-    fn count_bytes(&mut self, bytes: usize) -> Result<(), String> {
+    fn count_bytes(&mut self, bytes: usize) -> Result<(), SchemaError> {
         let limit = match self.purpose {
             Purpose::Flatten => MAX_COPIED_BYTES,
             Purpose::Measure { limit } => limit,
         };
         self.copied_bytes += bytes;
         if self.copied_bytes > limit {
-            return Err(format!(
-                "has over {limit} bytes once its references and unions are spelled out; use a smaller type"
-            ));
+            return Err(SchemaError::TooManyBytes { limit });
         }
         Ok(())
     }
 
-    fn target(&mut self, reference: &'a str) -> Result<Object, String> {
+    fn target(&mut self, reference: &'a str) -> Result<Object, SchemaError> {
         match walk::resolve(self.root, reference) {
             Some(target) => self.schema(target),
-            None => Err(format!(
-                "has a `$ref` to `{reference}`, which is not in it; inline that schema"
-            )),
+            None => Err(SchemaError::DanglingReference(reference.to_owned())),
         }
     }
 
-    fn reference(&mut self, reference: &'a str) -> Result<Object, String> {
+    fn reference(&mut self, reference: &'a str) -> Result<Object, SchemaError> {
         if self.purpose != Purpose::Flatten {
             return Ok(Object::new());
         }
         Ok(
-            match self.inline(reference, ANY_DEPTH, |this| this.target(reference))? {
-                Inlined::Target(target) => target,
-                Inlined::Kept { name, .. } => References::to_definition(&name),
-                Inlined::Repeated => Object::new(),
+            match References::inline(self, reference, ANY_DEPTH, |this| this.target(reference))? {
+                (Some(name), _) => References::to_definition(&name),
+                (None, target) => target.unwrap_or_default(),
             },
         )
     }
 
     /// Inlines one level of the recursive reference at the top of `schema`, so that fields can be merged into it.
-    fn expand(&mut self, mut schema: Object) -> Result<Object, String> {
+    fn expand(&mut self, mut schema: Object) -> Result<Object, SchemaError> {
         let Some(Value::String(pointer)) = schema.remove("$ref") else {
             return Ok(schema);
         };
         let target = match self.references.original(&pointer) {
-            Some(reference) => self.inline_once(reference, ANY_DEPTH, |this| {
+            Some(reference) => References::inline_once(self, reference, ANY_DEPTH, |this| {
                 let target = this.target(reference)?;
                 this.expand(target)
             })?,
@@ -289,7 +285,7 @@ impl<'a> Flattener<'a> {
     }
 
     /// One schema that demands what both demand. The annotations of `outer` win.
-    fn merge(&mut self, outer: Object, inner: Object) -> Result<Object, String> {
+    fn merge(&mut self, outer: Object, inner: Object) -> Result<Object, SchemaError> {
         if !is_structural(&outer) || !is_structural(&inner) {
             return Ok(overlay(outer, inner));
         }
@@ -322,13 +318,11 @@ impl<'a> Flattener<'a> {
     }
 
     /// Merges where a side is a union: every branch of one with every branch of the other.
-    fn distribute(&mut self, outer: Object, inner: Object) -> Result<Object, String> {
+    fn distribute(&mut self, outer: Object, inner: Object) -> Result<Object, SchemaError> {
         let (outer, left) = split(outer);
         let (inner, right) = split(inner);
         if left.len() * right.len() > MAX_BRANCHES {
-            return Err(format!(
-                "combines enums into over {MAX_BRANCHES} forms; nest one instead of flattening it"
-            ));
+            return Err(SchemaError::TooManyBranches { limit: MAX_BRANCHES });
         }
         self.count_copies(&left, &right)?;
         let mut branches = Vec::new();

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::Object;
 use super::contract::Enforced;
 use super::derive::{Generate, document};
+use super::error::SchemaError;
 use super::flatten::flatten;
 use super::formats::Formats;
 use super::portable::{self, Use};
@@ -16,10 +17,10 @@ use super::walk::{has_type, list};
 const FORMATS: [&str; 4] = ["email", "uri", "date", "date-time"];
 
 /// The form that the client is sent, and the schema that its answer is held to.
-pub(crate) fn schemas(generate: Generate) -> Result<(Value, Enforced), String> {
+pub(crate) fn schemas(generate: Generate) -> Result<(Value, Enforced), SchemaError> {
     let mut schema = flatten(&document(generate, Use::Form))?;
     if !has_type(&schema, "object") || schema.contains_key("anyOf") {
-        return Err("a form must be a struct with named fields".into());
+        return Err(SchemaError::FormNotAStruct);
     }
     let reading = Reading::new(&schema.clone().into(), true);
     portable::respell(&mut schema, Use::Form);
@@ -33,9 +34,7 @@ pub(crate) fn schemas(generate: Generate) -> Result<(Value, Enforced), String> {
         .unwrap_or_default();
     for (name, field) in &mut fields {
         if !field.as_object_mut().is_some_and(respell_field) {
-            return Err(format!(
-                "the form field `{name}` must be a string, number, boolean, unit enum or list of one"
-            ));
+            return Err(SchemaError::BadFormField(name.clone()));
         }
     }
     let mut published = json!({ "type": "object", "properties": fields });

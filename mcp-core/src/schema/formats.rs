@@ -61,7 +61,7 @@ pub(super) enum Formats {
 }
 
 impl Formats {
-    /// The checks that take the place of the validator's own.
+    /// The checks that replace the validator's own.
     pub(super) fn checks(self) -> impl Iterator<Item = Check> {
         let (widened, made_up): (&[Check], &[Check]) = match self {
             Self::Standard => (&[], &[]),

@@ -10,32 +10,14 @@ use serde_json::Value;
 use super::{Object, walk};
 
 /// Which references stay in the schema, with their targets under `$defs`.
-#[derive(Clone, Copy, Debug, PartialEq)]
-#[expect(clippy::exhaustive_enums, reason = "shared only with crates that pin this version")]
-pub enum Keep {
+#[derive(Clone, Copy, Debug)]
+enum Keep {
     /// Every reference that leads back to itself.
     WholeCircles,
     /// Of each circle, only the reference by which it was entered.
     EntriesOfCircles,
     /// None. The rewriter must stop descending by itself.
     Nothing,
-}
-
-/// What takes the place of a reference.
-#[derive(Debug)]
-#[expect(clippy::exhaustive_enums, reason = "shared only with crates that pin this version")]
-pub enum Inlined<T> {
-    /// The target, rewritten.
-    Target(T),
-    /// A reference to `name` under `$defs`.
-    Kept {
-        /// The name under `$defs`.
-        name: String,
-        /// The rewritten target, if it was in rewriting it that the reference proved to be recursive.
-        definition: Option<T>,
-    },
-    /// The target is already being inlined for the same value, so it has nothing to add.
-    Repeated,
 }
 
 /// What is known about the references of one document.
@@ -52,63 +34,70 @@ pub struct References<'a> {
     leads_to_itself: HashMap<&'a str, bool>,
 }
 
-/// A rewriter of schemas that inlines their references.
-pub trait Inline<'a>: Sized {
-    /// The rewriter's record of references.
-    fn references(&mut self) -> &mut References<'a>;
-
-    /// Inlines `reference` unless it is kept. `rewrite` gives its target in the rewritten form.
-    ///
-    /// `depth` is the number of objects and arrays around the value that the reference describes.
-    fn inline<T, E>(
-        &mut self,
-        reference: &'a str,
-        depth: usize,
-        rewrite: impl FnOnce(&mut Self) -> Result<T, E>,
-    ) -> Result<Inlined<T>, E> {
-        if let Some(name) = self.references().keep_if_recursive(reference, depth) {
-            return Ok(Inlined::Kept { name, definition: None });
-        }
-        let Some(target) = self.inline_once(reference, depth, rewrite)? else {
-            return Ok(Inlined::Repeated);
-        };
-        Ok(match self.references().name_of(reference) {
-            Some(name) => Inlined::Kept {
-                name,
-                definition: Some(target),
-            },
-            None => Inlined::Target(target),
-        })
-    }
-
-    /// Inlines `reference` even if it is kept. Returns `None` if it is already being inlined at this depth.
-    fn inline_once<T, E>(
-        &mut self,
-        reference: &'a str,
-        depth: usize,
-        rewrite: impl FnOnce(&mut Self) -> Result<T, E>,
-    ) -> Result<Option<T>, E> {
-        if self.references().open.contains(&(reference, depth)) {
-            return Ok(None);
-        }
-        self.references().open.push((reference, depth));
-        let target = rewrite(self);
-        self.references().open.pop();
-        target.map(Some)
-    }
-}
-
 impl<'a> References<'a> {
+    /// Keeps the reference by which each circle is entered, or with `keeps_circles` false, none.
+    ///
     /// `name_for` makes a name under `$defs` from the last segment of a reference.
-    pub fn new(document: &'a Value, keep: Keep, name_for: fn(&str) -> String) -> Self {
+    pub fn new(document: &'a Value, keeps_circles: bool, name_for: fn(&str) -> String) -> Self {
         Self {
             document,
-            keep,
+            keep: if keeps_circles {
+                Keep::EntriesOfCircles
+            } else {
+                Keep::Nothing
+            },
             name_for,
             open: Vec::new(),
             kept: Vec::new(),
             leads_to_itself: HashMap::new(),
         }
+    }
+
+    pub(super) fn keeping_whole_circles(document: &'a Value, name_for: fn(&str) -> String) -> Self {
+        Self {
+            keep: Keep::WholeCircles,
+            ..Self::new(document, true, name_for)
+        }
+    }
+
+    /// What a reference within `document` points at.
+    pub fn resolve(document: &'a Value, reference: &str) -> Option<&'a Value> {
+        walk::resolve(document, reference)
+    }
+
+    /// Returns the name under `$defs` if `reference` is kept, and its target if `rewrite` was called for that.
+    ///
+    /// With both, the target is the definition of the name. With neither, the target is already being inlined for the
+    /// same value, and has nothing to add. `depth` is the number of objects and arrays around that value.
+    pub fn inline<R: AsMut<Self>, T, E>(
+        rewriter: &mut R,
+        reference: &'a str,
+        depth: usize,
+        rewrite: impl FnOnce(&mut R) -> Result<T, E>,
+    ) -> Result<(Option<String>, Option<T>), E> {
+        if let Some(name) = rewriter.as_mut().keep_if_recursive(reference, depth) {
+            return Ok((Some(name), None));
+        }
+        Ok(match Self::inline_once(rewriter, reference, depth, rewrite)? {
+            Some(target) => (rewriter.as_mut().name_of(reference), Some(target)),
+            None => (None, None),
+        })
+    }
+
+    /// Inlines `reference` even if it is kept. Returns `None` if it is already being inlined at this depth.
+    pub(super) fn inline_once<R: AsMut<Self>, T, E>(
+        rewriter: &mut R,
+        reference: &'a str,
+        depth: usize,
+        rewrite: impl FnOnce(&mut R) -> Result<T, E>,
+    ) -> Result<Option<T>, E> {
+        if rewriter.as_mut().open.contains(&(reference, depth)) {
+            return Ok(None);
+        }
+        rewriter.as_mut().open.push((reference, depth));
+        let target = rewrite(rewriter);
+        rewriter.as_mut().open.pop();
+        target.map(Some)
     }
 
     /// The schema that refers to `name` under `$defs`.

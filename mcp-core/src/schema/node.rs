@@ -1,4 +1,4 @@
-//! Questions about one place in a schema, asked on behalf of one value.
+//! Questions about one subschema, asked on behalf of one value.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -145,12 +145,12 @@ impl<'a> Document<'a> {
     }
 }
 
-/// What tells one place in a schema or a value from an equal one elsewhere.
+/// What tells one part of a schema or a value from an equal one elsewhere.
 pub(super) fn address(value: &Value) -> usize {
     std::ptr::from_ref(value).addr()
 }
 
-/// One subschema of a [`Document`]. Two nodes are equal only if they are the same place.
+/// One subschema of a [`Document`]. Two nodes are equal only if they have the same address.
 #[derive(Clone, Copy)]
 pub(super) struct Node<'a> {
     document: &'a Document<'a>,

@@ -1,9 +1,10 @@
-//! The place of a value in the arguments, as a refusal names it.
+//! The path of a value in the arguments, as an error names it.
 
 use std::fmt::{self, Display};
 
 use serde_json::Value;
 
+use super::error::ArgumentsError;
 use crate::support::json::{JsonError, Step};
 use crate::support::util::cut;
 
@@ -37,12 +38,15 @@ impl Display for Path<'_> {
 }
 
 impl Path<'_> {
-    /// The line that refuses a flaw in the text at this place.
-    pub(super) fn describe(&self, flaw: &JsonError) -> String {
-        self.describe_below(flaw.steps(), flaw)
+    /// Locates an error in the text at this path.
+    pub(super) fn locate(&self, error: JsonError) -> ArgumentsError {
+        ArgumentsError::Json {
+            path: self.below(error.steps()),
+            kind: error.into_kind(),
+        }
     }
 
-    /// The path of the first string in `value` that equals `text`, where `value` is at this place.
+    /// The path of the first string in `value` that equals `text`, where `value` is at this path.
     pub(super) fn find(&self, value: &Value, text: &str) -> Option<String> {
         match value {
             Value::String(found) if found == text => Some(self.to_string()),
@@ -57,11 +61,11 @@ impl Path<'_> {
         }
     }
 
-    fn describe_below(&self, steps: &[Step], flaw: &JsonError) -> String {
+    fn below(&self, steps: &[Step]) -> String {
         match steps {
-            [] => format!("{self}: {flaw}"),
-            [inner @ .., Step::Field(name)] => Path::Field(self, name).describe_below(inner, flaw),
-            [inner @ .., Step::Item(index)] => Path::Item(self, *index).describe_below(inner, flaw),
+            [] => self.to_string(),
+            [inner @ .., Step::Field(name)] => Path::Field(self, name).below(inner),
+            [inner @ .., Step::Item(index)] => Path::Item(self, *index).below(inner),
         }
     }
 }

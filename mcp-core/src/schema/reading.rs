@@ -1,14 +1,16 @@
-//! Where a Rust type reads a valid value as something else than it says: see [`floats`] and [`aliases`].
+//! Where a Rust type reads a valid value as something else than it says: see [`floats`] and [`aliases`](super::aliases).
 
 use std::collections::HashSet;
 
 use serde_json::Value;
 
+use super::aliases::Repeating;
 use super::decode::DecodeError;
+use super::error::ArgumentsError;
 use super::floats::{self, Float};
 use super::node::{Document, Node, address, narrow};
 use super::path::Path;
-use super::{Object, aliases, walk};
+use super::{Object, variants, walk};
 use crate::support::json;
 
 /// How one type reads values.
@@ -18,7 +20,7 @@ pub(super) struct Reading {
     float: Option<Float>,
     /// Whether a valid value can have a field that its struct does not list.
     has_unlisted: bool,
-    /// The fields of a schema that was given in place of the type's. They are validated, whatever serde calls them.
+    /// The fields of a schema that was given instead of the type's. They are validated, whatever serde calls them.
     given_names: HashSet<String>,
 }
 
@@ -32,6 +34,8 @@ impl Reading {
                 None => is_open,
             };
             has_unlisted |= takes_others && schema.contains_key("properties");
+            // A value for one variant is offered to the structs of the others.
+            has_unlisted |= variants::is_told_apart_by_fields(walk::list(schema, "anyOf"));
         });
         let float = Float::narrowest_in(schema);
         (has_unlisted || float.is_some()).then(|| {
@@ -64,11 +68,16 @@ impl Reading {
     pub(super) fn round(&self, value: &mut Value) -> bool {
         let mut has_changed = false;
         if self.float.is_some() {
-            visit(vec![Document::new(&self.schema).root()], value, &mut |nodes, value| {
-                if let Value::Number(number) = value {
-                    has_changed |= floats::round(nodes, number);
-                }
-            });
+            visit(
+                vec![Document::new(&self.schema).root()],
+                value,
+                fitting,
+                &mut |nodes, value| {
+                    if let Value::Number(number) = value {
+                        has_changed |= floats::round(nodes, number);
+                    }
+                },
+            );
         }
         has_changed
     }
@@ -78,30 +87,19 @@ impl Reading {
         &self,
         text: &str,
         decode: impl Fn(&str) -> Result<T, DecodeError>,
-    ) -> Result<(), String> {
+    ) -> Result<(), ArgumentsError> {
         if !self.has_unlisted {
             return Ok(());
         }
-        let mut value = json::parse(text).map_err(|flaw| Path::Root.describe(&flaw))?;
+        let mut value = json::parse(text).map_err(|error| Path::Root.locate(error))?;
         let unlisted = self.unlisted(&mut value);
         if unlisted.is_empty() {
             return Ok(());
         }
-        let root = Path::Root;
-        let Some(repeated) = aliases::with_repeats(&value, text.len(), &unlisted) else {
-            return Err(format!(
-                "{root}: too many levels of maps are nested; send a flatter value"
-            ));
-        };
-        let Err(error) = decode(&repeated) else { return Ok(()) };
-        match error.repeated_field() {
-            Some(name) => Err(format!(
-                "{root}: the field `{name}` is sent under a name that is not in the schema; use only the names listed there"
-            )),
-            None if error.fits_no_variant() => Err(format!(
-                "{root}: a field is sent under a name that is not in the schema; use only the names listed there"
-            )),
-            // A map of the application's own may refuse a repeated key.
+        let repeating = Repeating::new(&value, &unlisted).ok_or(ArgumentsError::TooManyNestedMaps)?;
+        // `decode` hides its type. Its error does not, and empty text gives one for any type that reads something.
+        match decode("").err().and_then(|error| (error.find_alias)(repeating)) {
+            Some(field) => Err(ArgumentsError::Alias { field }),
             None => Ok(()),
         }
     }
@@ -109,31 +107,60 @@ impl Reading {
     /// The addresses of the fields of structs in `value` that no schema lists.
     fn unlisted(&self, value: &mut Value) -> HashSet<usize> {
         let mut unlisted = HashSet::new();
-        visit(vec![Document::new(&self.schema).root()], value, &mut |nodes, value| {
-            let structs: Vec<_> = nodes.iter().filter_map(|node| node.properties()).collect();
-            let is_listed = |name: &String| {
-                self.given_names.contains(name) || structs.iter().any(|fields| fields.contains_key(name))
-            };
-            let fields = value.as_object().filter(|_| !structs.is_empty()).into_iter().flatten();
-            unlisted.extend(
-                fields
-                    .filter(|(name, _)| !is_listed(name))
-                    .map(|(_, field)| address(field)),
-            );
-        });
+        visit(
+            vec![Document::new(&self.schema).root()],
+            value,
+            tried,
+            &mut |nodes, value| {
+                let structs: Vec<_> = nodes.iter().filter_map(|node| node.properties()).collect();
+                let is_listed = |name: &String| {
+                    self.given_names.contains(name) || structs.iter().any(|fields| fields.contains_key(name))
+                };
+                let fields = value.as_object().filter(|_| !structs.is_empty()).into_iter().flatten();
+                unlisted.extend(
+                    fields
+                        .filter(|(name, _)| !is_listed(name))
+                        .map(|(_, field)| address(field)),
+                );
+            },
+        );
         unlisted
     }
 }
 
+/// Chooses among the branches of a union.
+type Branches = for<'a> fn(Node<'a>, &Value) -> Vec<Node<'a>>;
+
+/// The branches that `value` may be valid for.
+fn fitting<'a>(union: Node<'a>, value: &Value) -> Vec<Node<'a>> {
+    narrow(union.branches(), value).unwrap_or_default()
+}
+
+/// The same, or every branch if `value` may be for one that is no struct: serde tries the structs on it too.
+fn tried<'a>(union: Node<'a>, value: &Value) -> Vec<Node<'a>> {
+    let fitting = fitting(union, value);
+    let is_struct = |branch: &Node<'_>| branch.conjuncts().iter().any(|part| part.properties().is_some());
+    if fitting.iter().all(is_struct) {
+        fitting
+    } else {
+        union.branches().collect()
+    }
+}
+
 /// Shows `look` each part of `value`, with the subschemas that it could be read by, in the order of their variants.
-fn visit<'a>(mut pending: Vec<Node<'a>>, value: &mut Value, look: &mut impl FnMut(&[Node<'a>], &mut Value)) {
+fn visit<'a>(
+    mut pending: Vec<Node<'a>>,
+    value: &mut Value,
+    branches: Branches,
+    look: &mut impl FnMut(&[Node<'a>], &mut Value),
+) {
     let mut nodes = Vec::new();
     pending.reverse();
     while let Some(node) = pending.pop() {
         if !nodes.contains(&node) {
             nodes.push(node);
             pending.extend(node.target());
-            pending.extend(narrow(node.branches(), value).into_iter().flatten().rev());
+            pending.extend(branches(node, value).into_iter().rev());
         }
     }
     if nodes.is_empty() {
@@ -143,12 +170,22 @@ fn visit<'a>(mut pending: Vec<Node<'a>>, value: &mut Value, look: &mut impl FnMu
     match value {
         Value::Object(fields) => {
             for (name, field) in fields {
-                visit(nodes.iter().filter_map(|node| node.field(name)).collect(), field, look);
+                visit(
+                    nodes.iter().filter_map(|node| node.field(name)).collect(),
+                    field,
+                    branches,
+                    look,
+                );
             }
         }
         Value::Array(items) => {
             for (index, item) in items.iter_mut().enumerate() {
-                visit(nodes.iter().filter_map(|node| node.item(index)).collect(), item, look);
+                visit(
+                    nodes.iter().filter_map(|node| node.item(index)).collect(),
+                    item,
+                    branches,
+                    look,
+                );
             }
         }
         _ => {}

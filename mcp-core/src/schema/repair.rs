@@ -7,6 +7,7 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
+use super::error::ArgumentsError;
 use super::node::{Document, Node, address, is_blank, narrow, whole};
 use super::path::Path;
 use super::rule::Rule;
@@ -33,29 +34,34 @@ pub(super) struct Blanks<'a> {
 /// What repair noticed and left as it was.
 #[derive(Default)]
 pub(super) struct Doubts {
-    /// The refusal for the first integer that lost digits on its way into the tree.
-    pub(super) rounded: Option<String>,
-    /// What to send in place of the first blank that could mean two things.
+    /// The error for the first integer that lost digits on its way into the tree.
+    pub(super) rounded: Option<ArgumentsError>,
+    /// What to send instead of the first blank that could mean two things.
     pub(super) ambiguous_blank: Option<String>,
 }
 
 /// `sent` is the text that `value` was read from. Objects and arrays inside its strings count towards its limit.
-pub(super) fn repair(schema: &Value, blanks: Blanks<'_>, value: &mut Value, sent: &str) -> Result<Doubts, String> {
+pub(super) fn repair(
+    schema: &Value,
+    blanks: Blanks<'_>,
+    value: &mut Value,
+    sent: &str,
+) -> Result<Doubts, ArgumentsError> {
     let mut repair = Repair {
         blanks,
         forbidden_blanks: HashMap::new(),
         held: container_limit::count(sent),
         unread: sent.len() * MAX_READINGS,
         doubts: Doubts::default(),
-        refusal: None,
+        error: None,
     };
     let document = Document::new(schema);
     let root = Rule::One(document.root());
     repair.convert(&root, value, &Path::Root);
     drop_hosts_flag(document.root(), value);
     repair.visit(vec![root], value, &Path::Root, 0);
-    match repair.refusal {
-        Some(refusal) => Err(refusal),
+    match repair.error {
+        Some(error) => Err(error),
         None => Ok(repair.doubts),
     }
 }
@@ -83,7 +89,7 @@ struct Repair<'b> {
     unread: usize,
     doubts: Doubts,
     /// Why the arguments are refused without being validated.
-    refusal: Option<String>,
+    error: Option<ArgumentsError>,
 }
 
 impl Repair<'_> {
@@ -248,25 +254,23 @@ impl Repair<'_> {
             if let Some(integer) = whole(value) {
                 *value = integer.into();
             } else if self.doubts.rounded.is_none() {
-                self.doubts.rounded = Some(format!("{path}: {}", JsonErrorKind::InexactInteger));
+                self.doubts.rounded = Some(path.locate(JsonErrorKind::InexactInteger.into()));
             }
         }
     }
 
     /// The JSON in a string. One that is not JSON is left for validation to refuse.
     fn parse(&mut self, text: &str, path: &Path<'_>) -> Option<Value> {
-        if self.refusal.is_some() {
+        if self.error.is_some() {
             return None;
         }
         self.held += container_limit::count(text);
         if self.held > container_limit::MAX {
-            self.refusal = Some(format!("arguments: {}", container_limit::too_many()));
+            self.error = Some(ArgumentsError::TooManyContainers);
             return None;
         }
         if text.len() > self.unread {
-            self.refusal = Some(format!(
-                "arguments: JSON is inside more than {MAX_READINGS} levels of strings"
-            ));
+            self.error = Some(ArgumentsError::TooManyNestedStrings { limit: MAX_READINGS });
             return None;
         }
         match json::parse_exact(text) {
@@ -274,9 +278,9 @@ impl Repair<'_> {
                 self.unread -= text.len();
                 Some(parsed)
             }
-            Err(flaw) if matches!(flaw.kind(), JsonErrorKind::Syntax(_)) => None,
-            Err(flaw) => {
-                self.refusal = Some(path.describe(&flaw));
+            Err(error) if matches!(error.kind(), JsonErrorKind::Syntax(_)) => None,
+            Err(error) => {
+                self.error = Some(path.locate(error));
                 None
             }
         }

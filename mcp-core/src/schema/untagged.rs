@@ -4,56 +4,18 @@
 //! ignores unknown fields and the limits that only the schema has.
 
 use std::collections::HashMap;
-use std::fmt;
 
 use serde_json::{Value, json};
 
 use super::Object;
 use super::backtracking::backtracks;
+use super::error::{Misreading, SchemaError};
 use super::flatten::flatten;
 use super::node::{Document, Node, Types, address};
 use super::walk::{self, list};
 
-/// An untagged enum that a handler may not take.
-pub(super) struct UntaggedError {
-    name: String,
-    kind: Kind,
-}
-
-enum Kind {
-    /// By the variants' places in the enum.
-    Shadowed {
-        earlier: usize,
-        later: usize,
-        fit: Fit,
-    },
-    Exponential,
-}
-
-impl fmt::Display for UntaggedError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "has `{}`, ", self.name)?;
-        let Kind::Shadowed { earlier, later, fit } = self.kind else {
-            return f
-                .write_str("a recursive untagged enum that a small input can make very slow to read; give it a tag");
-        };
-        let (earlier, later) = (earlier + 1, later + 1);
-        write!(
-            f,
-            "an untagged enum in which serde can build variant {earlier} from a value for variant {later}, "
-        )?;
-        f.write_str(match fit {
-            Fit::BreaksLimit => {
-                "past its limits; give it a tag, or take those limits out of the schema and check them in `Deserialize`"
-            }
-            Fit::ByPosition => "reading a list as a struct; give it a tag, or put the list first",
-            _ => "dropping fields; give it a tag, or add `#[serde(deny_unknown_fields)]`",
-        })
-    }
-}
-
 /// Checks every untagged enum in a type's schema as schemars writes it, with `anyOf`. A tagged one has `oneOf`.
-pub(super) fn check(schema: &Value) -> Result<(), UntaggedError> {
+pub(super) fn check(schema: &Value) -> Result<(), SchemaError> {
     let document = Document::new(schema);
     let root = document.root();
     for (name, definition) in schema["$defs"].as_object().into_iter().flatten() {
@@ -71,20 +33,18 @@ pub(super) fn check(schema: &Value) -> Result<(), UntaggedError> {
     Ok(())
 }
 
-fn check_type<'a>(root: Node<'a>, name: &str, definition: &'a Value) -> Result<(), UntaggedError> {
+fn check_type<'a>(root: Node<'a>, name: &str, definition: &'a Value) -> Result<(), SchemaError> {
     let mut pending = vec![definition];
     while let Some(schema) = pending.pop() {
         let Value::Object(keywords) = schema else { continue };
         let variants = list(keywords, "anyOf");
         // Most are only an `Option`.
         if variants.iter().filter(|variant| variant["type"] != "null").count() > 1 {
-            let is_slow = backtracks(root.at(schema), root.at(definition));
-            let kind = is_slow
-                .then_some(Kind::Exponential)
-                .or_else(|| shadowed(root.schema, variants));
-            if let Some(kind) = kind {
-                let name = name.to_owned();
-                return Err(UntaggedError { name, kind });
+            if backtracks(root.at(schema), root.at(definition)) {
+                return Err(SchemaError::ExponentialEnum(name.to_owned()));
+            }
+            if let Some(error) = shadowed(root.schema, name, variants) {
+                return Err(error);
             }
         }
         let inner = keywords.iter().filter(|(keyword, _)| *keyword != "$defs");
@@ -94,7 +54,7 @@ fn check_type<'a>(root: Node<'a>, name: &str, definition: &'a Value) -> Result<(
 }
 
 /// The first two variants of which the earlier can misread a value for the later.
-fn shadowed(root: &Value, variants: &[Value]) -> Option<Kind> {
+fn shadowed(root: &Value, name: &str, variants: &[Value]) -> Option<SchemaError> {
     // A schema that cannot be flattened is reported by whoever needs it flat.
     let flat = Value::from(flatten(&json!({ "prefixItems": variants, "$defs": root["$defs"] })).ok()?);
     let document = Document::new(&flat);
@@ -109,9 +69,15 @@ fn shadowed(root: &Value, variants: &[Value]) -> Option<Kind> {
         let mut fit = comparison.of(flat[earlier], flat[later]);
         // A variant that holds a struct reads a list too. One that has the fields itself does not.
         if variants[earlier].get("$ref").is_some() && comparison.reads_by_position(flat[earlier], flat[later]) {
-            fit = fit.max(Fit::ByPosition);
+            fit = fit.max(Fit::Misreads(Misreading::ByPosition));
         }
-        (fit > Fit::Faithful).then_some(Kind::Shadowed { earlier, later, fit })
+        let Fit::Misreads(misreading) = fit else { return None };
+        Some(SchemaError::ShadowedVariant {
+            name: name.to_owned(),
+            earlier: earlier + 1,
+            later: later + 1,
+            misreading,
+        })
     })
 }
 
@@ -122,9 +88,7 @@ enum Fit {
     Never,
     /// Those that it reads are valid for it too.
     Faithful,
-    BreaksLimit,
-    DropsFields,
-    ByPosition,
+    Misreads(Misreading),
 }
 
 /// Remembers its answers by the addresses of the two schemas, which ends recursion.
@@ -171,7 +135,7 @@ impl Comparison {
             fit = fit.max(Fit::Faithful);
         }
         if fit == Fit::Faithful && common != Types::named("null") && has_own_limit(reader, valid) {
-            return Fit::BreaksLimit;
+            return Fit::Misreads(Misreading::BreaksLimit);
         }
         fit
     }
@@ -194,7 +158,7 @@ impl Comparison {
                 (_, None) => Fit::Never,
                 (Some(read), Some(sent)) => self.of(read, sent),
                 (None, Some(sent)) if sent.schema == false => Fit::Never,
-                (None, Some(_)) => Fit::DropsFields,
+                (None, Some(_)) => Fit::Misreads(Misreading::DropsFields),
             };
             if of_field == Fit::Never && is_required {
                 return Fit::Never;

@@ -57,7 +57,7 @@ pub(super) fn reserve_fields(schema: &mut Object) {
     }
 }
 
-fn is_told_apart_by_fields(variants: &[Value]) -> bool {
+pub(super) fn is_told_apart_by_fields(variants: &[Value]) -> bool {
     let can_be = |name: &str| {
         let can_be = |variant: &&Value| match &variant["type"] {
             Value::Array(names) => names.iter().any(|other| other == name),

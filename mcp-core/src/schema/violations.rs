@@ -1,10 +1,10 @@
 //! Says what is wrong with a value, in words that a model can act on.
 //!
-//! The validator's own error list holds every fault of every branch of every union, which a client can make
+//! The validator's own error list holds every error of every branch of every union, which a client can make
 //! enormous. So this module descends by itself, follows one branch, and stops at the cap; the validator decides what
 //! is valid and judges the leaves.
 //!
-//! Validating at every level on the way to a deep fault would read the same text once for each. So a large value is
+//! Validating at every level on the way to a deep error would read the same text once for each. So a large value is
 //! validated again only when it is at most half of the last one that was; until then it is searched unchecked.
 
 use std::collections::HashMap;
@@ -31,7 +31,7 @@ const LARGE: usize = 1024;
 /// How many large values are validated although they have not halved, so that shallow input is explained in full.
 const SPARE_VALIDATIONS: usize = 3;
 
-/// A validator for each place in one schema.
+/// A validator for each subschema of one schema.
 pub(super) struct Validators {
     by_pointer: ValidatorMap<JsonText>,
     /// Keyed by the address of each subschema, which is what a [`Node`] knows.
@@ -71,7 +71,7 @@ pub(super) fn explain(schema: &Value, validators: &Validators, instance: Instanc
         sizes,
         spare_validations: SPARE_VALIDATIONS,
         searched: HashMap::new(),
-        faults: 0,
+        errors: 0,
         lines: Vec::new(),
     };
     let start = Descent {
@@ -125,10 +125,10 @@ struct Report<'a> {
     /// The size of each large object and array, by its address.
     sizes: HashMap<usize, usize>,
     spare_validations: usize,
-    /// Whether a fault was found, by the addresses of a subschema and a value. A schema can reach both in many ways.
+    /// Whether an error was found, by the addresses of a subschema and a value. A schema can reach both in many ways.
     searched: HashMap<(usize, usize), bool>,
-    /// Counts a fault each time it is reached, where `lines` has it once.
-    faults: usize,
+    /// Counts an error each time it is reached, where `lines` has it once.
+    errors: usize,
     lines: Vec<String>,
 }
 
@@ -137,12 +137,12 @@ impl Report<'_> {
         self.lines.len() > MAX_VIOLATIONS
     }
 
-    fn add(&mut self, path: &Path<'_>, problem: impl Display) {
-        self.faults += 1;
+    fn add(&mut self, path: &Path<'_>, message: impl Display) {
+        self.errors += 1;
         if self.is_full() {
             return;
         }
-        let line = format!("{path}: {problem}");
+        let line = format!("{path}: {message}");
         if !self.lines.contains(&line) {
             self.lines.push(line);
         }
@@ -177,7 +177,7 @@ impl Report<'_> {
         }
     }
 
-    /// Reports the faults of a value: its type, or else those of its members, or else what the validator finds.
+    /// Reports the errors of a value: its type, or else those of its members, or else what the validator finds.
     fn search(&mut self, node: Node<'_>, instance: Instance<'_>, path: &Path<'_>, descent: Descent) {
         let Instance { value, text } = instance;
         let Some(validator) = self.validators.of(node) else {
@@ -191,7 +191,7 @@ impl Report<'_> {
         if !types.admits(value) && !is_huge_integer {
             return self.add(path, wrong_type(node, value));
         }
-        let before = self.faults;
+        let before = self.errors;
         let conjuncts = if descent.depth < MAX_DEPTH {
             node.conjuncts()
         } else {
@@ -204,7 +204,7 @@ impl Report<'_> {
         for &node in &conjuncts {
             self.descend_once(node, instance, path, deeper);
         }
-        if self.faults > before || descent.validity == Validity::Unchecked {
+        if self.errors > before || descent.validity == Validity::Unchecked {
             return;
         }
         if !value.is_object() && !value.is_array() {
@@ -227,15 +227,15 @@ impl Report<'_> {
     }
 
     fn descend_once(&mut self, node: Node<'_>, instance: Instance<'_>, path: &Path<'_>, descent: Descent) {
-        let place = (address(node.schema), address(instance.value));
-        if let Some(&has_fault) = self.searched.get(&place) {
-            self.faults += usize::from(has_fault);
+        let key = (address(node.schema), address(instance.value));
+        if let Some(&has_error) = self.searched.get(&key) {
+            self.errors += usize::from(has_error);
             return;
         }
-        self.searched.insert(place, false);
-        let before = self.faults;
+        self.searched.insert(key, false);
+        let before = self.errors;
         self.descend(node, instance, path, descent);
-        self.searched.insert(place, self.faults > before);
+        self.searched.insert(key, self.errors > before);
     }
 
     fn descend(&mut self, node: Node<'_>, instance: Instance<'_>, path: &Path<'_>, descent: Descent) {

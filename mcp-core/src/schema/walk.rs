@@ -85,7 +85,7 @@ pub(crate) fn references(schema: &Value) -> Vec<&str> {
 }
 
 /// What a `#/…` reference points at.
-pub fn resolve<'a>(root: &'a Value, reference: &str) -> Option<&'a Value> {
+pub(crate) fn resolve<'a>(root: &'a Value, reference: &str) -> Option<&'a Value> {
     let pointer = percent_decode_str(reference.strip_prefix('#')?).decode_utf8().ok()?;
     // Nearly every reference is a path of plain keys, and `pointer` allocates for each of its segments.
     if let Some(keys) = pointer.strip_prefix('/')

@@ -1,6 +1,6 @@
 //! Follows `$ref` within one document.
 
-use mcp_core::internal::resolve_reference;
+use mcp_core::internal::References;
 use serde_json::Value;
 
 const MAX_HOPS: usize = 32;
@@ -12,7 +12,7 @@ pub(super) fn target<'a>(document: &'a Value, reference: &str) -> Result<&'a Val
             "has a `$ref` to `{reference}`, which is never fetched; bundle the document into one file"
         ));
     }
-    resolve_reference(document, reference)
+    References::resolve(document, reference)
         .ok_or_else(|| format!("has a `$ref` to `{reference}`, which is not in the document"))
 }
 

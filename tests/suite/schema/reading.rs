@@ -87,6 +87,69 @@ async fn an_alias_does_not_pass_as_a_key_of_a_flattened_map() {
 }
 
 #[tokio::test]
+async fn an_alias_does_not_pass_inside_a_flattened_option() {
+    types! {
+        struct Order { #[serde(flatten)] payment: Option<Payment> }
+    }
+    for client in lenient::<Order>()
+        .into_iter()
+        .chain([taking::<WithRest<Option<Payment>>>()])
+    {
+        assert_says(&client, json!({ "amt": 5000 }), ALIAS).await;
+        assert_says(&client, json!({ "amount": 5, "other": 1 }), "amount: Some(5)").await;
+    }
+}
+
+#[tokio::test]
+async fn an_alias_does_not_pass_as_a_value_for_a_variant_that_takes_anything() {
+    types! {
+        #[serde(deny_unknown_fields)]
+        struct Strict { #[serde(alias = "amt")] amount: u32 }
+        #[serde(untagged)]
+        enum Or<A, B> { First(A), Second(B) }
+    }
+    for client in [
+        taking::<Of<Or<Strict, Value>>>(),
+        taking::<Of<Or<Strict, BTreeMap<String, u32>>>>(),
+    ] {
+        assert_says(&client, json!({ "v": { "amt": 5000 } }), ALIAS).await;
+        assert_says(&client, json!({ "v": { "amount": 5 } }), "First").await;
+        assert_says(&client, json!({ "v": { "other": 5 } }), "Second").await;
+    }
+    let client = taking::<Of<Or<Vec<Strict>, Vec<Value>>>>();
+    assert_says(&client, json!({ "v": [{ "amt": 5000 }] }), ALIAS).await;
+}
+
+#[tokio::test]
+async fn an_alias_is_found_after_values_of_every_kind() {
+    types! {
+        enum Kind { Unit, Newtype(u8), Tuple(u8, u8), Struct { id: u8 } }
+        struct Id(u128);
+        struct Many {
+            a: BTreeMap<u32, Option<f64>>,
+            b: BTreeMap<bool, ()>,
+            c: Vec<Kind>,
+            d: (Id, char),
+            e: Box<serde_json::value::RawValue>,
+            z: Payment,
+        }
+    }
+    let arguments = |z| {
+        let kinds = json!(["Unit", { "Newtype": 1 }, { "Tuple": [1, 2] }, { "Struct": { "id": 1 } }]);
+        json!({ "a": { "1": 0.5, "2": null }, "b": { "true": null }, "c": kinds, "d": [1, "x"], "e": [{}], "z": z })
+    };
+    for client in lenient::<Many>() {
+        assert_says(&client, arguments(json!({ "amt": 5000 })), ALIAS).await;
+        assert_says(
+            &client,
+            arguments(json!({ "amount": 5, "other": 1 })),
+            "amount: Some(5)",
+        )
+        .await;
+    }
+}
+
+#[tokio::test]
 async fn a_field_that_the_schema_skips_cannot_be_sent() {
     types! {
         struct Hidden { id: u8, #[schemars(skip)] #[serde(default)] is_admin: bool }
@@ -290,8 +353,8 @@ async fn prompts_templates_and_methods_read_as_tools_do() {
     assert!(prompt.await.unwrap_err().message().contains("must be less than 1"));
     assert!(contents(&client, "test://0.5").await.is_ok());
     assert!(contents(&client, "test://0.99999999").await.is_err());
-    let refusal = client.request("a/b", json!({ "amt": 5000 })).await.unwrap_err();
-    assert!(refusal.message().contains(ALIAS), "{refusal}");
+    let error = client.request("a/b", json!({ "amt": 5000 })).await.unwrap_err();
+    assert!(error.message().contains(ALIAS), "{error}");
 }
 
 #[tokio::test]

@@ -60,7 +60,8 @@ impl<S> Context<S> {
     where
         T: DeserializeOwned + JsonSchema,
     {
-        let (mut published, enforced) = schema::form::schemas(SchemaGenerator::subschema_for::<T>)?;
+        let (mut published, enforced) =
+            schema::form::schemas(SchemaGenerator::subschema_for::<T>).map_err(|error| error.to_string())?;
         if !self.origin.revision().has_url_questions() && self.can_ask(Capability::Form) {
             respell_for_first_forms(&mut published)?;
         }
@@ -76,7 +77,7 @@ impl<S> Context<S> {
             if let Ok((_, Some(repaired))) = &admitted {
                 guard::scan_answer(&self.subject.guards.input, repaired)?;
             }
-            Ok(admitted.map(|(value, _)| value))
+            Ok(admitted.map(|(value, _)| value).map_err(|error| error.to_string()))
         })
     }
 

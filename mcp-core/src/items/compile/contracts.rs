@@ -1,5 +1,7 @@
 //! Compiles a definition's input and output schemas into the contracts that its calls are held to.
 
+use std::fmt::Display;
+
 use serde_json::Value;
 
 use super::check::Check;
@@ -15,18 +17,18 @@ impl Check<'_> {
         }
     }
 
-    /// Reports a problem with the input or the output schema, as `side` says.
-    pub(super) fn schema<T>(&mut self, side: &str, result: Result<T, String>) -> Option<T> {
-        let problem = match result {
+    /// Reports an error in the input or the output schema, as `side` says.
+    pub(super) fn schema<T>(&mut self, side: &str, result: Result<T, impl Display>) -> Option<T> {
+        let message = match result {
             Ok(schema) => return Some(schema),
-            Err(problem) => format!("has an {side} schema that {problem}"),
+            Err(error) => format!("has an {side} schema that {error}"),
         };
         // A catalog leaves out and reports every item that has a mistake.
         let is_fixed = self.compiler.fixed.is_none();
         if !is_fixed || !self.entry.relay.as_ref().is_some_and(|relay| relay.is_skippable) {
-            self.mistake(problem);
+            self.mistake(message);
         } else if !std::mem::replace(&mut self.compiler.is_skipped, true) {
-            self.warn(format_args!("is skipped: it {problem}"));
+            self.warn(format_args!("is skipped: it {message}"));
         }
         None
     }

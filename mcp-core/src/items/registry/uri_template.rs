@@ -1,6 +1,7 @@
 //! Parses URI templates (RFC 6570), reads their placeholders out of a URI, and fills them in.
 
 use std::cmp::Reverse;
+use std::fmt;
 use std::sync::OnceLock;
 
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, percent_encode_byte, utf8_percent_encode};
@@ -35,6 +36,59 @@ enum Position {
     Query,
 }
 
+/// A template that is malformed, or a value that it cannot be filled in with.
+pub(crate) enum TemplateError {
+    Unclosed,
+    Unsupported(String),
+    QueryNotLast(String),
+    NoSeparator(String),
+    RepeatedName(String),
+    NoPlaceholder,
+    NotAUri,
+    Value { name: String, error: ValueError },
+}
+
+pub(crate) enum ValueError {
+    NotScalar,
+    Missing,
+    Empty,
+    UnsafeInPath,
+}
+
+impl fmt::Display for TemplateError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Unclosed => f.write_str("has a `{` that is not closed; add the `}`"),
+            Self::Unsupported(expression) => write!(
+                f,
+                "has `{{{expression}}}`, which is not supported; use `{{name}}`, `{{+name}}` or `{{?name,other}}`"
+            ),
+            Self::QueryNotLast(expression) => write!(
+                f,
+                "has a query or text besides `{{{expression}}}`; name all the parameters there, and put it last"
+            ),
+            Self::NoSeparator(expression) => write!(
+                f,
+                "has nothing before `{{{expression}}}` to show where it begins; add a separator"
+            ),
+            Self::RepeatedName(name) => write!(f, "uses `{{{name}}}` twice; rename one"),
+            Self::NoPlaceholder => f.write_str("has no placeholder; register it with `resource`"),
+            Self::NotAUri => {
+                f.write_str("is not a URI; begin it with a scheme, as in `order://{id}`, and percent-encode spaces")
+            }
+            Self::Value { name, error } => {
+                write!(f, "cannot be filled in, because `{name}` ")?;
+                f.write_str(match error {
+                    ValueError::NotScalar => "is not a string, number or boolean",
+                    ValueError::Missing => "is missing",
+                    ValueError::Empty => "is empty",
+                    ValueError::UnsafeInPath => "has a NUL, or a segment that is `.` or `..`",
+                })
+            }
+        }
+    }
+}
+
 pub(crate) struct UriTemplate {
     /// The template with its names removed, as in `file:///{}/{+}`. Two with one shape match the same URIs.
     shape: String,
@@ -42,66 +96,57 @@ pub(crate) struct UriTemplate {
     path_shape: String,
     /// Those of the query come last.
     names: Vec<String>,
-    places: Vec<Position>,
+    positions: Vec<Position>,
     matcher: OnceLock<Option<Regex>>,
 }
 
 impl UriTemplate {
-    /// The error completes the sentence "the template …".
-    pub(crate) fn parse(template: &str) -> Result<Self, String> {
+    pub(crate) fn parse(template: &str) -> Result<Self, TemplateError> {
         let mut shape = String::new();
         let mut names = Vec::new();
-        let mut places = Vec::new();
+        let mut positions = Vec::new();
         let mut rest = template;
         while let Some((literal, after)) = rest.split_once('{') {
-            let (expression, after) = after
-                .split_once('}')
-                .ok_or("has a `{` that is not closed; add the `}`")?;
+            let (expression, after) = after.split_once('}').ok_or(TemplateError::Unclosed)?;
             shape.push_str(literal);
-            let (listed, place, written) = match expression.split_at_checked(1) {
+            let (listed, position, written) = match expression.split_at_checked(1) {
                 Some(("+", name)) => (vec![name], Position::ManySegments, MANY_SEGMENTS),
                 Some(("?", listed)) => (listed.split(',').collect(), Position::Query, QUERY),
                 _ => (vec![expression], Position::OneSegment, ONE_SEGMENT),
             };
             if !listed.iter().all(|name| is_name(name)) {
-                return Err(format!(
-                    "has `{{{expression}}}`, which is not supported; use `{{name}}`, `{{+name}}` or `{{?name,other}}`"
-                ));
+                return Err(TemplateError::Unsupported(expression.to_owned()));
             }
-            if place == Position::Query && (!after.is_empty() || shape.contains(['?', '#'])) {
-                return Err(format!(
-                    "has a query or text besides `{{{expression}}}`; name all the parameters there, and put it last"
-                ));
+            if position == Position::Query && (!after.is_empty() || shape.contains(['?', '#'])) {
+                return Err(TemplateError::QueryNotLast(expression.to_owned()));
             }
-            if place != Position::Query && literal.is_empty() && !names.is_empty() {
-                return Err(format!(
-                    "has nothing before `{{{expression}}}` to show where it begins; add a separator"
-                ));
+            if position != Position::Query && literal.is_empty() && !names.is_empty() {
+                return Err(TemplateError::NoSeparator(expression.to_owned()));
             }
             for name in listed {
                 if names.iter().any(|earlier| earlier == name) {
-                    return Err(format!("uses `{{{name}}}` twice; rename one"));
+                    return Err(TemplateError::RepeatedName(name.to_owned()));
                 }
                 names.push(name.to_owned());
-                places.push(place);
+                positions.push(position);
             }
             shape.push_str(written);
             rest = after;
         }
         shape.push_str(rest);
         if names.is_empty() {
-            return Err("has no placeholder; register it with `resource`".into());
+            return Err(TemplateError::NoPlaceholder);
         }
         let path = shape.strip_suffix(QUERY).unwrap_or(&shape);
         // A percent sign may stand anywhere in a URI but in its scheme, and so may a placeholder.
         if !is_uri(&path.replace(ONE_SEGMENT, "%").replace(MANY_SEGMENTS, "%")) {
-            return Err("is not a URI; begin it with a scheme, as in `order://{id}`, and percent-encode spaces".into());
+            return Err(TemplateError::NotAUri);
         }
         Ok(Self {
             path_shape: uri::normal(path),
             shape,
             names,
-            places,
+            positions,
             matcher: OnceLock::new(),
         })
     }
@@ -120,7 +165,7 @@ impl UriTemplate {
 
     /// The names that every URI has a value for. The others are parameters of the query.
     pub(crate) fn path_names(&self) -> &[String] {
-        &self.names[..self.places.partition_point(|place| *place != Position::Query)]
+        &self.names[..self.positions.partition_point(|position| *position != Position::Query)]
     }
 
     fn query_names(&self) -> &[String] {
@@ -158,7 +203,7 @@ impl UriTemplate {
         let mut pattern = String::from("^");
         for (at, literal) in literals(&self.path_shape).enumerate() {
             pattern.push_str(&regex::escape(literal));
-            pattern.push_str(match self.places.get(at) {
+            pattern.push_str(match self.positions.get(at) {
                 Some(Position::OneSegment) => "([^/?#]+)",
                 Some(Position::ManySegments) => "([^?#]+)",
                 Some(Position::Query) | None => "$",
@@ -169,7 +214,7 @@ impl UriTemplate {
 
     /// The URI that has these placeholders, with no more escaped than is needed.
     pub(super) fn usual_spelling(&self, values: &Value) -> String {
-        let uri = self.fill(values, |at, c| match self.places[at] {
+        let uri = self.fill(values, |at, c| match self.positions[at] {
             Position::OneSegment => "%?#/".contains(c),
             Position::ManySegments => "%?#".contains(c),
             Position::Query => "%#&+".contains(c),
@@ -178,28 +223,29 @@ impl UriTemplate {
     }
 
     /// The URI from which [`bind`](Self::bind) reads these values again.
-    fn expand(&self, values: &Value) -> Result<String, String> {
-        for (name, place) in self.names.iter().zip(&self.places) {
+    fn expand(&self, values: &Value) -> Result<String, TemplateError> {
+        for (name, position) in self.names.iter().zip(&self.positions) {
             let value = &values[name];
-            let problem = match text_of(value) {
-                _ if value.is_array() || value.is_object() => "is not a string, number or boolean",
-                None if *place != Position::Query => "is missing",
-                Some(text) if text.is_empty() && *place != Position::Query => "is empty",
-                Some(text) if is_unsafe_in_path(&text) => "has a NUL, or a segment that is `.` or `..`",
+            let error = match text_of(value) {
+                _ if value.is_array() || value.is_object() => ValueError::NotScalar,
+                None if *position != Position::Query => ValueError::Missing,
+                Some(text) if text.is_empty() && *position != Position::Query => ValueError::Empty,
+                Some(text) if is_unsafe_in_path(&text) => ValueError::UnsafeInPath,
                 _ => continue,
             };
-            return Err(format!("cannot be filled in, because `{name}` {problem}"));
+            let name = name.clone();
+            return Err(TemplateError::Value { name, error });
         }
         let literals: Vec<_> = literals(&self.path_shape).collect();
         Ok(self.fill(values, |at, c| {
             // An earlier placeholder takes as much as it can, so a value must not hold the text that ends that one.
-            let earlier = &self.places[..at];
-            let is_separator = self.places[at] != Position::Query
+            let earlier = &self.positions[..at];
+            let is_separator = self.positions[at] != Position::Query
                 && !earlier.is_empty()
                 && literals[at].starts_with(c)
                 && (earlier.contains(&Position::ManySegments) || !literals[at].contains('/'));
             let is_plain = c.is_ascii_alphanumeric() || "-._~".contains(c);
-            is_separator || !(is_plain || (c == '/' && self.places[at] == Position::ManySegments))
+            is_separator || !(is_plain || (c == '/' && self.positions[at] == Position::ManySegments))
         }))
     }
 
@@ -210,7 +256,7 @@ impl UriTemplate {
         let mut separator = '?';
         for (at, name) in self.names.iter().enumerate() {
             let text = text_of(&values[name]);
-            if self.places[at] == Position::Query && text.is_some() {
+            if self.positions[at] == Position::Query && text.is_some() {
                 uri.push(std::mem::replace(&mut separator, '&'));
                 uri.extend([name.as_str(), "="]);
             }
@@ -228,7 +274,10 @@ impl UriTemplate {
 
     /// Among templates that fit one URI, the least rank wins: fewer `{+…}`, then more literal text, then no query.
     pub(super) fn rank(&self) -> impl Ord + use<> {
-        let many_segments = self.places.iter().filter(|place| **place == Position::ManySegments);
+        let many_segments = self
+            .positions
+            .iter()
+            .filter(|position| **position == Position::ManySegments);
         let literal_bytes: usize = literals(&self.path_shape).map(str::len).sum();
         (many_segments.count(), Reverse(literal_bytes), self.has_query())
     }
@@ -250,7 +299,7 @@ impl ResourceTemplate {
     pub fn expand(&self, values: impl Serialize) -> Result<String, Error> {
         let values = serde_json::to_value(Finite(&values))?;
         let uri = UriTemplate::parse(&self.template).and_then(|template| template.expand(&values));
-        Ok(uri.map_err(|problem| format!("the template `{}` {problem}", self.template))?)
+        Ok(uri.map_err(|error| format!("the template `{}` {error}", self.template))?)
     }
 }
 

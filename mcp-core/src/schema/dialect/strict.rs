@@ -45,7 +45,7 @@ enum Atom {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Place {
+enum Position {
     InClass,
     Outside,
 }
@@ -109,7 +109,7 @@ impl<'a> Reader<'a> {
     fn term(&mut self, c: char) {
         match c {
             '\\' => {
-                let (Atom::One(text) | Atom::Many(text)) = self.escape(Place::Outside);
+                let (Atom::One(text) | Atom::Many(text)) = self.escape(Position::Outside);
                 self.write(&text);
             }
             '(' => self.group(),
@@ -193,7 +193,7 @@ impl<'a> Reader<'a> {
 
     fn member(&mut self) -> Option<Atom> {
         Some(match self.next()? {
-            '\\' => self.escape(Place::InClass),
+            '\\' => self.escape(Position::InClass),
             '[' => match POSIX_CLASSES.iter().find(|(name, _)| self.skip(name)) {
                 Some((_, members)) => Atom::Many((*members).into()),
                 None => Atom::One(r"\[".into()),
@@ -203,8 +203,8 @@ impl<'a> Reader<'a> {
     }
 
     /// Reads what follows a backslash.
-    fn escape(&mut self, place: Place) -> Atom {
-        if let Some(code) = self.unusual_code(place) {
+    fn escape(&mut self, position: Position) -> Atom {
+        if let Some(code) = self.unusual_code(position) {
             return Atom::One(format!(r"\x{code:02x}"));
         }
         if let Some(c) = self.surrogate_pair() {
@@ -220,7 +220,7 @@ impl<'a> Reader<'a> {
             'b' | 'B' => self.strict.has_word_boundary = true,
             '1'..='9' => self.strict.backtracks = true,
             // The end of the text in Python, Java, Ruby and .NET.
-            'Z' if place == Place::Outside => return Atom::One("$".into()),
+            'Z' if position == Position::Outside => return Atom::One("$".into()),
             'x' if self.hex(0, 2).is_some() => written.push_str(self.take(2)),
             'u' if self.hex(0, 4).is_some() => written.push_str(self.take(4)),
             _ if c.is_ascii_alphanumeric() => {
@@ -230,7 +230,7 @@ impl<'a> Reader<'a> {
                     return Atom::Many(written);
                 }
             }
-            '-' if place == Place::InClass => {}
+            '-' if position == Position::InClass => {}
             _ if SYNTAX.contains(c) => {}
             _ if self.is_verbose && (c == '#' || c.is_whitespace()) => {}
             _ => return Atom::One(c.into()),
@@ -249,12 +249,12 @@ impl<'a> Reader<'a> {
     }
 
     /// Takes an octal escape, a control escape such as `\cJ`, or the backspace `[\b]`.
-    fn unusual_code(&mut self, place: Place) -> Option<u8> {
+    fn unusual_code(&mut self, position: Position) -> Option<u8> {
         let (code, length) = match *self.rest.as_bytes() {
             [b'c', letter, ..] if letter.is_ascii_alphabetic() => (letter % 32, 2),
-            [b'b', ..] if place == Place::InClass => (0x08, 1),
+            [b'b', ..] if position == Position::InClass => (0x08, 1),
             // Outside a class, any other digit begins a backreference.
-            [digit @ b'0'..=b'7', ..] if digit == b'0' || place == Place::InClass => {
+            [digit @ b'0'..=b'7', ..] if digit == b'0' || position == Position::InClass => {
                 let most = if digit <= b'3' { 3 } else { 2 };
                 let digits = self.rest.bytes().take(most);
                 let length = digits.take_while(|digit| matches!(digit, b'0'..=b'7')).count();

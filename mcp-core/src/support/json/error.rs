@@ -2,9 +2,13 @@
 
 use std::fmt;
 
-use super::scan::MAX_DEPTH;
+/// serde_json's own limit.
+pub(super) const MAX_DEPTH: usize = 127;
 
-/// A problem and its place. Boxed, so that the result of a check that passes fits a register.
+/// How serde_json's private keys start.
+pub(crate) const RESERVED: &str = "$serde_json::private::";
+
+/// An error and its path. Boxed, so that the result of a check that passes fits a register.
 #[derive(Debug)]
 pub(crate) struct JsonError(Box<(JsonErrorKind, Vec<Step>)>);
 
@@ -30,7 +34,11 @@ impl JsonError {
         &self.0.0
     }
 
-    /// The way to the problem, innermost step first.
+    pub(crate) fn into_kind(self) -> JsonErrorKind {
+        self.0.0
+    }
+
+    /// The path of the error, innermost step first.
     pub(crate) fn steps(&self) -> &[Step] {
         &self.0.1
     }
@@ -46,25 +54,25 @@ impl JsonError {
 
 impl From<JsonErrorKind> for JsonError {
     #[cold]
-    fn from(problem: JsonErrorKind) -> Self {
-        Self(Box::new((problem, Vec::new())))
+    fn from(kind: JsonErrorKind) -> Self {
+        Self(Box::new((kind, Vec::new())))
     }
 }
 
 impl From<serde_json::Error> for JsonError {
     #[cold]
     fn from(error: serde_json::Error) -> Self {
-        JsonErrorKind::Syntax(super::without_position(&error)).into()
+        JsonErrorKind::Syntax(without_position(&error)).into()
     }
 }
 
 impl fmt::Display for JsonErrorKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Syntax(problem) => f.write_str(problem),
+            Self::Syntax(message) => f.write_str(message),
             Self::TooDeep => write!(f, "nested more than {MAX_DEPTH} levels deep"),
             Self::RepeatedKey(key) => write!(f, "the field `{key}` is given twice"),
-            Self::ReservedKey => write!(f, "a field's name may not start with `{}`", super::keys::RESERVED),
+            Self::ReservedKey => write!(f, "a field's name may not start with `{RESERVED}`"),
             Self::LoneSurrogate => f.write_str(
                 r"has half of a surrogate pair, such as `\ud83d` without `\ude00`; send valid Unicode, in whole characters",
             ),
@@ -82,3 +90,11 @@ impl fmt::Display for JsonError {
 }
 
 impl std::error::Error for JsonError {}
+
+/// The error's message with no line and column, which mean nothing in a part of a message.
+pub(crate) fn without_position(error: &serde_json::Error) -> String {
+    let text = error.to_string();
+    text.rsplit_once(" at line ")
+        .map_or(text.as_str(), |(message, _)| message)
+        .to_owned()
+}

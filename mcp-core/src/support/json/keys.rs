@@ -5,10 +5,8 @@ use std::collections::HashSet;
 
 use memchr::memchr2;
 
-use super::{JsonError, JsonErrorKind, strings};
+use super::{JsonError, JsonErrorKind, RESERVED, strings};
 use crate::support::util::cut;
-
-pub(super) const RESERVED: &str = "$serde_json::private::";
 
 /// Up to this many keys are compared one by one, with no allocation.
 const FEW: usize = 8;

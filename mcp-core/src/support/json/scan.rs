@@ -5,13 +5,11 @@
 
 use memchr::memmem;
 
+use super::error::MAX_DEPTH;
 use super::strings::{Literal, unescape};
 use super::{JsonError, JsonErrorKind, Keys, Numbers, Rounding, Step, number};
 
-/// serde_json's own limit.
-pub(super) const MAX_DEPTH: usize = 127;
-
-/// A place in JSON text. After a flaw it is of no further use.
+/// A position in JSON text. After an error it is of no further use.
 pub(crate) struct Scan<'a> {
     text: &'a str,
     next: usize,
@@ -57,7 +55,7 @@ impl<'a> Scan<'a> {
         while has_more {
             let key = self.string()?.value().map_err(bad_escape)?;
             self.expect(b':')?;
-            read_value(self, &key).map_err(|flaw| flaw.within(Step::Field(key.to_string())))?;
+            read_value(self, &key).map_err(|error| error.within(Step::Field(key.to_string())))?;
             keys.add(key)?;
             has_more = self.comma_or_close(b'}')?;
         }
@@ -105,7 +103,7 @@ impl<'a> Scan<'a> {
         let mut index = 0;
         let mut has_more = self.open(b'[', b']')?;
         while has_more {
-            self.skip_value().map_err(|flaw| flaw.within(Step::Item(index)))?;
+            self.skip_value().map_err(|error| error.within(Step::Item(index)))?;
             index += 1;
             has_more = self.comma_or_close(b']')?;
         }

@@ -25,13 +25,13 @@ fn vet_at(text: &str, depth: usize, rounding: Rounding) -> Result<Numbers, JsonE
         .value_and_numbers()
         .and_then(|(_, numbers)| scan.end().map(|()| numbers))
     {
-        Err(flaw) if matches!(flaw.kind(), JsonErrorKind::Syntax(_)) => Err(reworded(flaw, text)),
+        Err(error) if matches!(error.kind(), JsonErrorKind::Syntax(_)) => Err(reworded(error, text)),
         result => result,
     }
 }
 
 /// A scan knows only that the syntax is wrong. The parser says what it expected.
 #[cold]
-fn reworded(flaw: JsonError, text: &str) -> JsonError {
-    serde_json::from_str::<IgnoredAny>(text).map_or_else(JsonError::from, |_| flaw)
+fn reworded(error: JsonError, text: &str) -> JsonError {
+    serde_json::from_str::<IgnoredAny>(text).map_or_else(JsonError::from, |_| error)
 }

@@ -4,6 +4,8 @@
 //! as they were published, under their names or URIs. All keys are sorted.
 
 use std::collections::BTreeMap;
+use std::path::Path;
+use std::{fmt, fs, io};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -27,17 +29,43 @@ pub(super) struct File {
     pub(super) resource_templates: Entries,
 }
 
+/// A file that cannot be compared.
+pub(super) enum FileError {
+    Io(io::Error),
+    Malformed(serde_json::Error),
+    Format(Value),
+    Empty,
+}
+
+impl fmt::Display for FileError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Io(error) if error.kind() == io::ErrorKind::NotFound => {
+                f.write_str("there is no such file; create it with `Contract::save`")
+            }
+            Self::Io(error) => error.fmt(f),
+            Self::Malformed(error) => write!(f, "it is not a contract: {error}"),
+            Self::Format(format) => write!(f, "it has format {format}, and this version reads only {FORMAT}"),
+            Self::Empty => f.write_str("it lists nothing"),
+        }
+    }
+}
+
 impl File {
-    pub(super) fn parse(text: &str) -> Result<Self, String> {
-        let not_ours = |error: serde_json::Error| format!("it is not a contract: {error}");
-        let mut json: Value = serde_json::from_str(text.trim_start_matches(BYTE_ORDER_MARK)).map_err(not_ours)?;
+    pub(super) fn read(path: &Path) -> Result<Self, FileError> {
+        Self::parse(&fs::read_to_string(path).map_err(FileError::Io)?)
+    }
+
+    pub(super) fn parse(text: &str) -> Result<Self, FileError> {
+        let mut json: Value =
+            serde_json::from_str(text.trim_start_matches(BYTE_ORDER_MARK)).map_err(FileError::Malformed)?;
         round_numbers(&mut json);
         if let Some(format) = json.get("format").filter(|format| **format != FORMAT) {
-            return Err(format!("it has format {format}, and this version reads only {FORMAT}"));
+            return Err(FileError::Format(format.clone()));
         }
-        let file = Self::deserialize(json).map_err(not_ours)?;
+        let file = Self::deserialize(json).map_err(FileError::Malformed)?;
         if file.is_empty() {
-            return Err("it lists nothing".into());
+            return Err(FileError::Empty);
         }
         Ok(file)
     }

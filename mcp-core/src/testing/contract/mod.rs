@@ -89,12 +89,8 @@ impl Contract {
     /// If a change would break a client, or cannot be judged, or if the file is missing or is not a contract.
     pub fn check(&self, path: impl AsRef<Path>) -> Result<(), ContractError> {
         let path = path.as_ref();
-        let unusable = |problem| ContractError::unusable(path, problem);
-        let saved = fs::read_to_string(path).map_err(|error| match error.kind() {
-            io::ErrorKind::NotFound => unusable("there is no such file; create it with `Contract::save`".into()),
-            _ => unusable(error.to_string()),
-        })?;
-        let saved = File::parse(&saved).map_err(unusable)?;
+        let unusable = |error| ContractError::unusable(path, &error);
+        let saved = File::read(path).map_err(unusable)?;
         let current = File::parse(&self.text).map_err(unusable)?;
         items::compare(&saved, &current).into_result(path)
     }

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::path::Path;
 
+use super::file::FileError;
+
 /// The changes that may matter to a client, a sentence each.
 #[derive(Default)]
 pub(super) struct Findings {
@@ -50,9 +52,9 @@ pub struct ContractError {
 }
 
 impl ContractError {
-    pub(super) fn unusable(path: &Path, problem: String) -> Self {
+    pub(super) fn unusable(path: &Path, error: &FileError) -> Self {
         Self {
-            summary: format!("cannot check the contract in {}: {problem}", path.display()),
+            summary: format!("cannot check the contract in {}: {error}", path.display()),
             findings: Findings::default(),
         }
     }
@@ -62,7 +64,7 @@ impl ContractError {
         &self.findings.breaking
     }
 
-    /// The changes that a person must judge, such as one pattern in place of another.
+    /// The changes that a person must judge, such as one pattern instead of another.
     pub fn unjudged(&self) -> &[String] {
         &self.findings.unjudged
     }

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use mcp_core::internal::{Inline, Inlined, Keep, References, measure_growth};
+use mcp_core::internal::References;
 use serde_json::{Map, Value, json};
 
 use super::{dialect, names};
@@ -135,8 +135,8 @@ fn forbidden_field<'a>(parts: &[&'a Value]) -> Option<&'a str> {
     })
 }
 
-impl<'a> Inline<'a> for Converter<'a> {
-    fn references(&mut self) -> &mut References<'a> {
+impl<'a> AsMut<References<'a>> for Converter<'a> {
+    fn as_mut(&mut self) -> &mut References<'a> {
         &mut self.references
     }
 }
@@ -165,11 +165,7 @@ impl<'a> Converter<'a> {
             Direction::Output => OUTPUT_BUDGET,
         };
         // A limit on depth ends recursion by itself.
-        let keep = if detail.checked == EVERY_LEVEL {
-            Keep::EntriesOfCircles
-        } else {
-            Keep::Nothing
-        };
+        let keeps_circles = detail.checked == EVERY_LEVEL;
         Self {
             document,
             direction,
@@ -178,7 +174,7 @@ impl<'a> Converter<'a> {
             detail,
             depth: 0,
             nesting: 0,
-            references: References::new(document, keep, names::argument),
+            references: References::new(document, keeps_circles, names::argument),
             anchor: None,
             definitions: Map::new(),
             warnings: BTreeSet::new(),
@@ -365,7 +361,7 @@ impl<'a> Converter<'a> {
     }
 
     fn reference(&mut self, reference: &'a str, hidden: &Hidden<'a>) -> Result<Value, Stop> {
-        let inlined = self.inline(reference, self.depth, |this| {
+        let (kept_as, converted) = References::inline(self, reference, self.depth, |this| {
             let referred = target(this.document, reference)?;
             let outer_anchor = this.anchor;
             if referred["$recursiveAnchor"] == true {
@@ -375,18 +371,15 @@ impl<'a> Converter<'a> {
             this.anchor = outer_anchor;
             converted
         })?;
-        match inlined {
-            Inlined::Target(target) => Ok(target),
-            Inlined::Repeated => Ok(json!({})),
-            Inlined::Kept { name, definition } => {
-                let pointer = References::to_definition(&name);
-                if let Some(definition) = definition {
-                    self.spend_on_flattening(&definition)?;
-                    self.definitions.insert(name, definition);
-                }
-                self.copy(&pointer.into())
-            }
+        let Some(name) = kept_as else {
+            return Ok(converted.unwrap_or_else(|| json!({})));
+        };
+        let pointer = References::to_definition(&name);
+        if let Some(definition) = converted {
+            self.spend_on_flattening(&definition)?;
+            self.definitions.insert(name, definition);
         }
+        self.copy(&pointer.into())
     }
 
     fn copy(&mut self, data: &Value) -> Result<Value, Stop> {
@@ -399,7 +392,7 @@ impl<'a> Converter<'a> {
     }
 
     fn spend_on_flattening(&mut self, schema: &Value) -> Result<(), Stop> {
-        let growth = measure_growth(schema, self.budget).ok_or(Stop::TooLarge)?;
+        let growth = References::measure_growth(schema, self.budget).ok_or(Stop::TooLarge)?;
         self.spend(growth)
     }
 
