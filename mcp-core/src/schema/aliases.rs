@@ -182,7 +182,8 @@ impl<'de> IntoDeserializer<'de, ProbeError> for Key<'de> {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("the value cannot be read with repeated fields")]
 pub(super) struct ProbeError;
 
 impl de::Error for ProbeError {
@@ -195,11 +196,3 @@ impl de::Error for ProbeError {
         Self
     }
 }
-
-impl fmt::Display for ProbeError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("the value cannot be read with repeated fields")
-    }
-}
-
-impl std::error::Error for ProbeError {}

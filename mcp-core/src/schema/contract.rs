@@ -270,8 +270,10 @@ impl Contract {
             return Ok(());
         }
         let error = self.metered(root, text, || first_error(&self.schema, validator, root));
-        let pointer = error.map_err(too_slow)?.map(|error| error.schema_path().to_string());
-        Err(OutputError::Violation { pointer })
+        Err(match error.map_err(too_slow)? {
+            Some(error) => OutputError::Violation(error.schema_path().to_string()),
+            None => OutputError::UnlocatedViolation,
+        })
     }
 }
 

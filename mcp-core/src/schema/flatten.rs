@@ -49,7 +49,7 @@ fn flatten_with(mut flattener: Flattener<'_>) -> Result<Object, SchemaError> {
 }
 
 impl References<'_> {
-    /// About how many bytes flattening adds to `schema`, by copying what stands beside a union into each of its branches.
+    /// About how many bytes flattening adds to `schema`, by copying what is beside a union into its branches.
     ///
     /// It flattens the schema to find out, without following references, and gives up with `None` beyond `limit`.
     pub fn measure_growth(schema: &Value, limit: usize) -> Option<usize> {

@@ -1,4 +1,4 @@
-//! Where a Rust type reads a valid value as something else than it says: see [`floats`] and [`aliases`](super::aliases).
+//! Where a Rust type reads a valid value as something else than it says: in floats, and under aliases.
 
 use std::collections::HashSet;
 

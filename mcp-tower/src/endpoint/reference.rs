@@ -5,19 +5,27 @@ use serde_json::Value;
 
 const MAX_HOPS: usize = 32;
 
-/// What a reference points at. The error completes the sentence "the tool …".
-pub(super) fn target<'a>(document: &'a Value, reference: &str) -> Result<&'a Value, String> {
+/// A `$ref` that cannot be followed.
+#[derive(Clone, Debug, thiserror::Error)]
+pub(super) enum ReferenceError {
+    #[error("has a `$ref` to `{0}`, which is never fetched; bundle the document into one file")]
+    Remote(String),
+    #[error("has a `$ref` to `{0}`, which is not in the document")]
+    Dangling(String),
+    #[error("has a `$ref` that leads in a circle, or through over {MAX_HOPS} others")]
+    TooManyHops,
+}
+
+/// What a reference points at.
+pub(super) fn target<'a>(document: &'a Value, reference: &str) -> Result<&'a Value, ReferenceError> {
     if !reference.starts_with('#') {
-        return Err(format!(
-            "has a `$ref` to `{reference}`, which is never fetched; bundle the document into one file"
-        ));
+        return Err(ReferenceError::Remote(reference.to_owned()));
     }
-    References::resolve(document, reference)
-        .ok_or_else(|| format!("has a `$ref` to `{reference}`, which is not in the document"))
+    References::resolve(document, reference).ok_or_else(|| ReferenceError::Dangling(reference.to_owned()))
 }
 
 /// `value`, or if it is a reference, what that leads to in the end.
-pub(super) fn resolve<'a>(document: &'a Value, value: &'a Value) -> Result<&'a Value, String> {
+pub(super) fn resolve<'a>(document: &'a Value, value: &'a Value) -> Result<&'a Value, ReferenceError> {
     follow(document, value, |_| {})
 }
 
@@ -26,7 +34,7 @@ pub(super) fn follow<'a>(
     document: &'a Value,
     mut value: &'a Value,
     mut visit: impl FnMut(&'a Value),
-) -> Result<&'a Value, String> {
+) -> Result<&'a Value, ReferenceError> {
     for _ in 0..=MAX_HOPS {
         visit(value);
         let Some(reference) = value["$ref"].as_str() else {
@@ -34,9 +42,7 @@ pub(super) fn follow<'a>(
         };
         value = target(document, reference)?;
     }
-    Err(format!(
-        "has a `$ref` that leads in a circle, or through over {MAX_HOPS} others"
-    ))
+    Err(ReferenceError::TooManyHops)
 }
 
 /// The items of a list; none if `value` is anything else.

@@ -1,7 +1,6 @@
 //! Parses URI templates (RFC 6570), reads their placeholders out of a URI, and fills them in.
 
 use std::cmp::Reverse;
-use std::fmt;
 use std::sync::OnceLock;
 
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, percent_encode_byte, utf8_percent_encode};
@@ -37,56 +36,36 @@ enum Position {
 }
 
 /// A template that is malformed, or a value that it cannot be filled in with.
+#[derive(Debug, thiserror::Error)]
 pub(crate) enum TemplateError {
+    #[error("has a `{{` that is not closed; add the `}}`")]
     Unclosed,
+    #[error("has `{{{0}}}`, which is not supported; use `{{name}}`, `{{+name}}` or `{{?name,other}}`")]
     Unsupported(String),
+    #[error("has a query or text besides `{{{0}}}`; name all the parameters there, and put it last")]
     QueryNotLast(String),
+    #[error("has nothing before `{{{0}}}` to show where it begins; add a separator")]
     NoSeparator(String),
+    #[error("uses `{{{0}}}` twice; rename one")]
     RepeatedName(String),
+    #[error("has no placeholder; register it with `resource`")]
     NoPlaceholder,
+    #[error("is not a URI; begin it with a scheme, as in `order://{{id}}`, and percent-encode spaces")]
     NotAUri,
+    #[error("cannot be filled in, because `{name}` {error}")]
     Value { name: String, error: ValueError },
 }
 
+#[derive(Debug, thiserror::Error)]
 pub(crate) enum ValueError {
+    #[error("is not a string, number or boolean")]
     NotScalar,
+    #[error("is missing")]
     Missing,
+    #[error("is empty")]
     Empty,
+    #[error("has a NUL, or a segment that is `.` or `..`")]
     UnsafeInPath,
-}
-
-impl fmt::Display for TemplateError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Unclosed => f.write_str("has a `{` that is not closed; add the `}`"),
-            Self::Unsupported(expression) => write!(
-                f,
-                "has `{{{expression}}}`, which is not supported; use `{{name}}`, `{{+name}}` or `{{?name,other}}`"
-            ),
-            Self::QueryNotLast(expression) => write!(
-                f,
-                "has a query or text besides `{{{expression}}}`; name all the parameters there, and put it last"
-            ),
-            Self::NoSeparator(expression) => write!(
-                f,
-                "has nothing before `{{{expression}}}` to show where it begins; add a separator"
-            ),
-            Self::RepeatedName(name) => write!(f, "uses `{{{name}}}` twice; rename one"),
-            Self::NoPlaceholder => f.write_str("has no placeholder; register it with `resource`"),
-            Self::NotAUri => {
-                f.write_str("is not a URI; begin it with a scheme, as in `order://{id}`, and percent-encode spaces")
-            }
-            Self::Value { name, error } => {
-                write!(f, "cannot be filled in, because `{name}` ")?;
-                f.write_str(match error {
-                    ValueError::NotScalar => "is not a string, number or boolean",
-                    ValueError::Missing => "is missing",
-                    ValueError::Empty => "is empty",
-                    ValueError::UnsafeInPath => "has a NUL, or a segment that is `.` or `..`",
-                })
-            }
-        }
-    }
 }
 
 pub(crate) struct UriTemplate {

@@ -1,7 +1,5 @@
 //! Why JSON text is refused.
 
-use std::fmt;
-
 /// serde_json's own limit.
 pub(super) const MAX_DEPTH: usize = 127;
 
@@ -9,16 +7,25 @@ pub(super) const MAX_DEPTH: usize = 127;
 pub(crate) const RESERVED: &str = "$serde_json::private::";
 
 /// An error and its path. Boxed, so that the result of a check that passes fits a register.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{}", self.kind())]
 pub(crate) struct JsonError(Box<(JsonErrorKind, Vec<Step>)>);
 
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
 pub(crate) enum JsonErrorKind {
+    #[error("{0}")]
     Syntax(String),
+    #[error("nested more than {MAX_DEPTH} levels deep")]
     TooDeep,
+    #[error("the field `{0}` is given twice")]
     RepeatedKey(String),
+    #[error("a field's name may not start with `{RESERVED}`")]
     ReservedKey,
+    #[error("cannot be read exactly; an integer must fit 64 bits and, above 2^53, be written in plain digits")]
     InexactInteger,
+    #[error(
+        r"has half of a surrogate pair, such as `\ud83d` without `\ude00`; send valid Unicode, in whole characters"
+    )]
     LoneSurrogate,
 }
 
@@ -65,31 +72,6 @@ impl From<serde_json::Error> for JsonError {
         JsonErrorKind::Syntax(without_position(&error)).into()
     }
 }
-
-impl fmt::Display for JsonErrorKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Syntax(message) => f.write_str(message),
-            Self::TooDeep => write!(f, "nested more than {MAX_DEPTH} levels deep"),
-            Self::RepeatedKey(key) => write!(f, "the field `{key}` is given twice"),
-            Self::ReservedKey => write!(f, "a field's name may not start with `{RESERVED}`"),
-            Self::LoneSurrogate => f.write_str(
-                r"has half of a surrogate pair, such as `\ud83d` without `\ude00`; send valid Unicode, in whole characters",
-            ),
-            Self::InexactInteger => f.write_str(
-                "cannot be read exactly; an integer must fit 64 bits and, above 2^53, be written in plain digits",
-            ),
-        }
-    }
-}
-
-impl fmt::Display for JsonError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.kind().fmt(f)
-    }
-}
-
-impl std::error::Error for JsonError {}
 
 /// The error's message with no line and column, which mean nothing in a part of a message.
 pub(crate) fn without_position(error: &serde_json::Error) -> String {

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::{fmt, fs, io};
+use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -30,30 +30,27 @@ pub(super) struct File {
 }
 
 /// A file that cannot be compared.
+#[derive(Debug, thiserror::Error)]
 pub(super) enum FileError {
+    #[error("there is no such file; create it with `Contract::save`")]
+    NotFound,
+    #[error("{0}")]
     Io(io::Error),
+    #[error("it is not a contract: {0}")]
     Malformed(serde_json::Error),
+    #[error("it has format {0}, and this version reads only {FORMAT}")]
     Format(Value),
+    #[error("it lists nothing")]
     Empty,
-}
-
-impl fmt::Display for FileError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Io(error) if error.kind() == io::ErrorKind::NotFound => {
-                f.write_str("there is no such file; create it with `Contract::save`")
-            }
-            Self::Io(error) => error.fmt(f),
-            Self::Malformed(error) => write!(f, "it is not a contract: {error}"),
-            Self::Format(format) => write!(f, "it has format {format}, and this version reads only {FORMAT}"),
-            Self::Empty => f.write_str("it lists nothing"),
-        }
-    }
 }
 
 impl File {
     pub(super) fn read(path: &Path) -> Result<Self, FileError> {
-        Self::parse(&fs::read_to_string(path).map_err(FileError::Io)?)
+        match fs::read_to_string(path) {
+            Ok(text) => Self::parse(&text),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Err(FileError::NotFound),
+            Err(error) => Err(FileError::Io(error)),
+        }
     }
 
     pub(super) fn parse(text: &str) -> Result<Self, FileError> {

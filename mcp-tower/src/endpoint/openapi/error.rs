@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use super::schema::Stop;
+use super::schema::ConvertError;
 use crate::endpoint::error::EndpointError;
 
 const KNOWN_VERSIONS: &str = "Swagger 2.0 or OpenAPI 3.0, 3.1 or 3.2";
@@ -66,7 +66,7 @@ pub(super) enum ImportError {
     UnsupportedBody(Vec<String>),
     #[error("has the bad media type {0:?}")]
     BadMediaType(String),
-    #[error("{}", Stop::too_large())]
+    #[error("{}", ConvertError::TooLarge)]
     InputTooLarge,
     #[error("answers only with a redirect, which is never followed")]
     OnlyRedirects,
@@ -80,11 +80,11 @@ impl ImportError {
     }
 }
 
-impl From<Stop> for ImportError {
-    fn from(stop: Stop) -> Self {
-        match stop {
-            Stop::TooLarge => Self::InputTooLarge,
-            Stop::Problem(error) => Self::schema(error),
+impl From<ConvertError> for ImportError {
+    fn from(error: ConvertError) -> Self {
+        match error {
+            ConvertError::TooLarge => Self::InputTooLarge,
+            error => Self::schema(error),
         }
     }
 }

@@ -9,7 +9,7 @@ use mcp_core::internal::References;
 use serde_json::{Map, Value, json};
 
 use super::{dialect, names};
-use crate::endpoint::reference::target;
+use crate::endpoint::reference::{ReferenceError, target};
 use crate::endpoint::shape::{parts, properties};
 
 /// About how many bytes of JSON one operation's schemas may take.
@@ -62,24 +62,21 @@ impl Detail {
     }
 }
 
-pub(super) enum Stop {
+/// Why a schema cannot be converted.
+#[derive(Clone, Debug, thiserror::Error)]
+pub(super) enum ConvertError {
+    /// Reported only for an input that is too large in any detail.
+    #[error(
+        "has an input schema of over {} KiB or {MAX_NESTING} levels, even without its inner fields",
+        INPUT_BUDGET >> 10
+    )]
     TooLarge,
-    /// Completes the sentence "the operation …".
-    Problem(String),
-}
-
-impl Stop {
-    /// The problem with an input that is too large in any detail.
-    pub(super) fn too_large() -> String {
-        let limit = INPUT_BUDGET >> 10;
-        format!("has an input schema of over {limit} KiB or {MAX_NESTING} levels, even without its inner fields")
-    }
-}
-
-impl From<String> for Stop {
-    fn from(problem: String) -> Self {
-        Self::Problem(problem)
-    }
+    #[error("has a `$ref` as its `{0}`; bundle the document into one file")]
+    ReferenceAsKeyword(String),
+    #[error("has a `$dynamicRef`; replace it with `$ref`")]
+    DynamicReference,
+    #[error(transparent)]
+    Reference(#[from] ReferenceError),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -109,7 +106,7 @@ pub(super) struct Converter<'a> {
 }
 
 /// A schema that allows each of `forms`, described as deeply as its budget allows.
-pub(super) fn output(document: &Value, forms: &[Value]) -> Result<Option<Value>, String> {
+pub(super) fn output(document: &Value, forms: &[Value]) -> Result<Option<Value>, ConvertError> {
     for max_depth in OUTPUT_DEPTHS {
         let mut converter = Converter::new(document, Direction::Output, Detail::new(max_depth, EVERY_LEVEL));
         let converted: Result<Vec<_>, _> = forms.iter().map(|form| converter.root(form, &Hidden::new())).collect();
@@ -118,8 +115,8 @@ pub(super) fn output(document: &Value, forms: &[Value]) -> Result<Option<Value>,
                 let parts = [("anyOf", Value::from(forms)), ("$defs", converter.definitions.into())];
                 return Ok(Some(parts.into_iter().collect()));
             }
-            Err(Stop::Problem(problem)) => return Err(problem),
-            Err(Stop::TooLarge) => {}
+            Err(ConvertError::TooLarge) => {}
+            Err(error) => return Err(error),
         }
     }
     Ok(None)
@@ -181,9 +178,9 @@ impl<'a> Converter<'a> {
         }
     }
 
-    /// `problem` completes the sentence "the operation …".
-    pub(super) fn warn(&mut self, problem: String) {
-        self.warnings.insert(problem);
+    /// A warning is shown after the name of the operation.
+    pub(super) fn warn(&mut self, warning: String) {
+        self.warnings.insert(warning);
     }
 
     /// The definitions that the converted schemas refer to, and the warnings.
@@ -192,7 +189,7 @@ impl<'a> Converter<'a> {
     }
 
     /// The schema of a parameter or a body, with the description of its `owner`.
-    pub(super) fn argument(&mut self, schema: &'a Value, owner: &Value) -> Result<Value, Stop> {
+    pub(super) fn argument(&mut self, schema: &'a Value, owner: &Value) -> Result<Value, ConvertError> {
         self.argument_without(schema, owner, Hidden::new())
     }
 
@@ -201,7 +198,7 @@ impl<'a> Converter<'a> {
         schema: &'a Value,
         owner: &Value,
         fields: Hidden<'a>,
-    ) -> Result<Value, Stop> {
+    ) -> Result<Value, ConvertError> {
         let mut converted = self.root(schema, &fields)?;
         let description = &owner["description"];
         let has_description = description.as_str().is_some_and(|text| !text.is_empty());
@@ -211,14 +208,14 @@ impl<'a> Converter<'a> {
         Ok(converted)
     }
 
-    fn root(&mut self, schema: &'a Value, hidden: &Hidden<'a>) -> Result<Value, Stop> {
+    fn root(&mut self, schema: &'a Value, hidden: &Hidden<'a>) -> Result<Value, ConvertError> {
         let converted = self.value(schema, hidden)?;
         self.spend_on_flattening(&converted)?;
         Ok(converted)
     }
 
     /// Converts a schema that describes a whole value, or one form of it.
-    fn value(&mut self, schema: &'a Value, inherited: &Hidden<'a>) -> Result<Value, Stop> {
+    fn value(&mut self, schema: &'a Value, inherited: &Hidden<'a>) -> Result<Value, ConvertError> {
         if self.depth >= self.detail.checked {
             return self.part(schema, inherited);
         }
@@ -245,7 +242,7 @@ impl<'a> Converter<'a> {
     }
 
     /// Converts a schema that may be one of several that describe a value together.
-    fn part(&mut self, schema: &'a Value, hidden: &Hidden<'a>) -> Result<Value, Stop> {
+    fn part(&mut self, schema: &'a Value, hidden: &Hidden<'a>) -> Result<Value, ConvertError> {
         self.spend(BRACES)?;
         self.parts += 1;
         let source = match schema {
@@ -261,7 +258,7 @@ impl<'a> Converter<'a> {
             }
         };
         if self.nesting == MAX_NESTING || self.parts > MAX_PARTS {
-            return Err(Stop::TooLarge);
+            return Err(ConvertError::TooLarge);
         }
         self.nesting += 1;
         let mut own = Map::new();
@@ -288,7 +285,7 @@ impl<'a> Converter<'a> {
     }
 
     /// What to keep of one keyword. Examples, extensions and OpenAPI's own keywords are dropped.
-    fn keyword(&mut self, keyword: &str, value: &'a Value, hidden: &Hidden<'a>) -> Result<Option<Value>, Stop> {
+    fn keyword(&mut self, keyword: &str, value: &'a Value, hidden: &Hidden<'a>) -> Result<Option<Value>, ConvertError> {
         let descends = self.depth < self.detail.checked;
         let is_input = self.direction == Direction::Input;
         // A condition on a part of a value could say the opposite of one on the whole.
@@ -300,23 +297,22 @@ impl<'a> Converter<'a> {
             ("title" | "description", _) if self.depth > self.detail.documented => return Ok(None),
             // What a list of schemas is taken from cannot be left out in silence.
             ("properties" | "allOf" | "anyOf" | "oneOf" | "required" | "enum", _) if value["$ref"].is_string() => {
-                let problem = format!("has a `$ref` as its `{keyword}`; bundle the document into one file");
-                return Err(problem.into());
+                return Err(ConvertError::ReferenceAsKeyword(keyword.to_owned()));
             }
-            ("$dynamicRef", _) => return Err(Stop::Problem("has a `$dynamicRef`; replace it with `$ref`".into())),
+            ("$dynamicRef", _) => return Err(ConvertError::DynamicReference),
             ("allOf", Value::Array(members)) if !members.is_empty() => members
                 .iter()
                 .map(|member| self.part(member, hidden))
-                .collect::<Result<_, Stop>>()?,
+                .collect::<Result<_, ConvertError>>()?,
             ("anyOf" | "oneOf", Value::Array(forms)) if !forms.is_empty() => forms
                 .iter()
                 .map(|form| self.value(form, hidden))
-                .collect::<Result<_, Stop>>()?,
+                .collect::<Result<_, ConvertError>>()?,
             ("not" | "if" | "then" | "else", _) if is_whole_input => self.value(value, hidden)?,
             ("dependentSchemas", Value::Object(named)) if is_whole_input => named
                 .iter()
                 .map(|(name, then)| Ok((name, self.value(then, hidden)?)))
-                .collect::<Result<_, Stop>>()?,
+                .collect::<Result<_, ConvertError>>()?,
             // In OpenAPI an object that lists no properties takes any.
             ("properties" | "patternProperties", Value::Object(named)) if descends && !named.is_empty() => {
                 let mut properties = Map::new();
@@ -340,7 +336,7 @@ impl<'a> Converter<'a> {
             ("prefixItems", Value::Array(members)) if descends => members
                 .iter()
                 .map(|member| self.inner(member))
-                .collect::<Result<_, Stop>>()?,
+                .collect::<Result<_, ConvertError>>()?,
             // An API may add a field to its results at any time.
             ("additionalProperties" | "unevaluatedProperties", Value::Bool(false)) if !is_input => return Ok(None),
             ("items" | "additionalProperties" | "unevaluatedProperties", _) if descends => self.inner(value)?,
@@ -353,14 +349,14 @@ impl<'a> Converter<'a> {
     }
 
     /// Converts the schema of a field or an item.
-    fn inner(&mut self, schema: &'a Value) -> Result<Value, Stop> {
+    fn inner(&mut self, schema: &'a Value) -> Result<Value, ConvertError> {
         self.depth += 1;
         let converted = self.value(schema, &Hidden::new());
         self.depth -= 1;
         converted
     }
 
-    fn reference(&mut self, reference: &'a str, hidden: &Hidden<'a>) -> Result<Value, Stop> {
+    fn reference(&mut self, reference: &'a str, hidden: &Hidden<'a>) -> Result<Value, ConvertError> {
         let (kept_as, converted) = References::inline(self, reference, self.depth, |this| {
             let referred = target(this.document, reference)?;
             let outer_anchor = this.anchor;
@@ -382,7 +378,7 @@ impl<'a> Converter<'a> {
         self.copy(&pointer.into())
     }
 
-    fn copy(&mut self, data: &Value) -> Result<Value, Stop> {
+    fn copy(&mut self, data: &Value) -> Result<Value, ConvertError> {
         let bytes = match data {
             Value::String(text) => text.len(),
             other => other.to_string().len(),
@@ -391,13 +387,13 @@ impl<'a> Converter<'a> {
         Ok(data.clone())
     }
 
-    fn spend_on_flattening(&mut self, schema: &Value) -> Result<(), Stop> {
-        let growth = References::measure_growth(schema, self.budget).ok_or(Stop::TooLarge)?;
+    fn spend_on_flattening(&mut self, schema: &Value) -> Result<(), ConvertError> {
+        let growth = References::measure_growth(schema, self.budget).ok_or(ConvertError::TooLarge)?;
         self.spend(growth)
     }
 
-    fn spend(&mut self, bytes: usize) -> Result<(), Stop> {
-        self.budget = self.budget.checked_sub(bytes).ok_or(Stop::TooLarge)?;
+    fn spend(&mut self, bytes: usize) -> Result<(), ConvertError> {
+        self.budget = self.budget.checked_sub(bytes).ok_or(ConvertError::TooLarge)?;
         Ok(())
     }
 }
