@@ -130,7 +130,7 @@ async fn an_alias_is_found_after_values_of_every_kind() {
             b: BTreeMap<bool, ()>,
             c: Vec<Kind>,
             d: (Id, char),
-            e: Box<serde_json::value::RawValue>,
+            #[schemars(with = "Value")] e: Box<serde_json::value::RawValue>,
             z: Payment,
         }
     }
