@@ -1,4 +1,4 @@
-//! The Model Context Protocol for servers, with no runtime, socket or timer.
+//! The Model Context Protocol for servers, with no socket and no HTTP server.
 //!
 //! Describe tools, resources and prompts as typed closures. The [`Server`] derives what clients are told, holds both
 //! sides to it, and speaks every [`Revision`]. Most programs depend on `mcp-tower`, which re-exports this crate and
@@ -42,15 +42,18 @@ pub mod testing;
 pub use schemars;
 
 pub use backend::changes::{Addressed, Broadcast, Change, Listeners, Notifier};
-pub use extensions::tasks::options::Tasks;
+#[cfg(feature = "skills")]
+pub use extensions::skills::Skills;
+pub use extensions::tasks::Tasks;
 pub use handler::caller::Caller;
-pub use handler::context::{CallInfo, Context, Progress};
+pub use handler::context::{CallInfo, Context};
 #[cfg(feature = "anyhow")]
 pub use handler::error::with_anyhow;
 pub use handler::error::{BoxError, Error, Outcome, OutcomeKind};
 pub use handler::guard::{Guard, Verdict};
 pub use handler::interceptor::{Interceptor, Next};
 pub use handler::item::{Item, ItemKind};
+pub use handler::origin::Progress;
 pub use handler::output::{
     Content, Json, PromptMessage, PromptOutput, Reply, ResourceContents, ResourceOutput, Role, ToolOutput, ToolResult,
     WithText,
@@ -58,13 +61,12 @@ pub use handler::output::{
 pub use handler::questions::{Answer, Root, Sampled, Sampling};
 pub use items::catalogs::Catalog;
 pub use items::compile::BuildError;
-#[cfg(feature = "skills")]
-pub use items::definition::Skills;
 pub use items::definition::{Arguments, Completion, Icon, Method, NoArgs, Prompt, Resource, ResourceTemplate, Tool};
 pub use items::group::Group;
 pub use protocol::{Capability, LogLevel, Revision};
+pub use server::Server;
 pub use server::builder::Builder;
-pub use server::built::Server;
+pub use server::sessions::Sessions;
 
 /// MCP Apps: a web page that the host shows with a tool's result.
 ///
@@ -83,37 +85,36 @@ pub use server::built::Server;
 /// # Ok::<(), mcp_tower::BuildError>(())
 /// ```
 pub mod apps {
-    pub use crate::items::definition::{App, DisplayMode, Permission};
+    pub use crate::extensions::apps::{App, DisplayMode, Permission};
 }
 
 /// Long work that outlives its request: where it is kept, and how it reaches a worker.
 ///
 /// An application needs only [`Tasks`]. Implement [`TaskStore`](tasks::TaskStore) to keep tasks in your own database.
+/// Every transport runs its server's tasks by itself, and [`work`](tasks::work) is for a process that does nothing else.
 pub mod tasks {
-    pub use crate::extensions::tasks::{Delivery, Record, TaskQueue, TaskStore};
+    pub use crate::backend::store::{Delivery, Record, TaskQueue, TaskStore};
+    pub use crate::server::work;
 }
 
 /// What it takes to write a transport. An application needs none of it.
 ///
-/// Parse a [`Request`], add what is known of its sender, hand it to [`Server::call`](crate::Server::call), and send
-/// each [`Message`] that the [`Call`] gives. A connection that outlives a request has one [`Session`].
+/// Parse a [`Request`](transport::Request), add what is known of its sender, hand it to [`Server::call`], and send
+/// each message that the [`Call`](transport::Call) gives. A connection that outlives a request has one
+/// [`Session`](transport::Session).
 pub mod transport {
     pub use crate::protocol::{AdmissionError, Message};
-    pub use crate::server::exchange::{Call, Request, Session};
+    pub use crate::server::exchange::{Call, Invocation, Request, Session};
+    pub use crate::server::sessions::SessionLease;
+    pub use crate::server::{Reservation, Serving};
 }
 
 /// What `mcp-tower` and `mcp-lambda` share with this crate. They pin its version, and nothing here is kept stable.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::extensions::tasks::engine::Serving;
-    pub use crate::extensions::tasks::worker::{Handled, Stop};
     pub use crate::items::definition::Relay;
     pub use crate::schema::References;
     pub use crate::server::builder::Overrides;
-    pub use crate::server::task_api::TaskRunner;
-    pub use crate::support::clock::Clock;
-    pub use crate::support::limits::{Hold, Owner, Shares};
     pub use crate::support::unwind::Panic;
     pub use crate::support::uri_path::encode_path;
-    pub use crate::testing::http::{TestBody, TestPeer, TestService};
 }

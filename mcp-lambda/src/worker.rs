@@ -10,8 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::{BoxFuture, Either, join_all, select};
-use mcp_tower::internal::{Handled, Stop, TaskRunner};
-use mcp_tower::{BoxError, McpService};
+use mcp_tower::{BoxError, McpService, Server};
 use serde::Deserialize;
 use serde_json::json;
 use serde_json::value::{RawValue, to_raw_value};
@@ -32,9 +31,6 @@ const MARGIN_SHARE: u32 = 5;
 
 /// The last part of the margin, one in this many, is for answering Lambda.
 const ANSWER_SHARE: u32 = 4;
-
-/// A step starts only if there is time for this many of the longest so far.
-const STEP_ROOM: u32 = 2;
 
 /// The queue that invokes the function.
 pub(crate) trait Source: Debug + Send + Sync {
@@ -85,13 +81,13 @@ impl Message {
 
 /// Runs the service's tasks as `source` delivers them. `None` if it has no tasks.
 pub(crate) fn consumer(service: &McpService, source: impl Source + 'static) -> Option<Arc<dyn Consumer>> {
-    let runner = service.task_runner()?;
-    Some(Arc::new(Worker { runner, source }))
+    let server = service.server().clone();
+    server.has_tasks().then(|| Arc::new(Worker { server, source }) as _)
 }
 
 #[derive(Debug)]
 struct Worker<S> {
-    runner: TaskRunner,
+    server: Server,
     source: S,
 }
 
@@ -121,27 +117,23 @@ impl<S: Source> Worker<S> {
         let failures: Vec<_> = messages
             .iter()
             .zip(results)
-            .filter(|(_, handled)| *handled != Ok(Handled::Done))
+            .filter(|(_, is_done)| *is_done != Ok(true))
             .map(|(message, _)| json!({ "itemIdentifier": message.message_id }))
             .collect();
         Ok(to_raw_value(&json!({ "batchItemFailures": failures }))?)
     }
 
-    async fn handle(&self, message: &Message, abandon_at: Instant) -> Handled {
-        let hand_over = move |longest_step: Duration| Instant::now() + longest_step * STEP_ROOM >= abandon_at;
-        let stop = Stop::new(hand_over, sleep_until(abandon_at));
-        let handled = {
-            let running = pin!(self.runner.run(&message.task_id, stop));
-            let hiding = pin!(self.keep_hidden(message));
-            match select(running, hiding).await {
-                Either::Left((handled, _)) => handled,
-                Either::Right((never, _)) => match never {},
-            }
+    /// Returns whether the message can be removed.
+    async fn handle(&self, message: &Message, abandon_at: Instant) -> bool {
+        let running = pin!(self.server.run_task(&message.task_id, abandon_at.into_std()));
+        let is_done = match select(running, pin!(self.keep_hidden(message))).await {
+            Either::Left((is_done, _)) => is_done,
+            Either::Right((never, _)) => match never {},
         };
-        if handled == Handled::TryLater {
+        if !is_done {
             self.hide(message, message.delay()).await;
         }
-        handled
+        is_done
     }
 
     async fn keep_hidden(&self, message: &Message) -> Infallible {

@@ -28,9 +28,7 @@
 
 pub mod auth;
 mod backends;
-mod clock;
 mod config;
-mod driver;
 pub mod endpoint;
 #[cfg(feature = "folders")]
 mod folder;
@@ -41,14 +39,11 @@ mod outbound;
 #[cfg(feature = "stdio")]
 pub mod stdio;
 mod support;
-pub mod tasks;
 mod tool_catalog;
-pub mod transport;
-mod workers;
 
 pub use mcp_core::*;
 
-pub use self::http::{McpService, ResponseBody, ResponseFuture, Sessions};
+pub use self::http::{McpService, ResponseBody, ResponseFuture};
 pub use backends::rate_limit::{Allowance, RateLimit, RateStore, Usage};
 #[cfg(feature = "redis")]
 pub use backends::redis::{Redis, RedisError};

@@ -212,16 +212,8 @@ impl Caller {
     }
 
     /// Whose use of shared limits a request is. `caller` is `None` where nobody is authenticated.
-    #[doc(hidden)] // For mcp-tower, which pins this crate's version.
-    pub fn owner(caller: Option<&Self>) -> &Owner {
+    pub(crate) fn owner(caller: Option<&Self>) -> &Owner {
         caller.map_or(&SOLE, |caller| &caller.0.owner)
-    }
-
-    /// Says that the transport can have no other caller, so that this one need leave nothing for others.
-    #[doc(hidden)] // For mcp-tower, which pins this crate's version.
-    pub fn alone(mut self) -> Self {
-        Arc::make_mut(&mut self.0).owner = Owner::SOLE;
-        self
     }
 
     /// The tenant and the subject.

@@ -124,13 +124,6 @@ impl Item {
         self.scopes.iter().all(|scope| caller.has_scope(scope))
     }
 
-    /// False of a tool that only a page should call.
-    #[cfg(feature = "search")]
-    pub(crate) fn is_for_model(&self) -> bool {
-        let audience = self.meta("ui").and_then(|ui| ui["visibility"].as_array());
-        audience.is_none_or(|audience| audience.iter().any(|who| who == "model"))
-    }
-
     /// What a request calls the item.
     pub(crate) fn key(&self) -> &str {
         self.uri().unwrap_or(self.name())

@@ -6,5 +6,6 @@ pub(crate) mod error;
 pub(crate) mod guard;
 pub(crate) mod interceptor;
 pub(crate) mod item;
+pub(crate) mod origin;
 pub(crate) mod output;
 pub(crate) mod questions;

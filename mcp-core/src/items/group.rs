@@ -13,7 +13,7 @@ use crate::handler::error::{Effects, Error, HandlerResult};
 use crate::handler::interceptor::{DynInterceptor, Interceptor};
 use crate::handler::output::{Json, Output, PromptOutput, ResourceOutput, ToolOutput};
 use crate::items::compile::{Definition, Draft, Report};
-use crate::items::definition::{App, Arguments, Method, NoArgs, Prompt, Resource, ResourceTemplate, Tool};
+use crate::items::definition::{Arguments, Method, NoArgs, Prompt, Resource, ResourceTemplate, Tool};
 use crate::items::registry::{Handler, Start};
 use crate::schema::{self, DecodeError};
 use crate::support::util::opaque_debug;
@@ -41,8 +41,8 @@ pub struct Group<S = ()> {
     prefix: String,
     is_unlisted: bool,
     interceptors: Vec<Arc<dyn DynInterceptor>>,
-    drafts: Vec<Draft>,
-    report: Report,
+    pub(crate) drafts: Vec<Draft>,
+    pub(crate) report: Report,
 }
 
 opaque_debug!(Group<S>);
@@ -72,12 +72,7 @@ impl<S> Group<S> {
             if let Definition::Tool { tool, .. } = &mut draft.definition {
                 tool.is_unlisted |= self.is_unlisted;
             }
-            let takes_prefix = match draft.definition {
-                Definition::Method { .. } => false,
-                #[cfg(feature = "skills")]
-                Definition::Skill(_) => false,
-                _ => true,
-            };
+            let takes_prefix = !matches!(draft.definition, Definition::Method { .. } | Definition::Bundle { .. });
             let common = draft.definition.common();
             if takes_prefix {
                 common.listing.name.insert_str(0, &self.prefix);
@@ -149,17 +144,17 @@ impl<S: Send + Sync + 'static> Group<S> {
         self
     }
 
-    /// Has `build()` fail with this problem beside any others. For code that generates definitions.
+    /// Has `build()` fail with this message beside any others. For code that generates definitions.
     #[track_caller]
-    pub fn mistake(mut self, problem: impl Display) -> Self {
-        self.report.mistake(Location::caller(), problem);
+    pub fn mistake(mut self, message: impl Display) -> Self {
+        self.report.mistake(Location::caller(), message);
         self
     }
 
     /// Adds to [`Server::warnings`](crate::Server::warnings). For code that generates definitions.
     #[track_caller]
-    pub fn warning(mut self, problem: impl Display) -> Self {
-        self.report.warn(Location::caller(), problem);
+    pub fn warning(mut self, message: impl Display) -> Self {
+        self.report.warn(Location::caller(), message);
         self
     }
 
@@ -202,40 +197,6 @@ impl<S: Send + Sync + 'static> Group<S> {
         self.add(Definition::Resource(resource), handler, |result: R| {
             result.into_contents().map(Output::Resource)
         })
-    }
-
-    /// Adds a page.
-    pub fn app(mut self, app: App) -> Self {
-        let mistakes = app.mistakes();
-        if mistakes.is_empty() {
-            let (resource, contents) = app.into_resource();
-            let held_bytes = contents.size();
-            return self
-                .resource(resource, async move |_| Ok(contents))
-                .weigh_last_item(held_bytes);
-        }
-        for mistake in mistakes {
-            let name = &app.common.listing.name;
-            self.report
-                .mistake(app.common.location, format_args!("app `{name}` {mistake}"));
-        }
-        self
-    }
-
-    /// Adds skills.
-    #[cfg(feature = "skills")]
-    #[track_caller]
-    pub fn skills(mut self, skills: impl Into<crate::Skills>) -> Self {
-        let skills = skills.into();
-        let place = skills.common.location;
-        let (folders, mistakes) = skills.into_folders();
-        for mistake in mistakes {
-            self.report.mistake(place, mistake);
-        }
-        for folder in folders {
-            self.drafts.push(Draft::of_skill(folder, self.state.clone()));
-        }
-        self
     }
 
     /// Adds a resource template.

@@ -4,4 +4,5 @@ pub(crate) mod catalogs;
 pub(crate) mod compile;
 pub(crate) mod definition;
 pub(crate) mod group;
+pub(crate) mod inventory;
 pub(crate) mod registry;

@@ -50,7 +50,7 @@ pub(crate) struct Envelope {
     pub(crate) target: Option<String>,
     pub(crate) meta: Meta,
     /// What is wrong with the message, or else with its params.
-    pub(crate) fault: Option<Box<RpcError>>,
+    pub(crate) error: Option<Box<RpcError>>,
     id: Span,
     arguments: Span,
     /// The numbers in the arguments, if reading the message has vetted those.
@@ -103,7 +103,7 @@ impl Envelope {
         }
         let mut envelope = Self::default();
         let Ok(text) = String::from_utf8(bytes) else {
-            envelope.fault = Some(Box::new(RpcError::parse("it is not UTF-8")));
+            envelope.error = Some(Box::new(RpcError::parse("it is not UTF-8")));
             return envelope;
         };
         let mut read = envelope.read(&text);
@@ -118,7 +118,7 @@ impl Envelope {
             read = Err(RpcError::invalid_request(container_limit::too_many()));
         }
         envelope.text = text;
-        envelope.fault = read.err().map(Box::new);
+        envelope.error = read.err().map(Box::new);
         envelope
     }
 
@@ -329,7 +329,7 @@ impl Envelope {
 
     /// All of `_meta`, of which the first pass keeps only the parts that the protocol defines.
     ///
-    /// A `_meta` that cannot be read is empty here. It is also the message's `fault`, so the request is never served.
+    /// A `_meta` that cannot be read is empty here. It is also the message's `error`, so the request is never served.
     pub(crate) fn whole_meta(&self) -> Map<String, Value> {
         #[derive(Deserialize)]
         struct WithMeta<'a> {

@@ -3,6 +3,7 @@
 use bytes::Bytes;
 use http::StatusCode;
 use serde::Serialize;
+use serde_json::value::RawValue;
 
 use super::RpcError;
 use crate::support::limits::Hold;
@@ -16,8 +17,7 @@ pub struct Message {
     status: Option<StatusCode>,
     /// The memory budget that the JSON takes up until it has been sent.
     pub(crate) hold: Hold,
-    /// The id and the error, for a transport to add its challenge to.
-    refusal: Option<Box<(Option<String>, RpcError)>>,
+    challenge: Option<Box<str>>,
 }
 
 opaque_debug!(Message);
@@ -75,17 +75,28 @@ impl Message {
             splice,
             status: Some(StatusCode::OK),
             hold: Hold::default(),
-            refusal: None,
+            challenge: None,
         }
     }
 
-    /// The `result` of a reply that has no id.
-    pub(crate) fn into_result(self) -> Option<String> {
-        let json = self
-            .json
-            .strip_prefix(br#"{"jsonrpc":"2.0","result":"#)?
-            .strip_suffix(b"}")?;
-        String::from_utf8(json.to_vec()).ok()
+    /// A notification on the stream that the request with this id opened.
+    pub(crate) fn on_stream(id: Option<&str>, method: &str, params: &impl Serialize) -> Self {
+        #[derive(Serialize)]
+        struct Params<'a, P> {
+            #[serde(skip_serializing_if = "Option::is_none")]
+            _meta: Option<Meta<'a>>,
+            #[serde(flatten)]
+            params: P,
+        }
+
+        #[derive(Serialize)]
+        struct Meta<'a> {
+            #[serde(rename = "io.modelcontextprotocol/subscriptionId")]
+            id: &'a RawValue,
+        }
+
+        let _meta = id.and_then(|id| serde_json::from_str(id).ok()).map(|id| Meta { id });
+        Self::notification(method, &Params { _meta, params })
     }
 
     pub(crate) fn notification(method: &str, params: &impl Serialize) -> Self {
@@ -107,7 +118,7 @@ impl Message {
             splice: None,
             status: None,
             hold: Hold::default(),
-            refusal: None,
+            challenge: None,
         }
     }
 
@@ -117,20 +128,16 @@ impl Message {
         json.extend_from_slice(br#""error":"#);
         write(&mut json, error);
         json.push(b'}');
-        let is_refusal = matches!(error.status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN);
-        let refusal = is_refusal.then(|| Box::new((id.map(str::to_owned), error.clone())));
         Self {
             json,
             splice: None,
             status: Some(error.status),
             hold: Hold::default(),
-            refusal,
+            challenge: error.data.challenge.as_deref().map(Box::from),
         }
     }
 }
 
-/// For `mcp-tower` and `mcp-lambda`, which pin this crate's version.
-#[doc(hidden)]
 impl Message {
     /// The error for a request that was turned away unread. Its code is its HTTP status.
     pub fn rejection(status: StatusCode, cause: impl Into<String>) -> Self {
@@ -142,22 +149,17 @@ impl Message {
         Self::error(None, &RpcError::invalid_request(cause))
     }
 
-    /// All the scopes that the item requires, if this says that the caller lacks one.
-    pub fn required_scopes(&self) -> Vec<String> {
-        match self.refusal.as_deref() {
-            Some((_id, error)) => error.data.required_scopes.clone(),
-            None => Vec::new(),
-        }
+    /// The `WWW-Authenticate` header of a 401 or a 403, if the request had a [challenger](crate::transport::Request::challenger).
+    pub fn challenge(&self) -> Option<&str> {
+        self.challenge.as_deref()
     }
+}
 
-    /// The same refusal, with an HTTP challenge in its data.
-    #[must_use]
-    pub fn with_challenge(mut self, challenge: String) -> Self {
-        let Some((id, mut error)) = self.refusal.take().map(|refusal| *refusal) else {
-            return self;
-        };
-        error.data.challenge = Some(challenge);
-        Self::error(id.as_deref(), &error)
+impl RpcError {
+    /// The challenge is repeated in the body, because some gateways rename the header.
+    pub(crate) fn with_challenge(mut self, challenge: Option<String>) -> Self {
+        self.data.challenge = challenge;
+        self
     }
 }
 

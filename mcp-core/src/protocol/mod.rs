@@ -6,6 +6,7 @@ mod envelope;
 mod log_level;
 mod message;
 mod op;
+pub(crate) mod paging;
 mod requested;
 mod revision;
 pub(crate) mod routing;

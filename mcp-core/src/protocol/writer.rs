@@ -58,6 +58,22 @@ pub(crate) struct Writer<'a> {
 }
 
 impl Writer<'_> {
+    /// Begins a result that is part of no reply.
+    pub(crate) fn bare(revision: Revision) -> Self {
+        Self {
+            json: b"{".to_vec(),
+            splice: None,
+            revision,
+            server_info: "",
+        }
+    }
+
+    /// Ends what [`bare`](Self::bare) began.
+    pub(crate) fn finish_bare(mut self) -> Result<String, std::string::FromUtf8Error> {
+        self.raw("}");
+        String::from_utf8(self.json)
+    }
+
     pub(crate) fn revision(&self) -> Revision {
         self.revision
     }

@@ -2,12 +2,13 @@
 
 use std::sync::{Arc, Mutex, OnceLock};
 
+use super::admit::{Admitted, Run};
 use super::target::Stage;
-use super::{Admitted, Run, confirm, replay, review};
-use crate::handler::context::Shield;
+use super::{confirm, replay, review};
 use crate::handler::error::Error;
 use crate::handler::interceptor::{DynInterceptor, Next, Proceed};
 use crate::handler::item::{ItemKind, TaskUse};
+use crate::handler::origin::Counted;
 use crate::handler::output::{Output, Reply};
 use crate::handler::questions;
 use crate::support::json::SharedJson;
@@ -22,7 +23,7 @@ struct Rest<'a, 'run> {
     has_new_arguments: bool,
     interceptors: &'a [Arc<dyn DynInterceptor>],
     /// Raised when a handler that runs to completion starts, and kept until the hooks around it have ended too.
-    shield: &'a OnceLock<Shield<'run>>,
+    shield: &'a OnceLock<Counted<'run>>,
     /// The arguments of each run of the handler that a hook has started, and whether it succeeded.
     runs: &'a Mutex<Vec<(SharedJson, bool)>>,
 }
@@ -106,17 +107,17 @@ impl Rest<'_, '_> {
         }
         let view = self.run.view(self.admitted);
         let call = view.full_key(&format!("{}.{repeats}/", view.fingerprint()?));
-        let output = match replay::find(&**origin, &call, entry.item.name())? {
+        let output = match replay::find(origin, &call, entry.item.name())? {
             Some(earlier) => earlier.inspect(|_| target.reach(Stage::HandlerSucceeded)),
             None => {
                 let handling = async {
                     let result = self.handle(follows_other_arguments).await;
                     if result.as_ref().is_ok_and(|output| !output.is_error()) {
-                        replay::record(&**origin, &call, &entry.item, &result).await?;
+                        replay::record(origin, &call, &entry.item, &result).await?;
                     }
                     result
                 };
-                Box::pin(origin.control().uninterrupted(handling)).await
+                Box::pin(origin.control.uninterrupted(handling)).await
             }
         }?;
         lock(self.runs)[position].1 = !output.is_error();
@@ -134,7 +135,7 @@ impl Rest<'_, '_> {
             Box::pin(self.run.view(self.admitted).hand_over_if_offered()).await;
         }
         if entry.policy.run_to_completion {
-            self.shield.get_or_init(|| origin.control().shield());
+            self.shield.get_or_init(|| origin.control.shield());
             if let Some(nesting) = &self.run.target.nesting {
                 nesting.note_shield();
             }

@@ -7,7 +7,7 @@ use regex::{Captures, Regex};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Admitted, Run};
+use super::admit::{Admitted, Run};
 use crate::handler::context::{CallInfo, Context};
 use crate::handler::error::{CallError, Error};
 use crate::handler::guard;

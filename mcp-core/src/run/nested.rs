@@ -3,16 +3,18 @@
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::Instant;
 
-use super::{Inventory, Target, replay};
+use tokio::time::{Instant, timeout};
+
+use super::{Target, Turn, replay};
 use crate::handler::caller::Caller;
-use crate::handler::context::{CallInfo, Items, Nesting, Origin};
+use crate::handler::context::{CallInfo, Items, Nesting};
 use crate::handler::error::{CallError, Effects, Error, Outcome, OutcomeKind};
-use crate::handler::guard;
 use crate::handler::item::{Item, ItemKind};
+use crate::handler::origin::Origin;
 use crate::handler::output::{Output, Reply};
 use crate::handler::questions;
+use crate::items::inventory::Inventory;
 use crate::support::unwind::Panic;
 use crate::support::util::{BoxFuture, lock};
 
@@ -25,19 +27,6 @@ impl Items for Inventory {
         Box::new(visible.map(|entry| &*entry.item))
     }
 
-    #[cfg(feature = "search")]
-    fn search<'a>(
-        &'a self,
-        caller: Option<&'a Caller>,
-        query: &str,
-    ) -> Box<dyn Iterator<Item = (&'a str, &'a str)> + 'a> {
-        let visible = self
-            .registry
-            .search(query)
-            .filter(move |entry| entry.item.is_for_model() && entry.is_visible_to(caller));
-        Box::new(visible.map(|entry| (entry.item.name(), entry.listed.as_str())))
-    }
-
     fn call_tool<'a>(
         self: Arc<Self>,
         from: &'a CallInfo,
@@ -46,12 +35,12 @@ impl Items for Inventory {
     ) -> BoxFuture<'a, Result<Reply, Error>> {
         Box::pin(async move {
             let call = key_prefix(from, name, &arguments)?;
-            let result = match replay::find(&*from.origin, &call, name)? {
+            let result = match replay::find(&from.origin, &call, name)? {
                 Some(earlier) => earlier,
                 None => {
                     let target = resolve(&self, from, name, arguments, call.clone())?;
                     from.origin
-                        .control()
+                        .control
                         .uninterrupted(run_and_record(&target, from, &call))
                         .await
                 }
@@ -60,32 +49,8 @@ impl Items for Inventory {
         })
     }
 
-    fn may_read<'a>(self: Arc<Self>, origin: &'a Arc<dyn Origin>, uri: &'a str) -> BoxFuture<'a, Result<bool, Error>> {
+    fn may_read<'a>(self: Arc<Self>, origin: &'a Arc<Origin>, uri: &'a str) -> BoxFuture<'a, Result<bool, Error>> {
         Box::pin(async move { Target::resource(&self, uri).is_permitted(origin).await })
-    }
-
-    fn review_status(&self, tool: &str, message: String) -> Option<String> {
-        let entry = self.registry.find(ItemKind::Tool, tool)?;
-        guard::reviewed(&entry.policy.output_guards, message)
-    }
-
-    fn permit_task<'a>(
-        self: Arc<Self>,
-        origin: &'a Arc<dyn Origin>,
-        tool: &'a str,
-    ) -> BoxFuture<'a, Result<(), Error>> {
-        Box::pin(async move {
-            let target = Target::named(&self, ItemKind::Tool, tool);
-            if target.entry.is_none() {
-                return Ok(());
-            }
-            // A listener has no timeout of its own.
-            let after = target.timeout();
-            match origin.clock().within(after, target.permit(origin)).await {
-                Some(permitted) => permitted.map(drop),
-                None => Err(format!("an authorizer did not answer within {after:?}").into()),
-            }
-        })
     }
 }
 
@@ -102,12 +67,12 @@ fn resolve(
         return Err(format!("tools call one another more than {MAX_DEPTH} deep").into());
     }
     let mut target = Target::named(inventory, ItemKind::Tool, name).with_arguments(arguments.into());
-    let own_deadline = from.origin.control().now().checked_add(target.timeout());
+    let own_deadline = Instant::now().checked_add(target.timeout());
     target.nesting = Some(Arc::new(Nesting {
         depth,
         earlier_failures: from
             .origin
-            .conversation()
+            .conversation
             .with_journal(|journal| journal.failures(&key_prefix)),
         key_prefix,
         outer_guards: from.subject.guards.clone(),
@@ -147,33 +112,31 @@ async fn run_and_record(target: &Target, from: &CallInfo, call: &str) -> Result<
     };
     let result = in_time(target, origin)
         .await
-        .map_err(|error| target.explain(&**origin, error));
+        .map_err(|error| target.explain(origin, error));
     let result = match audit.end(result) {
         Ok(output) if output.is_error() => Err(Error::tool(Reply(output).text())),
         other => other,
     };
     if let Some(entry) = &target.entry {
         // Another try does no harm if nothing ran, or the tool says so, unless it would use the same confirmation.
-        let is_repeatable = !target.has_started() || (entry.is_repeatable && entry.policy.confirmation.is_none());
+        let is_repeatable = !target.has_started() || (entry.is_repeatable() && entry.policy.confirmation.is_none());
         if result.is_ok() || !is_repeatable {
-            replay::record(&**origin, call, &entry.item, &result).await?;
+            replay::record(origin, call, &entry.item, &result).await?;
         }
     }
     result
 }
 
 /// Runs the tool within its timeout, and makes an error of its panic.
-async fn in_time(target: &Target, origin: &Arc<dyn Origin>) -> Result<Output, Error> {
-    let running = Panic::catch_future(async {
-        let run = target.permit(origin).await?;
-        let admitted = run.admit().await?;
-        run.before(&admitted).await?;
-        run.perform(&admitted).await
-    });
+async fn in_time(target: &Target, origin: &Arc<Origin>) -> Result<Output, Error> {
     let mut running = pin!(async {
-        running
+        match Panic::catch_future(target.run(origin, &mut ()))
             .await
-            .unwrap_or_else(|panic| Err(CallError::Panic(panic).into()))
+            .map_err(CallError::Panic)??
+        {
+            Turn::Finished(output) => Ok(output),
+            Turn::Asked(_) | Turn::Paused(..) => Err(Error::from("a nested call stopped without its caller")),
+        }
     });
     let after = target.timeout();
     let has_shielded = || {
@@ -182,10 +145,10 @@ async fn in_time(target: &Target, origin: &Arc<dyn Origin>) -> Result<Output, Er
             .as_ref()
             .is_some_and(|call| call.has_shielded.load(Relaxed))
     };
-    match origin.clock().within(after, &mut running).await {
+    match timeout(after, &mut running).await.ok() {
         Some(result) => result,
         // There is nowhere for it to go on unheard, so its caller waits.
-        None if has_shielded() && origin.control().is_shielded() => running.await,
+        None if has_shielded() && origin.control.is_shielded() => running.await,
         None => Err(CallError::TimedOut {
             after,
             still_running: false,
@@ -220,7 +183,7 @@ fn for_caller(mut error: Error, from: &CallInfo, tool: &str) -> Error {
 /// Audits the call once, even if it is dropped halfway.
 struct Audit<'a> {
     target: &'a Target,
-    origin: &'a Arc<dyn Origin>,
+    origin: &'a Arc<Origin>,
     started: Instant,
     has_ended: bool,
 }
@@ -254,7 +217,7 @@ impl Audit<'_> {
 impl Drop for Audit<'_> {
     fn drop(&mut self) {
         if !self.has_ended {
-            let has_asked = self.origin.conversation().has_unanswered();
+            let has_asked = self.origin.conversation.has_unanswered();
             self.tell(
                 if has_asked {
                     OutcomeKind::InputRequired

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::handler::output::{Content, ToolResult};
 use crate::items::definition::Clearing;
-use crate::items::registry::OutputContract;
+use crate::items::registry::{Entry, OutputContract};
 use crate::schema::{Path, is_blank};
 use crate::support::json;
 
@@ -42,6 +42,10 @@ fn spell_out(result: &mut ToolResult) {
     {
         result.content.push(Content::text(result.wrap.around(json)));
     }
+}
+
+pub(super) fn clearing(entry: &Entry) -> Option<&Clearing> {
+    entry.tool()?.relay.as_ref()?.clearing.as_ref()
 }
 
 /// The arguments with a null in each field that they clear, so that a rule about that field sees it. `None` if they

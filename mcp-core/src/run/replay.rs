@@ -5,9 +5,10 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::value::to_raw_value;
 
-use crate::handler::context::{self, Origin};
+use crate::handler::context;
 use crate::handler::error::{CallError, Effects, Error};
 use crate::handler::item::Item;
+use crate::handler::origin::Origin;
 use crate::handler::output::{Output, StoredResult};
 use crate::handler::questions::{call_key, failure_key};
 
@@ -25,9 +26,9 @@ enum Ending {
 }
 
 /// How the call with this key prefix ended in an earlier run, if it did.
-pub(super) fn find(origin: &dyn Origin, call: &str, tool: &str) -> Result<Option<Result<Output, Error>>, Error> {
+pub(super) fn find(origin: &Origin, call: &str, tool: &str) -> Result<Option<Result<Output, Error>>, Error> {
     let read = |json: String| serde_json::from_str::<Ending>(&json).map(Ending::into_result);
-    origin.conversation().with_journal(|journal| {
+    origin.conversation.with_journal(|journal| {
         // A deploy may have changed whether the tool is read-only.
         for is_write in [true, false] {
             if let Some(json) = journal.get(&call_key(call, tool, is_write))? {
@@ -44,19 +45,17 @@ pub(super) fn find(origin: &dyn Origin, call: &str, tool: &str) -> Result<Option
 
 /// A call that succeeded never runs again. One that failed runs again only if a hook retries its caller.
 pub(super) async fn record(
-    origin: &dyn Origin,
+    origin: &Origin,
     call: &str,
     tool: &Item,
     result: &Result<Output, Error>,
 ) -> Result<(), Error> {
     let key = match result {
-        Err(error) if !matches!(error.effects(), Some(Effects::Whole)) => {
-            origin.conversation().with_journal(|journal| {
-                let key = failure_key(call, journal.failures(call));
-                journal.count_failure(call);
-                key
-            })
-        }
+        Err(error) if !matches!(error.effects(), Some(Effects::Whole)) => origin.conversation.with_journal(|journal| {
+            let key = failure_key(call, journal.failures(call));
+            journal.count_failure(call);
+            key
+        }),
         _ => call_key(call, tool.name(), !tool.read_only),
     };
     let json = to_raw_value(&Ending::of(result)?)?;

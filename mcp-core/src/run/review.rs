@@ -1,7 +1,8 @@
 //! Checks what a handler, or a hook around it, returned.
 
-use super::{Run, relayed};
-use crate::handler::error::{CallError, Error};
+use super::admit::Run;
+use super::relayed;
+use crate::handler::error::{BoxError, CallError, Error};
 use crate::handler::guard;
 use crate::handler::item::ItemKind;
 use crate::handler::output::{Output, ToolResult};
@@ -23,11 +24,8 @@ pub(super) async fn review(run: Run<'_>, result: Result<Output, Error>) -> Resul
         }
     };
     guard::review_output(guards, &mut output)?;
-    #[cfg(feature = "skills")]
-    if let (Some(skill), Some(uri)) = (&run.entry.skill, &run.target.name)
-        && !skill.is_served_by(uri, &output)
-    {
-        return Err("a hook replaced a skill's file, which then would not match its digest".into());
+    if let (Some(bundle), Some(uri)) = (run.entry.bundle(), &run.target.name) {
+        bundle.check(uri, &output)?;
     }
     match (&mut output, run.entry.item.kind) {
         (Output::Tool(result), ItemKind::Method) if result.structured.is_none() => {
@@ -37,8 +35,7 @@ pub(super) async fn review(run: Run<'_>, result: Result<Output, Error>) -> Resul
             let json = result.structured.as_deref();
             if run
                 .entry
-                .output
-                .as_ref()
+                .output()
                 .zip(json)
                 .is_some_and(|(output, json)| output.contract.is_slow(json))
             {
@@ -81,7 +78,7 @@ fn hold_to_schema(entry: &Entry, result: &mut ToolResult) -> Result<(), Error> {
         return Ok(());
     };
     let message = format!("the result does not fit its schema: {cause}");
-    match (&entry.relay, &entry.output) {
+    match (entry.tool().and_then(|tool| tool.relay.as_ref()), entry.output()) {
         (Some(relay), Some(output)) if relay.shows_misfits => {
             tracing::warn!(target: "mcp_tower::request", tool = entry.item.name(), "{message}");
             relayed::salvage(output, !entry.item.read_only, result);
@@ -92,22 +89,21 @@ fn hold_to_schema(entry: &Entry, result: &mut ToolResult) -> Result<(), Error> {
 }
 
 /// Validates the structured result, and says how it becomes the object that the protocol requires.
-fn check_schema(entry: &Entry, result: &mut ToolResult) -> Result<(), String> {
+fn check_schema(entry: &Entry, result: &mut ToolResult) -> Result<(), BoxError> {
     let Some(json) = &result.structured else {
-        let is_excused = entry.output.is_none() || result.is_error;
+        let is_excused = entry.output().is_none() || result.is_error;
         return if is_excused {
             Ok(())
         } else {
             Err("it has no structured content".into())
         };
     };
-    let by_schema = entry.output.as_ref().and_then(|output| output.wrap);
+    let by_schema = entry.output().and_then(|output| output.wrap);
     result.wrap = by_schema.unwrap_or_else(|| Wrap::of_text(json));
-    match &entry.output {
-        Some(output) if by_schema.is_some() => output.contract.check(json),
+    match entry.output() {
+        Some(output) if by_schema.is_some() => Ok(output.contract.check(json)?),
         // An explicit schema describes the result as it is sent.
-        Some(output) => output.contract.check(&result.wrap.around(json)),
+        Some(output) => Ok(output.contract.check(&result.wrap.around(json))?),
         None => Ok(()),
     }
-    .map_err(|error| error.to_string())
 }

@@ -4,13 +4,14 @@ use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use super::inventory::Inventory;
 use crate::handler::caller::Caller;
-use crate::handler::context::{CallInfo, Context, Nesting, Origin, Subject};
+use crate::handler::context::{CallInfo, Context, Nesting, Subject};
 use crate::handler::error::{CallError, Effects, Error, Outcome};
 use crate::handler::guard::Guards;
 use crate::handler::interceptor::DynInterceptor;
 use crate::handler::item::ItemKind;
+use crate::handler::origin::Origin;
+use crate::items::inventory::Inventory;
 use crate::items::registry::Entry;
 use crate::support::json::SharedJson;
 use crate::support::unwind::Panic;
@@ -39,14 +40,6 @@ pub(super) enum Stage {
     HandlerSucceeded,
     /// The hooks around the handler have succeeded too.
     Succeeded,
-}
-
-/// A target that its caller may use.
-#[derive(Clone, Copy)]
-pub(crate) struct Run<'a> {
-    pub(super) origin: &'a Arc<dyn Origin>,
-    pub(super) target: &'a Target,
-    pub(crate) entry: &'a Arc<Entry>,
 }
 
 impl Target {
@@ -91,7 +84,7 @@ impl Target {
     }
 
     /// Checks that the caller may see the item, has its scopes, and satisfies its authorizers.
-    pub(crate) async fn permit<'a>(&'a self, origin: &'a Arc<dyn Origin>) -> Result<Run<'a>, Error> {
+    pub(crate) async fn permit(&self, origin: &Arc<Origin>) -> Result<&Arc<Entry>, Error> {
         let caller = origin.caller();
         let entry = match &self.entry {
             Some(entry) if entry.is_visible_to(caller) => entry,
@@ -105,15 +98,11 @@ impl Target {
                 return Err(Error::denied("an authorizer refused"));
             }
         }
-        Ok(Run {
-            origin,
-            target: self,
-            entry,
-        })
+        Ok(entry)
     }
 
     /// Whether the caller may use the item. It fails if an authorizer could not decide, which is not a refusal.
-    pub(crate) async fn is_permitted(&self, origin: &Arc<dyn Origin>) -> Result<bool, Error> {
+    pub(crate) async fn is_permitted(&self, origin: &Arc<Origin>) -> Result<bool, Error> {
         match self.permit(origin).await {
             Ok(_) => Ok(true),
             Err(error) if matches!(error.inner(), CallError::Internal) => Err(error),
@@ -121,12 +110,19 @@ impl Target {
         }
     }
 
+    /// Awaits a check of this target on a stream, which has no timeout of its own.
+    pub(crate) async fn in_time<T>(&self, check: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+        let after = self.timeout();
+        let late = |_| format!("an authorizer did not answer within {after:?}");
+        tokio::time::timeout(after, check).await.map_err(late)?
+    }
+
     /// The context of an authorizer, a completer or a lister.
-    pub(crate) fn hook_context(&self, origin: &Arc<dyn Origin>) -> Context {
+    pub(crate) fn hook_context(&self, origin: &Arc<Origin>) -> Context {
         Context::stateless(self.view(origin.clone(), None))
     }
 
-    pub(crate) fn view(&self, origin: Arc<dyn Origin>, arguments: Option<SharedJson>) -> CallInfo {
+    pub(crate) fn view(&self, origin: Arc<Origin>, arguments: Option<SharedJson>) -> CallInfo {
         let subject = Subject {
             item: self.entry.as_ref().map(|entry| entry.item.clone()),
             name: self.name.clone(),
@@ -162,7 +158,7 @@ impl Target {
     }
 
     /// Adds to the error of a write what it had done by then.
-    pub(crate) fn explain(&self, origin: &dyn Origin, error: Error) -> Error {
+    pub(crate) fn explain(&self, origin: &Origin, error: Error) -> Error {
         if self.entry.as_ref().is_some_and(|entry| entry.item.read_only) {
             return error.with_effects(None);
         }
@@ -171,7 +167,7 @@ impl Target {
         }
         // The journal is the whole request's, so only the outermost call reports it.
         let finished = match self.nesting {
-            None => origin.conversation().with_journal(|journal| journal.effects()),
+            None => origin.conversation.with_journal(|journal| journal.effects()),
             Some(_) => None,
         };
         let effects = match (error.inner(), finished) {
@@ -210,7 +206,7 @@ impl Target {
     }
 
     /// Tells the interceptors and the metrics how the call ended.
-    pub(crate) fn audit(&self, origin: Arc<dyn Origin>, outcome: &Outcome) {
+    pub(crate) fn audit(&self, origin: Arc<Origin>, outcome: &Outcome) {
         #[cfg(feature = "metrics")]
         if self.nesting.is_some() || origin.method() == "tools/call" {
             Panic::catch_and_log("the metrics recorder", || self.count(outcome));
@@ -230,7 +226,7 @@ impl Target {
     fn count(&self, outcome: &Outcome) {
         let tool = match &self.entry {
             None => "(unknown)",
-            Some(entry) if entry.is_added => "(catalog)",
+            Some(entry) if self.inventory.registry.is_added(entry) => "(catalog)",
             Some(entry) => entry.item.name(),
         };
         metrics::counter!("mcp_tool_calls", "tool" => tool.to_owned(), "outcome" => outcome.kind().as_str())

@@ -1,47 +1,60 @@
 //! What a server was told, and what its requests share.
 
 use std::any::Any;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Once};
 use std::time::Duration;
 
 use serde_json::{Map, Value};
 
+use super::lifecycle::Lifecycle;
 use crate::backend::changes::Notifier;
-use crate::extensions::tasks::Engine;
+use crate::extensions::{Extension, Host};
 use crate::handler::context::CallInfo;
 use crate::handler::questions::KeyRing;
 use crate::items::catalogs::Catalogs;
 use crate::support::limits::{Budget, Permits};
+use crate::support::unwind::Panic;
 
 /// All that a built server is.
 pub(crate) struct Core {
-    pub(crate) settings: Settings,
-    pub(crate) catalogs: Catalogs,
-    pub(crate) tasks: Option<Arc<Engine>>,
+    pub(super) settings: ServerSettings,
+    pub(crate) catalogs: Arc<Catalogs>,
+    pub(super) extensions: Vec<Arc<dyn Extension>>,
     /// The name and version, as the member of `_meta` that every modern result carries.
-    pub(crate) server_info: String,
-    pub(crate) warnings: Vec<String>,
-    pub(crate) has_logged_warnings: AtomicBool,
-    pub(crate) shutting_down: AtomicBool,
+    pub(super) server_info: String,
+    pub(super) warnings: Vec<String>,
+    pub(super) logged_warnings: Once,
+    pub(super) lifecycle: Lifecycle,
 }
 
 impl Core {
-    pub(crate) fn is_shutting_down(&self) -> bool {
-        self.shutting_down.load(Ordering::Relaxed)
+    /// `build()` does not log the warnings, since the log may be standard output, which is the protocol's until the stdio
+    /// transport has diverted it.
+    pub(super) fn start(&self, host: Host) {
+        self.logged_warnings.call_once(|| {
+            let log = |warning| tracing::warn!(target: "mcp_tower::build", "{warning}");
+            Panic::catch_and_log("the subscriber", || self.warnings.iter().for_each(log));
+        });
+        if host == Host::LongRunning {
+            self.lifecycle.start(|stopping| {
+                let work =
+                    |extension: &Arc<dyn Extension>| extension.clone().work(&self.catalogs, stopping.subscribe());
+                self.extensions.iter().filter_map(work).collect()
+            });
+        }
     }
 }
 
 type TraceHook = Box<dyn Fn(&CallInfo) -> Box<dyn Any> + Send + Sync>;
 
-pub(crate) struct Settings {
+pub(crate) struct ServerSettings {
     /// The protocol's `Implementation`: name, version, title and so on.
     pub(crate) identity: Map<String, Value>,
     pub(crate) instructions: Option<String>,
     pub(crate) public_instructions: Option<String>,
+    /// The settings of each extension that clients are told of.
     pub(crate) extensions: Map<String, Value>,
     pub(crate) client_logs: bool,
-    pub(crate) has_search: bool,
     pub(crate) expects_authenticator: bool,
     pub(crate) page_size: usize,
     pub(crate) list_ttl: Duration,
@@ -56,7 +69,7 @@ pub(crate) struct Settings {
     pub(crate) trace_hook: Option<TraceHook>,
 }
 
-impl Settings {
+impl ServerSettings {
     pub(crate) fn new(name: String, version: String) -> Self {
         Self {
             identity: Map::from_iter([("name".into(), name.into()), ("version".into(), version.into())]),
@@ -64,7 +77,6 @@ impl Settings {
             public_instructions: None,
             extensions: Map::new(),
             client_logs: false,
-            has_search: false,
             expects_authenticator: false,
             page_size: 1000,
             list_ttl: Duration::ZERO,

@@ -1,29 +1,9 @@
 //! Small helpers with no protocol in them.
 
 use std::borrow::Cow;
-use std::pin::Pin;
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::task::Poll;
 
-pub(crate) type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
-
-/// Awaits a few futures at once, until all have succeeded or one has failed.
-pub(crate) async fn join_all<T, E>(mut futures: Vec<BoxFuture<'_, Result<T, E>>>) -> Result<Vec<T>, E> {
-    let mut values: Vec<Option<T>> = futures.iter().map(|_| None).collect();
-    std::future::poll_fn(|cx| {
-        for (future, value) in futures.iter_mut().zip(&mut values).filter(|(_, value)| value.is_none()) {
-            if let Poll::Ready(ready) = future.as_mut().poll(cx)? {
-                *value = Some(ready);
-            }
-        }
-        if values.iter().all(Option::is_some) {
-            Poll::Ready(Ok(values.drain(..).flatten().collect()))
-        } else {
-            Poll::Pending
-        }
-    })
-    .await
-}
+pub(crate) use futures_util::future::BoxFuture;
 
 /// Locks a mutex. Ours guard plain data that is whole between any two statements, so poison means nothing.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

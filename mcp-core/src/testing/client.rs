@@ -3,28 +3,26 @@
 use std::net::IpAddr;
 use std::sync::{Arc, Mutex};
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
-use http::{Extensions, HeaderMap, HeaderName, HeaderValue, StatusCode, Uri};
+use bytes::Bytes;
+use futures_util::stream::BoxStream;
+use http::{Extensions, HeaderMap, HeaderName, HeaderValue, Request, Response, StatusCode, Uri};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
-use super::http::{TestPeer, TestService};
-use super::{TestError, TestTask, direct};
+use super::TestError;
 use crate::extensions::tasks;
 use crate::handler::caller::Caller;
 use crate::handler::item::ItemKind;
-use crate::handler::output::Role;
 use crate::protocol::Revision;
 use crate::schema::Wrap;
-use crate::server::built::Server;
+use crate::server::Server;
 use crate::server::exchange::Probe;
-use crate::support::util::{lock, opaque_debug};
+use crate::support::util::{BoxFuture, lock, opaque_debug};
 
 /// Calls a [`Server`] in process, as a real client would.
 ///
-/// One from [`new`](Self::new) has no transport and no timer, so timeouts do not apply. One from mcp-tower's
-/// `McpService::test_client` goes through that service, with its authentication, limits and timeouts.
+/// One from [`new`](Self::new) goes straight to the server. One from `McpService::test_client` goes through that service,
+/// with its authentication and limits. Timeouts apply to both, and tokio's paused clock makes the waits instant.
 ///
 /// ```
 /// # use mcp_core as mcp_tower;
@@ -52,10 +50,10 @@ use crate::support::util::{lock, opaque_debug};
 pub struct TestClient {
     pub(super) server: Server,
     /// `None` if requests go straight to the server.
-    pub(super) service: Option<Arc<dyn TestService>>,
+    pub(super) service: Option<TestService>,
     pub(super) revision: Revision,
     pub(super) caller: Option<Caller>,
-    pub(super) peer: Option<TestPeer>,
+    pub(super) peer: Option<IpAddr>,
     pub(super) uri: Option<Uri>,
     pub(super) headers: HeaderMap,
     pub(super) extensions: Extensions,
@@ -64,6 +62,16 @@ pub struct TestClient {
 }
 
 opaque_debug!(TestClient);
+
+pub(super) type TestBody = BoxStream<'static, Bytes>;
+
+/// What a test client needs of an HTTP service.
+#[derive(Clone)]
+pub(super) struct TestService {
+    pub(super) respond: Arc<dyn Fn(Request<Bytes>) -> BoxFuture<'static, Response<TestBody>> + Send + Sync>,
+    /// Whether a legacy client's `initialize` opens a session.
+    pub(super) keeps_sessions: bool,
+}
 
 /// A request's reply, and what came with it.
 pub(super) struct Replied {
@@ -101,7 +109,7 @@ impl Replied {
         // Only the tool's entry says whether its result was wrapped.
         let wrap = self.probe.inventory().and_then(|inventory| {
             let entry = inventory.registry.find(ItemKind::Tool, tool)?;
-            entry.output.as_ref()?.wrap
+            entry.output()?.wrap
         });
         let value = match (result["structuredContent"].take(), wrap.and_then(Wrap::key)) {
             (Value::Null, _) => text.into(),
@@ -129,11 +137,19 @@ impl TestClient {
         }
     }
 
-    /// A client whose requests reach `server` through `service`.
+    /// A client whose requests reach `server` through `respond`. Their peer is an `IpAddr` among their extensions.
     #[doc(hidden)] // For mcp-tower, which pins this crate's version.
-    pub fn of_service(server: &Server, service: Arc<dyn TestService>) -> Self {
+    pub fn of_service(
+        server: &Server,
+        keeps_sessions: bool,
+        respond: impl Fn(Request<Bytes>) -> BoxFuture<'static, Response<TestBody>> + Send + Sync + 'static,
+    ) -> Self {
+        let respond = Arc::new(respond);
         Self {
-            service: Some(service),
+            service: Some(TestService {
+                respond,
+                keeps_sessions,
+            }),
             ..Self::new(server)
         }
     }
@@ -190,7 +206,7 @@ impl TestClient {
     /// Has a service take this as the client's address, without asking its `peer_address`. By default it does ask, and
     /// falls back to 127.0.0.1.
     pub fn peer_address(mut self, address: impl Into<IpAddr>) -> Self {
-        self.peer = Some(TestPeer(address.into()));
+        self.peer = Some(address.into());
         self
     }
 
@@ -213,80 +229,6 @@ impl TestClient {
         self
     }
 
-    /// Calls a tool. `T` is the type that the handler put in `Json`, or `String` for a result of text. A `Json<Value>`
-    /// has no schema to unwrap it by, so a list of that type comes as it is sent, in `{"items": […]}`.
-    ///
-    /// A call that becomes a task is run to its end.
-    pub async fn call<T: DeserializeOwned>(&self, tool: &str, arguments: Value) -> Result<T, TestError> {
-        let (result, replied) = self
-            .exchange("tools/call", json!({ "name": tool, "arguments": arguments }))
-            .await?;
-        match TestTask::of(self, tool, &result) {
-            Some(task) => task.finish().await,
-            None => replied.tool_result(tool, result),
-        }
-    }
-
-    /// Calls a tool that becomes a task, and leaves the task for the test to run. A service's workers run it instead.
-    pub async fn start_task(&self, tool: &str, arguments: Value) -> Result<TestTask, TestError> {
-        let (result, replied) = self
-            .exchange("tools/call", json!({ "name": tool, "arguments": arguments }))
-            .await?;
-        if let Some(task) = TestTask::of(self, tool, &result) {
-            return Ok(task);
-        }
-        replied.tool_result::<Value>(tool, result)?;
-        Err(TestError::new("the call did not become a task"))
-    }
-
-    /// Reads a resource. `T` is the type that the handler put in `Json`, `String` for text, or `Vec<u8>` for bytes.
-    /// Of several contents, this is the first.
-    pub async fn read<T: DeserializeOwned>(&self, uri: &str) -> Result<T, TestError> {
-        let contents = self.request("resources/read", json!({ "uri": uri })).await?["contents"][0].take();
-        let Some(text) = contents["text"].as_str() else {
-            return typed(
-                contents["blob"]
-                    .as_str()
-                    .and_then(|blob| STANDARD.decode(blob).ok())
-                    .into(),
-            );
-        };
-        let is_json = contents["mimeType"]
-            .as_str()
-            .is_some_and(|mime_type| mime_type.contains("json"));
-        match serde_json::from_str(text) {
-            Ok(value) if is_json => Ok(value),
-            Err(error) if is_json => typed(text.into()).map_err(|_| TestError::another_type(&error)),
-            _ => typed(text.into()),
-        }
-    }
-
-    /// Renders a prompt: each message's speaker and text. A block that is not text is given as its JSON.
-    pub async fn prompt(&self, name: &str, arguments: Value) -> Result<Vec<(Role, String)>, TestError> {
-        let result = self
-            .request("prompts/get", json!({ "name": name, "arguments": arguments }))
-            .await?;
-        let messages = result["messages"].as_array().into_iter().flatten().map(|message| {
-            let role = if message["role"] == Role::User.as_str() {
-                Role::User
-            } else {
-                Role::Assistant
-            };
-            (
-                role,
-                message["content"]["text"]
-                    .as_str()
-                    .map_or_else(|| message["content"].to_string(), str::to_owned),
-            )
-        });
-        Ok(messages.collect())
-    }
-
-    /// Makes any request, and returns its whole `result`.
-    pub async fn request(&self, method: &str, params: Value) -> Result<Value, TestError> {
-        self.exchange(method, params).await.map(|(result, _)| result)
-    }
-
     /// Takes the progress reports, log messages and change notifications that it and its clones have received so far.
     ///
     /// This client asks for all progress and logs. Without a service none is replaced or dropped, as one may be for a
@@ -298,47 +240,10 @@ impl TestClient {
     pub(super) fn capabilities(&self) -> Value {
         let asks = json!({ "elicitation": { "form": {}, "url": {} }, "sampling": {}, "roots": {} });
         let mut capabilities = if self.answers.is_empty() { json!({}) } else { asks };
-        if self.server.0.tasks.is_some() {
+        if self.server.has_tasks() {
             capabilities["extensions"] = json!({ tasks::EXTENSION: {} });
         }
         capabilities
-    }
-
-    /// The result after any rounds of questions, and the reply that it came in.
-    pub(super) async fn exchange(&self, method: &str, params: Value) -> Result<(Value, Replied), TestError> {
-        let mut params = if params.is_null() { json!({}) } else { params };
-        let mut meta = json!({ "progressToken": 1 });
-        if self.revision.is_modern() {
-            meta["io.modelcontextprotocol/protocolVersion"] = self.revision.as_str().into();
-            meta["io.modelcontextprotocol/clientCapabilities"] = self.capabilities();
-            meta["io.modelcontextprotocol/logLevel"] = "debug".into();
-        }
-        let Some(fields) = params.as_object_mut() else {
-            return Err(TestError::new("params must be an object"));
-        };
-        if let (Value::Object(given), Value::Object(meta)) = (fields.entry("_meta").or_insert(json!({})), meta) {
-            for (key, value) in meta {
-                given.entry(key).or_insert(value);
-            }
-        }
-        loop {
-            let message = json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": params });
-            let mut replied = match &self.service {
-                Some(service) => Box::pin(super::http::send(self, &**service, &message)).await?,
-                None => direct::send(self, &message).await?,
-            };
-            let mut result = replied.take_result()?;
-            // Those of a task are answered in another way.
-            let Some(questions) = result["inputRequests"]
-                .as_object()
-                .filter(|_| result["resultType"] == "input_required")
-            else {
-                return Ok((result, replied));
-            };
-            let answers = questions.keys().map(|key| Ok((key.clone(), self.answer_to(key)?)));
-            params["inputResponses"] = answers.collect::<Result<_, TestError>>()?;
-            params["requestState"] = result["requestState"].take();
-        }
     }
 
     /// Takes a message that comes before the reply. If it is a question, this returns the response to send.
@@ -362,7 +267,7 @@ impl TestClient {
     }
 }
 
-fn typed<T: DeserializeOwned>(value: Value) -> Result<T, TestError> {
+pub(super) fn typed<T: DeserializeOwned>(value: Value) -> Result<T, TestError> {
     serde_json::from_value(value).map_err(|error| TestError::another_type(&error))
 }
 

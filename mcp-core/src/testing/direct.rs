@@ -5,8 +5,9 @@ use serde_json::Value;
 
 use super::client::{Replied, TestClient};
 use super::error::TestError;
+use crate::extensions::Host;
 use crate::protocol::LogLevel;
-use crate::server::exchange::{Host, Probe, Request, Session};
+use crate::server::exchange::{Probe, Request, Session};
 
 /// Sends a request, and takes in what comes back until its reply does.
 pub(super) async fn send(client: &TestClient, message: &Value) -> Result<Replied, TestError> {
@@ -17,7 +18,7 @@ pub(super) async fn send(client: &TestClient, message: &Value) -> Result<Replied
         session.set_log_level(LogLevel::Debug);
     }
     let mut call = client.server.call(prepare(client, message, &session, &probe));
-    call.exchange.outbox.keep_all();
+    call.origin().outbox.keep_all();
     while let Some(message) = call.next().await {
         let value = super::client::parse(&message.parts().concat())?;
         if message.is_reply() {
@@ -44,8 +45,6 @@ fn prepare(client: &TestClient, message: &Value, session: &Session, probe: &Prob
     request.caller = client.caller.clone();
     request.headers = client.headers.clone();
     request.uri = client.uri.clone();
-    if client.revision.is_modern() {
-        request.host = Host::Test;
-    }
+    request.host = Host::Test;
     request
 }

@@ -1,50 +1,23 @@
 //! Carries a test's messages to a service as HTTP requests, with no socket.
 
-use std::future::poll_fn;
-use std::net::IpAddr;
-use std::task::{Context, Poll};
-
 use bytes::Bytes;
+use futures_util::StreamExt;
 use http::header::{ACCEPT, CONTENT_TYPE, HOST};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, Uri};
 use serde_json::{Value, json};
 
-use super::client::{Replied, TestClient, parse};
+use super::client::{Replied, TestBody, TestClient, TestService, parse};
 use super::error::TestError;
 use crate::handler::item::ItemKind;
+use crate::items::inventory::Inventory;
 use crate::protocol::routing;
-use crate::run::Inventory;
 use crate::server::exchange::Probe;
-use crate::support::clock::Clock;
 use crate::support::util::BoxFuture;
 
 const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
 
-/// Polls a response's body for its next bytes.
-pub type TestBody = Box<dyn FnMut(&mut Context<'_>) -> Poll<Option<Bytes>> + Send>;
-
-/// What a test client needs of an HTTP service.
-pub trait TestService: Send + Sync {
-    /// Answers one request.
-    fn respond(&self, request: Request<Bytes>) -> BoxFuture<'static, Response<TestBody>>;
-
-    /// Whether a legacy client's `initialize` opens a session.
-    fn keeps_sessions(&self) -> bool;
-
-    /// The runtime's timer.
-    fn clock(&self) -> &'static Clock;
-}
-
-/// The address that a test's request says it comes from, in its extensions.
-#[derive(Clone, Copy, Debug)]
-pub struct TestPeer(pub IpAddr);
-
 /// Sends a request, and takes in what comes back until its reply does.
-pub(super) async fn send(
-    client: &TestClient,
-    service: &dyn TestService,
-    message: &Value,
-) -> Result<Replied, TestError> {
+pub(super) async fn send(client: &TestClient, service: &TestService, message: &Value) -> Result<Replied, TestError> {
     let mut link = Link {
         client,
         service,
@@ -53,7 +26,7 @@ pub(super) async fn send(
     if client.revision.is_modern() {
         return link.send_stateless(message).await;
     }
-    if !service.keeps_sessions() || message["method"] == "initialize" {
+    if !service.keeps_sessions || message["method"] == "initialize" {
         return link.post(message, HeaderMap::new()).await;
     }
     link.open_session().await?;
@@ -65,7 +38,7 @@ pub(super) async fn send(
 
 struct Link<'a> {
     client: &'a TestClient,
-    service: &'a dyn TestService,
+    service: &'a TestService,
     session: Option<HeaderValue>,
 }
 
@@ -160,7 +133,7 @@ impl Link<'_> {
         if let Some(peer) = client.peer {
             extensions.insert(peer);
         }
-        self.service.respond(request)
+        (self.service.respond)(request)
     }
 }
 
@@ -173,7 +146,7 @@ fn mirrors(message: &Value, inventory: &Inventory) -> HeaderMap {
         .find_map(|field| params[field].as_str());
     let mut headers = routing::envelope_headers(method, name);
     if method == "tools/call"
-        && let Some(tool) = name.and_then(|name| inventory.registry.find(ItemKind::Tool, name))
+        && let Some(tool) = name.and_then(|name| inventory.registry.find(ItemKind::Tool, name)?.tool())
     {
         let mirrored = tool.mirrored.iter();
         headers.extend(mirrored.filter_map(|argument| argument.header_for(&params["arguments"])));
@@ -224,7 +197,7 @@ impl Messages {
         let Some(body) = &mut self.body else {
             return false;
         };
-        match poll_fn(body).await {
+        match body.next().await {
             Some(bytes) => self.unread.extend_from_slice(&bytes),
             None => self.body = None,
         }

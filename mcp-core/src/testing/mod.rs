@@ -1,10 +1,12 @@
-//! For unit tests: a client that goes through the whole pipeline, with no socket and no particular runtime.
+//! For unit tests: a client that goes through the whole pipeline, with no socket.
 
+mod calls;
 mod client;
 mod contract;
 mod direct;
 mod error;
-pub(crate) mod http;
+mod http;
+mod rounds;
 mod store;
 mod task;
 

@@ -2,10 +2,11 @@
 
 use std::time::{Duration, SystemTime};
 
-use crate::extensions::tasks::{Record, TaskStore};
+use futures_util::future::try_join_all;
+
+use crate::backend::store::{Record, TaskStore};
 use crate::handler::error::BoxError;
 use crate::handler::questions::random;
-use crate::support::util::{BoxFuture, join_all};
 
 const RACERS: u8 = 16;
 
@@ -107,10 +108,7 @@ async fn check_keys_differ_by_case(store: &impl TaskStore, one: &str, other: &st
 
 async fn check_race(store: &impl TaskStore, key: &str, version: u64) -> Result<(), BoxError> {
     let racers: Vec<_> = (0..RACERS).map(|racer| record(version, vec![racer])).collect();
-    let writes = racers
-        .iter()
-        .map(|racer| Box::pin(store.write(key, racer.clone())) as BoxFuture<'_, _>);
-    let won = join_all(writes.collect()).await?;
+    let won = try_join_all(racers.iter().map(|racer| store.write(key, racer.clone()))).await?;
     let winners: Vec<_> = racers.iter().zip(won).filter(|(_, has_won)| *has_won).collect();
     expect(
         winners.len() == 1,

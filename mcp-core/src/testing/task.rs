@@ -1,15 +1,12 @@
 //! A task that a test runs one attempt at a time.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
 use super::{TestClient, TestError};
-use crate::extensions::tasks::Engine;
-use crate::extensions::tasks::worker::{Handled, Stop};
-use crate::support::clock::Clock;
+use crate::extensions::tasks::{Engine, Handled, Stop};
 use crate::support::util::opaque_debug;
 
 /// The longest wait between two looks at a task that a service's worker has.
@@ -113,25 +110,27 @@ impl TestTask {
         }
     }
 
-    fn engine(&self) -> Result<&Arc<Engine>, TestError> {
-        let engine = self.client.server.0.tasks.as_ref();
-        engine.ok_or_else(|| TestError::new("the server has no tasks"))
+    fn engine(&self) -> Result<&Engine, TestError> {
+        self.client
+            .server
+            .engine()
+            .map_err(|error| TestError::new(error.to_string()))
     }
 
     async fn advance(&self) -> Result<(), TestError> {
         match &self.client.service {
-            Some(service) => self.wait_for_worker(service.clock()).await,
+            Some(_) => self.wait_for_worker().await,
             None => self.attempt(None).await,
         }
     }
 
     /// This looks in the store, since polling the service would use up the caller's rate limit.
-    async fn wait_for_worker(&self, clock: &Clock) -> Result<(), TestError> {
+    async fn wait_for_worker(&self) -> Result<(), TestError> {
         let engine = self.engine()?;
         let unreadable = |error| TestError::new(format!("the task cannot be read: {error}"));
         let mut pause = Duration::from_millis(1);
         while engine.is_under_way(&self.id).await.map_err(unreadable)? {
-            (clock.sleep)(pause).await;
+            tokio::time::sleep(pause).await;
             pause = MAX_PAUSE.min(pause * 2);
         }
         Ok(())

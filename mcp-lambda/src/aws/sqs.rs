@@ -100,8 +100,6 @@ impl Sqs {
         let consumer =
             worker::consumer(&service, self).ok_or("the server has no tasks; give it those of `Sqs::tasks`")?;
         function.consumer = Some(consumer);
-        // The warnings at start are of every service that exists, and the application's may have other settings.
-        drop(service);
         runtime::serve(function).await
     }
 }

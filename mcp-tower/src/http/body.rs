@@ -5,19 +5,18 @@ use std::fmt;
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::sync::{Arc, Mutex};
-use std::task::{Context, Poll, Waker, ready};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::future::{Either, select};
 use http_body::{Body, Frame, SizeHint};
-use mcp_core::transport::Message;
+use mcp_core::transport::{Call, Message, SessionLease};
 use pin_project_lite::pin_project;
-use tokio::time::{Instant, Sleep, sleep};
+use tokio::sync::Notify;
+use tokio::time::{Instant, Sleep, sleep, sleep_until};
 
-use super::recheck::Recheck;
-use super::sessions::Lease;
-use crate::driver::{Driver, READER_GRACE};
-use crate::support::util::{lock, race};
+use crate::support::util::{BoxFuture, READER_GRACE, lock};
 
 /// An event stream's comment, which clients ignore. It keeps a quiet connection open.
 const COMMENT: Bytes = Bytes::from_static(b":\n\n");
@@ -93,20 +92,22 @@ impl ResponseBody {
         }
     }
 
-    /// An event stream of a call's messages, of which `first` has been taken already.
+    /// An event stream of a call's messages, of which `first` has been taken already. It ends when `lapse` is ready.
     pub(super) fn stream(
-        driver: Driver,
+        call: Call,
         first: Option<Message>,
         keep_alive: Duration,
-        lease: Option<Lease>,
-        recheck: Option<Recheck>,
+        lease: Option<SessionLease>,
+        lapse: Option<BoxFuture<'static, ()>>,
     ) -> Self {
-        let relay = Arc::new(Mutex::new(Relay {
-            driver: Some(driver),
-            unread_since: Some(Instant::now()),
-            stand_in: None,
-        }));
-        tokio::spawn(attend(relay.clone(), recheck));
+        let relay = Arc::new(Relay {
+            reading: Mutex::new(Reading {
+                call: Some(call),
+                unread_since: Some(Instant::now()),
+            }),
+            changed: Notify::new(),
+        });
+        tokio::spawn(attend(relay.clone(), lapse));
         let stream = EventStream {
             relay: RelayOwner(relay),
             keep_alive,
@@ -171,7 +172,7 @@ pin_project! {
         keep_alive: Duration,
         #[pin]
         silence: Sleep,
-        _lease: Option<Lease>,
+        _lease: Option<SessionLease>,
     }
 }
 
@@ -184,10 +185,10 @@ enum Step {
 impl EventStream {
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Step> {
         let mut this = self.project();
-        let mut relay = lock(&this.relay.0);
-        relay.unread_since = None;
-        let polled = match &mut relay.driver {
-            Some(driver) => driver.poll_next(cx),
+        let mut reading = lock(&this.relay.0.reading);
+        reading.unread_since = None;
+        let polled = match &mut reading.call {
+            Some(call) => call.poll_next(cx),
             None => Poll::Ready(None),
         };
         let step = match polled {
@@ -199,8 +200,8 @@ impl EventStream {
                 Step::More(Chunks::new([COMMENT]))
             }
         };
-        relay.unread_since = Some(Instant::now());
-        relay.wake_stand_in();
+        reading.unread_since = Some(Instant::now());
+        this.relay.0.changed.notify_one();
         this.silence.set(sleep(*this.keep_alive));
         Poll::Ready(step)
     }
@@ -208,67 +209,65 @@ impl EventStream {
 
 /// What the body shares with its [`stand_in`]. The call wakes whichever of the two polled it last.
 struct Relay {
-    /// `None` once the body is dropped.
-    driver: Option<Driver>,
-    /// When the body gave out a frame, unless it has been asked for the next.
-    unread_since: Option<Instant>,
-    stand_in: Option<Waker>,
+    reading: Mutex<Reading>,
+    changed: Notify,
 }
 
-impl Relay {
-    fn wake_stand_in(&mut self) {
-        if let Some(waker) = self.stand_in.take() {
-            waker.wake();
-        }
-    }
+struct Reading {
+    /// `None` once the body is dropped.
+    call: Option<Call>,
+    /// When the body gave out a frame, unless it has been asked for the next.
+    unread_since: Option<Instant>,
 }
 
 /// The body's hold on the relay. Dropping it disconnects the call and ends the stand-in.
-struct RelayOwner(Arc<Mutex<Relay>>);
+struct RelayOwner(Arc<Relay>);
 
 impl Drop for RelayOwner {
     fn drop(&mut self) {
-        let mut relay = lock(&self.0);
-        relay.driver = None;
-        relay.wake_stand_in();
+        lock(&self.0.reading).call = None;
+        self.0.changed.notify_one();
     }
 }
 
 /// What goes on beside a stream whether or not its client reads, for as long as its call lasts.
-async fn attend(relay: Arc<Mutex<Relay>>, recheck: Option<Recheck>) {
-    let Some(recheck) = recheck else {
+async fn attend(relay: Arc<Relay>, lapse: Option<BoxFuture<'static, ()>>) {
+    let Some(lapse) = lapse else {
         return stand_in(&relay).await;
     };
-    let end_on_lapse = async {
-        // Boxed so that it does not enlarge the task of every other stream.
-        Box::pin(recheck.lapse()).await;
-        if let Some(driver) = &mut lock(&relay).driver {
-            driver.expire();
-        }
-    };
-    race(stand_in(&relay), end_on_lapse).await;
+    if let Either::Right(_) = select(pin!(stand_in(&relay)), lapse).await
+        && let Some(call) = &mut lock(&relay.reading).call
+    {
+        call.expire();
+    }
 }
 
 /// A client that stops reading stops the body from being polled. This runs the call meanwhile, so that its handler
 /// is not held up halfway and still times out.
-async fn stand_in(relay: &Mutex<Relay>) {
-    let mut grace = pin!(sleep(READER_GRACE));
-    poll_fn(|cx| {
-        let relay = &mut *lock(relay);
-        let Some(driver) = &mut relay.driver else {
-            return Poll::Ready(());
+async fn stand_in(relay: &Relay) {
+    loop {
+        let unread_since = match &*lock(&relay.reading) {
+            Reading { call: None, .. } => return,
+            reading => reading.unread_since,
         };
-        relay.stand_in = Some(cx.waker().clone());
-        let Some(since) = relay.unread_since else {
+        let Some(since) = unread_since else {
             // The body is waiting for the call itself.
-            return Poll::Pending;
+            relay.changed.notified().await;
+            continue;
         };
-        let take_over_at = since + READER_GRACE;
-        if grace.deadline() != take_over_at {
-            grace.as_mut().reset(take_over_at);
+        let running = async {
+            sleep_until(since + READER_GRACE).await;
+            poll_fn(|cx| match &mut *lock(&relay.reading) {
+                Reading {
+                    call: Some(call),
+                    unread_since,
+                } if *unread_since == Some(since) => call.poll_handler(cx),
+                _ => Poll::Pending,
+            })
+            .await;
+        };
+        if let Either::Right(_) = select(pin!(relay.changed.notified()), pin!(running)).await {
+            return;
         }
-        ready!(grace.as_mut().poll(cx));
-        driver.poll_finish(cx)
-    })
-    .await;
+    }
 }

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use http::HeaderMap;
 use http::request::Parts;
 
-use super::settings::Settings;
+use super::settings::ServiceSettings;
 use crate::support::util::is_loopback;
 
 pub(super) enum Locality {
@@ -15,7 +15,7 @@ pub(super) enum Locality {
 }
 
 impl Locality {
-    pub(super) fn of(settings: &Settings, request: &Parts) -> Self {
+    pub(super) fn of(settings: &ServiceSettings, request: &Parts) -> Self {
         match settings.peer(request) {
             // Anyone can write a proxy's headers, so they only ever count against a request.
             Some(peer) if peer.is_loopback() && forwarded_for(&request.headers).all(is_local) => Self::Loopback,

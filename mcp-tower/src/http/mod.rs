@@ -10,9 +10,7 @@ mod pipeline;
 mod recheck;
 mod response;
 mod serverless;
-mod sessions;
 mod settings;
-mod task_runner;
 mod test_client;
 mod unauthenticated;
 mod upload;
@@ -28,14 +26,13 @@ use std::time::Duration;
 use http::StatusCode;
 use http::request::Parts;
 use mcp_core::internal::Panic;
-use mcp_core::{Caller, Error, Server};
+use mcp_core::{Caller, Error, Server, Sessions};
 
 pub use body::ResponseBody;
-pub use sessions::Sessions;
 
 use self::error::HttpError;
 use self::response::Response;
-use self::settings::Settings;
+use self::settings::ServiceSettings;
 use crate::auth::Authenticator;
 use crate::backends::rate_limit::RateLimit;
 use crate::support::util::BoxFuture;
@@ -64,20 +61,14 @@ use crate::support::util::BoxFuture;
 /// ```
 #[derive(Clone)]
 #[must_use]
-pub struct McpService(Arc<Settings>);
+pub struct McpService(Arc<ServiceSettings>);
 
 impl McpService {
     /// A service that authenticates nobody and refuses requests from web pages.
     ///
     /// If the server has tasks, this starts their workers. Outside a runtime, the first request does.
     pub fn new(server: Server) -> Self {
-        server.log_warnings();
-        let settings = Settings::new(server);
-        // Lambda freezes an instance between events, so a worker there would only take tasks and stall them.
-        if settings.workers.runner().is_some() && std::env::var_os("AWS_LAMBDA_RUNTIME_API").is_none() {
-            settings.workers.start();
-        }
-        Self(Arc::new(settings))
+        Self(Arc::new(ServiceSettings::new(server)))
     }
 
     /// The server that answers, for example to read the [warnings](Server::warnings) of one that a
@@ -86,7 +77,7 @@ impl McpService {
         &self.0.server
     }
 
-    fn set(mut self, change: impl FnOnce(&mut Settings)) -> Self {
+    fn set(mut self, change: impl FnOnce(&mut ServiceSettings)) -> Self {
         change(Arc::make_mut(&mut self.0));
         self
     }
@@ -233,8 +224,7 @@ impl McpService {
         if let Some(sessions) = &self.0.sessions {
             sessions.close_all();
         }
-        self.0.workers.shutdown().await;
-        self.0.background.finished().await;
+        self.0.serving.finish().await;
     }
 }
 

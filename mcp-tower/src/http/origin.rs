@@ -11,7 +11,7 @@ use http::{HeaderValue, StatusCode};
 use super::error::HttpError;
 use super::locality::Locality;
 use super::response::{self, Response};
-use super::settings::Settings;
+use super::settings::ServiceSettings;
 use super::unauthenticated;
 use crate::support::util::is_loopback;
 
@@ -33,7 +33,7 @@ fn forbid<T>(cause: &'static str) -> Result<T, HttpError> {
 }
 
 /// Checks the peer and the `Host`, which even a request for a public document must pass.
-pub(super) fn check_addresses(settings: &Settings, request: &Parts) -> Result<(), HttpError> {
+pub(super) fn check_addresses(settings: &ServiceSettings, request: &Parts) -> Result<(), HttpError> {
     if settings.loopback_only {
         match Locality::of(settings, request) {
             Locality::Loopback => {}
@@ -59,7 +59,7 @@ fn is_listed(host: &Authority, list: &[String]) -> bool {
 }
 
 /// Checks the `Origin` header, and returns it if the response needs CORS headers.
-pub(super) fn check(settings: &Settings, request: &Parts) -> Result<Option<HeaderValue>, HttpError> {
+pub(super) fn check(settings: &ServiceSettings, request: &Parts) -> Result<Option<HeaderValue>, HttpError> {
     let Some(header) = request.headers.get(ORIGIN) else {
         return Ok(None);
     };

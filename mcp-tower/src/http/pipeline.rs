@@ -2,12 +2,13 @@
 
 use std::mem::take;
 use std::sync::Arc;
-use std::task::Poll;
 
+use futures_util::future::poll_immediate;
 use http::header::{ALLOW, HOST};
 use http::request::Parts;
-use http::{HeaderValue, Method, StatusCode};
-use mcp_core::transport::{AdmissionError, Message, Request, Session};
+use http::{HeaderName, HeaderValue, Method, StatusCode};
+use mcp_core::transport::{AdmissionError, Call, Invocation, Message, Request, Session, SessionLease};
+use tokio::time::timeout;
 
 use super::admission::Admission;
 use super::body::ResponseBody;
@@ -17,17 +18,15 @@ use super::origin;
 use super::recheck::Recheck;
 use super::response::{self, Response};
 use super::serverless;
-use super::sessions::{Lease, SESSION_ID};
-use super::settings::Settings;
+use super::settings::ServiceSettings;
 use super::upload::Upload;
-use crate::clock;
-use crate::driver::Driver;
-use crate::transport::Invocation;
+
+static SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
 
 /// Answers one request.
 ///
 /// Later steps borrow the request's parts. Each `async fn` that owned them would add a copy to this future.
-pub(super) async fn respond<B: http_body::Body>(settings: Arc<Settings>, request: http::Request<B>) -> Response {
+pub(super) async fn respond<B: http_body::Body>(settings: Arc<ServiceSettings>, request: http::Request<B>) -> Response {
     let (mut parts, body) = request.into_parts();
     if let Err(error) = origin::check_addresses(&settings, &parts) {
         return error.into();
@@ -63,7 +62,7 @@ fn well_known_name(path: &str) -> Option<&str> {
 
 /// An authenticator's document, which any page may read. Anything else here is 404, or clients would take the
 /// answer for a sign of OAuth.
-fn well_known(settings: &Settings, request: &Parts, name: &str) -> Response {
+fn well_known(settings: &ServiceSettings, request: &Parts, name: &str) -> Response {
     let document = settings.authenticators.well_known(name);
     let response = match (document, &request.method) {
         (Some(document), &Method::GET | &Method::HEAD) => response::json(StatusCode::OK, [document.to_string().into()]),
@@ -73,7 +72,7 @@ fn well_known(settings: &Settings, request: &Parts, name: &str) -> Response {
     origin::with_cors(response, Some(HeaderValue::from_static("*")))
 }
 
-fn methods(settings: &Settings) -> HeaderValue {
+fn methods(settings: &ServiceSettings) -> HeaderValue {
     match settings.sessions {
         Some(_) => HeaderValue::from_static("POST, GET, DELETE"),
         None => HeaderValue::from_static("POST"),
@@ -87,7 +86,11 @@ fn not_allowed(methods: HeaderValue) -> Response {
     response
 }
 
-async fn post<B: http_body::Body>(settings: &Arc<Settings>, parts: &mut Parts, body: B) -> Result<Response, HttpError> {
+async fn post<B: http_body::Body>(
+    settings: &Arc<ServiceSettings>,
+    parts: &mut Parts,
+    body: B,
+) -> Result<Response, HttpError> {
     serverless::check(settings, parts)?;
     let accepts = Accepts::of(&parts.headers)?;
     media::expect_json(&parts.headers)?;
@@ -96,13 +99,13 @@ async fn post<B: http_body::Body>(settings: &Arc<Settings>, parts: &mut Parts, b
     let mut admission = Admission::of(settings, parts).await;
 
     let mut upload = Upload::new(settings, admission.caller.as_ref());
-    if admission.refusal.is_some() {
+    if admission.error.is_some() {
         upload = upload.refused();
     }
     let message = match upload.read(body).await {
         Ok(message) => message,
-        // The refusal matters more than the unread body. The core still words it, with no id.
-        Err(_) if admission.refusal.is_some() => Vec::new(),
+        // That matters more than the unread body. The core still words it, with no id.
+        Err(_) if admission.error.is_some() => Vec::new(),
         Err(error) => return Err(error),
     };
     let mut request = Request::parse(message);
@@ -119,18 +122,24 @@ async fn post<B: http_body::Body>(settings: &Arc<Settings>, parts: &mut Parts, b
         request = request.session(lease.session());
     }
 
-    let mut driver = start(settings, request, parts, &admission, accepts);
-    Ok(match driver.next_or_silence(settings.keep_alive).await {
-        Poll::Ready(None) => response::empty(StatusCode::ACCEPTED),
-        Poll::Ready(Some(reply)) if reply.is_reply() => {
-            let mut response = admission.reply(settings, reply, accepts);
-            if opens_session && let Some(id) = lease.as_ref().and_then(Lease::established_id) {
+    let recheck = Recheck::of(settings, parts, &admission, &request);
+    let mut call = start(settings, request, parts, &admission, accepts);
+    let first = match poll_immediate(call.next()).await {
+        None if call.is_reply_only() => Some(call.next().await),
+        // Boxed so that the timer does not enlarge the future of a call that never waits.
+        None => Box::pin(timeout(settings.keep_alive, call.next())).await.ok(),
+        ready => ready,
+    };
+    Ok(match first {
+        Some(None) => response::empty(StatusCode::ACCEPTED),
+        Some(Some(reply)) if reply.is_reply() => {
+            let mut response = response::reply(reply, accepts, admission.retry_after);
+            if opens_session && let Some(id) = lease.as_ref().and_then(SessionLease::established_id) {
                 response.headers_mut().insert(&SESSION_ID, id);
             }
             response
         }
-        Poll::Ready(first) => stream(settings, parts, &admission, driver, first, lease),
-        Poll::Pending => stream(settings, parts, &admission, driver, None, lease),
+        first => stream(settings, call, first.flatten(), lease, recheck),
     })
 }
 
@@ -142,9 +151,14 @@ enum SessionUse {
 }
 
 /// The session that an admitted request opens or names. If it cannot have it, the request is refused.
-fn lease_session(settings: &Settings, parts: &Parts, admission: &mut Admission, usage: SessionUse) -> Option<Lease> {
+fn lease_session(
+    settings: &ServiceSettings,
+    parts: &Parts,
+    admission: &mut Admission,
+    usage: SessionUse,
+) -> Option<SessionLease> {
     let sessions = settings.sessions.as_ref()?;
-    if admission.refusal.is_some() {
+    if admission.error.is_some() {
         return None;
     }
     let caller = admission.caller.as_ref();
@@ -154,18 +168,18 @@ fn lease_session(settings: &Settings, parts: &Parts, admission: &mut Admission, 
     };
     match leased {
         Ok(lease) => Some(lease),
-        Err(refusal) => {
-            if refusal == AdmissionError::UnknownSession {
+        Err(error) => {
+            if error == AdmissionError::UnknownSession {
                 error::log(StatusCode::NOT_FOUND, "no such session");
             }
-            admission.refusal = Some(refusal);
+            admission.error = Some(error);
             None
         }
     }
 }
 
 /// GET opens a session's stream of notifications, and DELETE ends the session.
-async fn in_session(settings: &Arc<Settings>, parts: &mut Parts) -> Result<Response, HttpError> {
+async fn in_session(settings: &Arc<ServiceSettings>, parts: &mut Parts) -> Result<Response, HttpError> {
     let mut admission = Admission::of(settings, parts).await;
     let is_delete = parts.method == Method::DELETE;
     let accepts = if is_delete {
@@ -178,65 +192,55 @@ async fn in_session(settings: &Arc<Settings>, parts: &mut Parts) -> Result<Respo
         lease.close();
         return Ok(response::empty(StatusCode::NO_CONTENT));
     }
-    // A refused request goes to the core as well, which words every refusal.
-    let request = Request::notifications(lease.as_ref().map_or_else(Session::new, Lease::session));
-    let mut driver = start(settings, request, parts, &admission, accepts);
-    Ok(match driver.try_next().await {
-        Poll::Ready(None) => not_allowed(HeaderValue::from_static("POST, DELETE")),
-        Poll::Ready(Some(refusal)) if refusal.is_reply() => admission.reply(settings, refusal, Accepts::JSON),
-        Poll::Ready(first) => stream(settings, parts, &admission, driver, first, lease),
-        Poll::Pending => stream(settings, parts, &admission, driver, None, lease),
+    // A refused request goes to the core as well, which words every error.
+    let request = Request::notifications(lease.as_ref().map_or_else(Session::new, SessionLease::session));
+    let recheck = Recheck::of(settings, parts, &admission, &request);
+    let mut call = start(settings, request, parts, &admission, accepts);
+    Ok(match poll_immediate(call.next()).await {
+        Some(None) => not_allowed(HeaderValue::from_static("POST, DELETE")),
+        Some(Some(reply)) if reply.is_reply() => response::reply(reply, Accepts::JSON, admission.retry_after),
+        first => stream(settings, call, first.flatten(), lease, recheck),
     })
 }
 
 fn stream(
-    settings: &Arc<Settings>,
-    parts: &Parts,
-    admission: &Admission,
-    driver: Driver,
+    settings: &ServiceSettings,
+    call: Call,
     first: Option<Message>,
-    lease: Option<Lease>,
+    lease: Option<SessionLease>,
+    recheck: Option<Recheck>,
 ) -> Response {
-    let recheck = Recheck::of(settings, parts, admission, &driver);
-    let body = ResponseBody::stream(driver, first, settings.keep_alive, lease, recheck);
-    response::events(StatusCode::OK, body)
+    let lapse = recheck.map(|recheck| Box::pin(recheck.lapse()) as _);
+    response::events(
+        StatusCode::OK,
+        ResponseBody::stream(call, first, settings.keep_alive, lease, lapse),
+    )
 }
 
 /// Hands a request to the core, with its headers and extensions, which are taken out of `parts`.
 fn start(
-    settings: &Arc<Settings>,
+    settings: &Arc<ServiceSettings>,
     request: Request,
     parts: &mut Parts,
     admission: &Admission,
     accepts: Accepts,
-) -> Driver {
+) -> Call {
     // HTTP/2 has the host in the URI, which handlers and endpoints are not given.
     if let Some(authority) = parts.uri.authority()
         && let Ok(host) = HeaderValue::from_str(authority.as_str())
     {
         parts.headers.entry(HOST).or_insert(host);
     }
-    let invocation = parts.extensions.get::<Invocation>();
-    let background = match invocation {
-        Some(invocation) => invocation.background.clone(),
-        None => settings.background.clone(),
-    };
-    let reply_only = !accepts.events || invocation.is_some_and(|invocation| invocation.reply_only);
-
-    let mut request = admission
-        .apply(settings, request)
-        .max_size(settings.max_body_size)
-        .clock(&clock::TOKIO);
-    if reply_only {
+    let mut request = admission.apply(settings, request).max_size(settings.max_body_size);
+    if !accepts.events {
         request = request.reply_only();
     }
-    match invocation {
-        Some(invocation) => request = invocation.limit(request),
-        None => settings.workers.start(),
+    if let Some(invocation) = parts.extensions.get::<Invocation>() {
+        request = request.invocation(invocation.clone());
     }
     let request = request
         .http_uri(take(&mut parts.uri))
         .http_headers(take(&mut parts.headers))
         .extensions(take(&mut parts.extensions));
-    Driver::new(settings.server.call(request), background)
+    settings.server.call(request)
 }

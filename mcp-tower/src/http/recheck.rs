@@ -4,16 +4,16 @@ use std::sync::Arc;
 
 use http::request::Parts;
 use mcp_core::Caller;
+use mcp_core::transport::Request;
 use tokio::time::sleep;
 
 use super::admission::Admission;
-use super::settings::Settings;
+use super::settings::ServiceSettings;
 use crate::auth::Decision;
-use crate::driver::Driver;
 
 /// The request that opened a stream of notifications, and whom it was opened for.
 pub(super) struct Recheck {
-    settings: Arc<Settings>,
+    settings: Arc<ServiceSettings>,
     request: Box<Parts>,
     caller: Caller,
 }
@@ -21,14 +21,19 @@ pub(super) struct Recheck {
 impl Recheck {
     /// `None` if nobody signed in. Also for a call, which has a timeout, and whose work would be lost if it were cut
     /// short by a token's routine expiry.
-    pub(super) fn of(settings: &Arc<Settings>, parts: &Parts, admission: &Admission, driver: &Driver) -> Option<Self> {
-        let caller = admission.caller.as_ref().filter(|caller| caller.subject().is_some())?;
-        let mut request = driver.listener_head()?;
-        request.method = parts.method.clone();
-        request.version = parts.version;
+    pub(super) fn of(
+        settings: &Arc<ServiceSettings>,
+        parts: &Parts,
+        admission: &Admission,
+        request: &Request,
+    ) -> Option<Self> {
+        let caller = admission
+            .caller
+            .as_ref()
+            .filter(|caller| caller.subject().is_some() && request.is_stream())?;
         Some(Self {
             settings: settings.clone(),
-            request: Box::new(request),
+            request: Box::new(parts.clone()),
             caller: caller.clone(),
         })
     }

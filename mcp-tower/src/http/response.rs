@@ -1,13 +1,15 @@
 //! The forms that a response takes.
 
+use std::time::Duration;
+
 use bytes::Bytes;
-use http::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER};
+use http::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use http::{HeaderName, HeaderValue, StatusCode};
 use mcp_core::transport::Message;
 
 use super::body::ResponseBody;
 use super::error::{self, HttpError};
-use super::media;
+use super::media::{self, Accepts};
 
 pub(super) type Response = http::Response<ResponseBody>;
 
@@ -17,11 +19,7 @@ const X_ACCEL_BUFFERING: HeaderName = HeaderName::from_static("x-accel-buffering
 impl From<HttpError> for Response {
     fn from(HttpError { status, cause }: HttpError) -> Self {
         error::log(status, &cause);
-        let mut response = message(Message::rejection(status, cause));
-        if status == StatusCode::SERVICE_UNAVAILABLE {
-            response.headers_mut().insert(RETRY_AFTER, 1.into());
-        }
-        response
+        reply(Message::rejection(status, cause), Accepts::JSON, Duration::ZERO)
     }
 }
 
@@ -42,13 +40,26 @@ pub(super) fn json(status: StatusCode, json: impl IntoIterator<Item = Bytes>) ->
     typed(status, media_type, ResponseBody::whole(json))
 }
 
-pub(super) fn message(reply: Message) -> Response {
-    json(reply.status(), reply.into_chunks())
-}
-
-/// A reply for a client that accepts only events.
-pub(super) fn event(reply: Message) -> Response {
-    events(reply.status(), ResponseBody::event(reply))
+/// The response that consists of this reply alone. `retry_after` is for a 429 or a 503.
+pub(super) fn reply(reply: Message, accepts: Accepts, retry_after: Duration) -> Response {
+    let status = reply.status();
+    let header = match status {
+        StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
+            Some((RETRY_AFTER, (retry_after.as_secs_f64().ceil().max(1.0) as u64).into()))
+        }
+        _ => reply
+            .challenge()
+            .and_then(|challenge| Some((WWW_AUTHENTICATE, HeaderValue::try_from(challenge).ok()?))),
+    };
+    let mut response = if accepts.json {
+        json(status, reply.into_chunks())
+    } else {
+        events(status, ResponseBody::event(reply))
+    };
+    if let Some((name, value)) = header {
+        response.headers_mut().insert(name, value);
+    }
+    response
 }
 
 pub(super) fn events(status: StatusCode, body: ResponseBody) -> Response {

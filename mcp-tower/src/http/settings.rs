@@ -5,15 +5,12 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use http::request::Parts;
-use mcp_core::Server;
+use mcp_core::transport::{Invocation, Serving};
+use mcp_core::{Server, Sessions};
 
-use super::sessions::Sessions;
 use crate::auth::Chain;
 use crate::backends::rate_limit::RateLimit;
-use crate::driver::Background;
 use crate::support::util::MAX_MESSAGE_SIZE;
-use crate::transport::Invocation;
-use crate::workers::Workers;
 
 const DEFAULT_UPLOAD_TIMEOUT: Duration = Duration::from_secs(30);
 const DEFAULT_KEEP_ALIVE: Duration = Duration::from_secs(15);
@@ -22,7 +19,7 @@ const DEFAULT_RECHECK_INTERVAL: Duration = Duration::from_secs(60);
 type PeerAddress = dyn Fn(&Parts) -> Option<IpAddr> + Send + Sync;
 
 #[derive(Clone)]
-pub(super) struct Settings {
+pub(super) struct ServiceSettings {
     pub(super) server: Server,
     pub(super) max_body_size: usize,
     pub(super) upload_timeout: Duration,
@@ -44,14 +41,13 @@ pub(super) struct Settings {
     pub(super) auth_recheck_interval: Duration,
     pub(super) rate_limit: Option<RateLimit>,
     pub(super) sessions: Option<Sessions>,
-    pub(super) background: Background,
-    pub(super) workers: Workers,
+    pub(super) serving: Arc<Serving>,
 }
 
-impl Settings {
+impl ServiceSettings {
     pub(super) fn new(server: Server) -> Self {
         Self {
-            workers: Workers::new(&server),
+            serving: Arc::new(server.serve()),
             server,
             max_body_size: MAX_MESSAGE_SIZE,
             upload_timeout: DEFAULT_UPLOAD_TIMEOUT,
@@ -69,7 +65,6 @@ impl Settings {
             auth_recheck_interval: DEFAULT_RECHECK_INTERVAL,
             rate_limit: None,
             sessions: None,
-            background: Background::default(),
         }
     }
 
@@ -82,7 +77,7 @@ impl Settings {
     pub(super) fn peer(&self, request: &Parts) -> Option<IpAddr> {
         let address = match (self.peer_address)(request) {
             Some(address) => address,
-            None => request.extensions.get::<Invocation>()?.peer_address?,
+            None => request.extensions.get::<Invocation>()?.peer()?,
         };
         // A dual-stack socket reports an IPv4 peer in IPv6 form.
         Some(address.to_canonical())

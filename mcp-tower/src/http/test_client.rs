@@ -1,20 +1,13 @@
 //! Lets a test client send its requests through the service.
 
 use std::net::Ipv4Addr;
-use std::pin::Pin;
-use std::sync::Arc;
 
-use bytes::Bytes;
-use http::{Request, Response};
-use http_body::Body;
-use http_body_util::Full;
-use mcp_core::internal::{Clock, TestBody, TestPeer, TestService};
+use futures_util::StreamExt;
+use http_body_util::{BodyExt, Full};
 use mcp_core::testing::TestClient;
 use tower_service::Service;
 
 use super::McpService;
-use crate::clock;
-use crate::support::util::BoxFuture;
 
 impl McpService {
     /// A client for tests, whose requests go through this service as HTTP, with no socket. So authentication, limits
@@ -45,34 +38,15 @@ impl McpService {
         let service = self
             .clone()
             .peer_address(move |request| match request.extensions.get() {
-                Some(&TestPeer(address)) => Some(address),
+                Some(&address) => Some(address),
                 None => find(request).or(Some(Ipv4Addr::LOCALHOST.into())),
             });
-        TestClient::of_service(self.server(), Arc::new(UnderTest(service)))
-    }
-}
-
-struct UnderTest(McpService);
-
-impl TestService for UnderTest {
-    fn respond(&self, request: Request<Bytes>) -> BoxFuture<'static, Response<TestBody>> {
-        let response = self.0.clone().call(request.map(Full::new));
-        Box::pin(async {
-            let Ok(response) = response.await;
-            response.map(|mut body| -> TestBody {
-                Box::new(move |cx| {
-                    let frame = Pin::new(&mut body).poll_frame(cx);
-                    frame.map(|frame| frame.map(|Ok(frame)| frame.into_data().unwrap_or_default()))
-                })
+        TestClient::of_service(self.server(), self.0.sessions.is_some(), move |request| {
+            let response = service.clone().call(request.map(Full::new));
+            Box::pin(async {
+                let Ok(response) = response.await;
+                response.map(|body| body.into_data_stream().map(|Ok(bytes)| bytes).boxed())
             })
         })
-    }
-
-    fn keeps_sessions(&self) -> bool {
-        self.0.0.sessions.is_some()
-    }
-
-    fn clock(&self) -> &'static Clock {
-        &clock::TOKIO
     }
 }

@@ -8,7 +8,7 @@ use mcp_core::Caller;
 
 use super::error::HttpError;
 use super::locality::Locality;
-use super::settings::Settings;
+use super::settings::ServiceSettings;
 
 const REMOTE: &str = "this server has no authenticator, so it answers only its own machine; set `MCP_API_KEYS` or \
     `MCP_OAUTH_ISSUER`, or `MCP_ALLOW_UNAUTHENTICATED=true` to serve anyone";
@@ -23,7 +23,7 @@ const NO_WAY_IN: &str = "sign-in is required, and this server has no authenticat
 const IGNORED_CALLER: &str = "a layer named the caller, and this server has no authenticator to take it from there; add \
     `auth::FromExtensions`";
 
-pub(super) fn check(settings: &Settings, request: &Parts) -> Result<(), HttpError> {
+pub(super) fn check(settings: &ServiceSettings, request: &Parts) -> Result<(), HttpError> {
     if !settings.authenticators.is_empty() {
         return Ok(());
     }

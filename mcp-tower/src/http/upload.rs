@@ -1,19 +1,19 @@
 //! Reads a request's body, within its limits of size, time and memory.
 
-use std::future::poll_fn;
 use std::pin::pin;
-use std::task::{Poll, ready};
 use std::time::Duration;
 
 use bytes::{Buf, BufMut};
+use futures_util::future::poll_immediate;
 use http::StatusCode;
-use http_body::Body;
+use http_body::{Body, Frame};
+use http_body_util::BodyExt;
 use mcp_core::Caller;
-use mcp_core::internal::Hold;
+use mcp_core::transport::Reservation;
+use tokio::time::timeout;
 
 use super::error::HttpError;
-use super::settings::Settings;
-use crate::support::lazy_timer::LazyTimer;
+use super::settings::ServiceSettings;
 
 /// A declared length is only a claim, so at most this many times what has arrived is reserved on the strength of it.
 const MAX_RESERVE_FACTOR: usize = 16;
@@ -24,14 +24,14 @@ const REFUSED_TIME: Duration = Duration::from_secs(1);
 
 /// The limits on one request's body, and the caller whose memory budget it uses.
 pub(super) struct Upload<'a> {
-    settings: &'a Settings,
+    settings: &'a ServiceSettings,
     caller: Option<&'a Caller>,
     limit: usize,
     timeout: Duration,
 }
 
 impl<'a> Upload<'a> {
-    pub(super) fn new(settings: &'a Settings, caller: Option<&'a Caller>) -> Self {
+    pub(super) fn new(settings: &'a ServiceSettings, caller: Option<&'a Caller>) -> Self {
         Self {
             settings,
             caller,
@@ -61,36 +61,30 @@ impl<'a> Upload<'a> {
         let mut buffer = Buffer {
             declared: self.declared_size(&body)?,
             bytes: Vec::new(),
-            hold: Hold::default(),
+            reservation: self.settings.server.reservation(self.caller),
         };
         let mut body = pin!(body);
-        let mut timer = pin!(LazyTimer::new(self.timeout));
-        let reading = poll_fn(|cx| {
-            while let Poll::Ready(frame) = body.as_mut().poll_frame(cx) {
-                let frame = match frame {
-                    Some(Ok(frame)) => frame,
-                    Some(Err(_)) => {
-                        return Poll::Ready(Err(HttpError::new(StatusCode::BAD_REQUEST, "the body was cut off")));
-                    }
-                    None => return Poll::Ready(Ok(())),
-                };
-                let Ok(data) = frame.into_data() else {
-                    // Trailers, which no data follows.
-                    return Poll::Ready(Ok(()));
-                };
+        let cut_off = |_| HttpError::new(StatusCode::BAD_REQUEST, "the body was cut off");
+        let mut reading = pin!(async {
+            // Trailers are followed by no data.
+            while let Some(Ok(data)) = body.frame().await.transpose().map_err(cut_off)?.map(Frame::into_data) {
                 self.append(&mut buffer, data)?;
                 if body.is_end_stream() {
-                    return Poll::Ready(Ok(()));
+                    break;
                 }
             }
-            ready!(timer.as_mut().poll(cx));
-            Poll::Ready(Err(self.too_slow()))
+            Ok(buffer.bytes)
         });
-        reading.await?;
-        Ok(buffer.bytes)
+        match poll_immediate(&mut reading).await {
+            Some(read) => read,
+            // Boxed so that the timer does not enlarge the future of a body that is there already.
+            None => Box::pin(timeout(self.timeout, reading))
+                .await
+                .map_err(|_| self.too_slow())?,
+        }
     }
 
-    fn append(&self, buffer: &mut Buffer, data: impl Buf) -> Result<(), HttpError> {
+    fn append(&self, buffer: &mut Buffer<'_>, data: impl Buf) -> Result<(), HttpError> {
         let needed = buffer.bytes.len().saturating_add(data.remaining());
         if needed > self.limit {
             return Err(self.too_large());
@@ -101,7 +95,7 @@ impl<'a> Upload<'a> {
             } else {
                 needed.saturating_mul(2).min(self.limit)
             };
-            if !self.settings.server.reserve(&mut buffer.hold, capacity, self.caller) {
+            if !buffer.reservation.resize(capacity) {
                 let cause = "the server has no memory to spare for a request this large; try again later";
                 return Err(HttpError::new(StatusCode::SERVICE_UNAVAILABLE, cause));
             }
@@ -127,10 +121,10 @@ impl<'a> Upload<'a> {
 }
 
 /// The body so far.
-struct Buffer {
+struct Buffer<'a> {
     /// The length that the body claims to have.
     declared: usize,
     bytes: Vec<u8>,
     /// The part of the memory budget that `bytes` takes up.
-    hold: Hold,
+    reservation: Reservation<'a>,
 }

@@ -1,12 +1,11 @@
 //! Runs the calls of one connection.
 
-use std::future::poll_fn;
 use std::io;
-use std::task::Poll;
 use std::time::Duration;
 
 use bytes::Bytes;
-use mcp_core::transport::{Message, Request, Session};
+use futures_util::future::poll_immediate;
+use mcp_core::transport::{Call, Message, Request, Session};
 use mcp_core::{Caller, Server};
 use tokio::io::AsyncRead;
 use tokio::sync::watch;
@@ -15,12 +14,10 @@ use tokio::time::timeout;
 
 use super::lines::{Line, Lines};
 use super::output::{Output, Writer};
-use crate::clock;
-use crate::driver::{Background, Driver};
 
 /// What a [`Stdio`](super::Stdio) was told.
 #[derive(Clone, Debug)]
-pub(super) struct Settings {
+pub(super) struct StdioSettings {
     pub(super) server: Server,
     pub(super) caller: Caller,
     pub(super) max_line_size: usize,
@@ -28,18 +25,17 @@ pub(super) struct Settings {
 }
 
 struct Connection {
-    settings: Settings,
+    settings: StdioSettings,
     session: Session,
     output: Output,
     calls: JoinSet<io::Result<()>>,
     /// Replies that the client is yet to read. Waiting for it instead would block one that writes before it reads.
     writes: JoinSet<io::Result<()>>,
-    background: Background,
     /// Changes when the drain's time is up.
     expiry: watch::Sender<()>,
 }
 
-pub(super) async fn serve(settings: Settings, input: impl AsyncRead + Unpin, output: Writer) -> io::Result<()> {
+pub(super) async fn serve(settings: StdioSettings, input: impl AsyncRead + Unpin, output: Writer) -> io::Result<()> {
     let lines = Lines::new(input, settings.max_line_size);
     let mut connection = Connection {
         settings,
@@ -47,7 +43,6 @@ pub(super) async fn serve(settings: Settings, input: impl AsyncRead + Unpin, out
         output: Output::new(output),
         calls: JoinSet::new(),
         writes: JoinSet::new(),
-        background: Background::default(),
         expiry: watch::Sender::new(()),
     };
     let read = connection.read(lines).await;
@@ -63,45 +58,42 @@ impl Connection {
     async fn read(&mut self, mut lines: Lines<impl AsyncRead + Unpin>) -> io::Result<()> {
         let mut notifications = self.start(Request::notifications(self.session.clone()));
         // If this call is ready at once it was refused, and that reply answers no request of the client's.
-        if notifications.try_next().await.is_pending() {
+        if poll_immediate(notifications.next()).await.is_none() {
             self.follow(notifications, None).await?;
         }
         loop {
             tokio::select! {
-                            Some(finished) = self.calls.join_next() => finished??,
-                            Some(written) = self.writes.join_next() => written??,
-                            line = lines.next() => match line? {
-                                Some(Line::Message(message)) => self.answer(Request::parse(message)).await?,
-                                Some(Line::TooLong) => {
-                                    let cause = format!("the line is over the limit of {} bytes", self.settings.max_line_size);
-                                    self.output.catch_up().await;
-            self.reply(Message::unreadable(cause).into_bytes()).await?;
-                                }
-                                None => return Ok(()),
-                            },
-                        }
+                Some(finished) = self.calls.join_next() => finished??,
+                Some(written) = self.writes.join_next() => written??,
+                line = lines.next() => match line? {
+                    Some(Line::Message(message)) => self.answer(Request::parse(message)).await?,
+                    Some(Line::TooLong) => {
+                        let cause = format!("the line is over the limit of {} bytes", self.settings.max_line_size);
+                        self.output.catch_up().await;
+                        self.reply(Message::unreadable(cause).into_bytes()).await?;
+                    }
+                    None => return Ok(()),
+                },
+            }
         }
     }
 
-    fn start(&self, request: Request) -> Driver {
+    fn start(&self, request: Request) -> Call {
         let request = request
             .session(self.session.clone())
-            .caller(self.settings.caller.clone())
-            .max_size(self.settings.max_line_size)
-            .clock(&clock::TOKIO);
-        Driver::new(self.settings.server.call(request), self.background.clone())
+            .only_caller(self.settings.caller.clone());
+        self.settings.server.call(request.max_size(self.settings.max_line_size))
     }
 
     /// Calls begin in the order they came, so a handshake takes effect before the next line. Only one that has to
     /// wait gets a task.
     async fn answer(&mut self, request: Request) -> io::Result<()> {
         self.output.catch_up().await;
-        let mut driver = self.start(request);
-        match driver.try_next().await {
-            Poll::Ready(None) => Ok(()),
-            Poll::Ready(Some(reply)) if reply.is_reply() => self.reply(reply.into_bytes()).await,
-            Poll::Ready(first) => self.follow(driver, first).await,
-            Poll::Pending => self.follow(driver, None).await,
+        let mut call = self.start(request);
+        match poll_immediate(call.next()).await {
+            Some(None) => Ok(()),
+            Some(Some(reply)) if reply.is_reply() => self.reply(reply.into_bytes()).await,
+            first => self.follow(call, first.flatten()).await,
         }
     }
 
@@ -111,18 +103,18 @@ impl Connection {
     }
 
     /// Relays a call's messages until it ends. `first` has been taken from it already.
-    async fn follow(&mut self, mut driver: Driver, first: Option<Message>) -> io::Result<()> {
+    async fn follow(&mut self, mut call: Call, first: Option<Message>) -> io::Result<()> {
         let output = self.output.clone();
         let mut expiry = self.expiry.subscribe();
         let relay = async move {
             if let Some(first) = first {
-                output.relay(first, &mut driver, &mut expiry).await?;
+                output.relay(first, &mut call, &mut expiry).await?;
             }
             loop {
                 tokio::select! {
-                    Ok(()) = expiry.changed() => driver.expire(),
-                    message = driver.next() => match message {
-                        Some(message) => output.relay(message, &mut driver, &mut expiry).await?,
+                    Ok(()) = expiry.changed() => call.expire(),
+                    message = call.next() => match message {
+                        Some(message) => output.relay(message, &mut call, &mut expiry).await?,
                         None => return Ok(()),
                     },
                 }
@@ -142,7 +134,6 @@ impl Connection {
             self.expiry.send_replace(());
             join_all(&mut self.calls, &mut result).await;
         }
-        self.background.finished().await;
         result
     }
 }
@@ -163,7 +154,7 @@ async fn begin(
 ) -> io::Result<()> {
     // On the heap, because it may have to move to a task after it has been polled.
     let mut work = Box::pin(work);
-    if let Poll::Ready(result) = poll_fn(|cx| Poll::Ready(work.as_mut().poll(cx))).await {
+    if let Some(result) = poll_immediate(&mut work).await {
         return result;
     }
     tasks.spawn(work);

@@ -11,9 +11,8 @@ use filedescriptor::{FileDescriptor, StdioDescriptor};
 use mcp_core::{Caller, Server};
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use self::connection::Settings;
+use self::connection::StdioSettings;
 use crate::support::util::MAX_MESSAGE_SIZE;
-use crate::workers::Workers;
 
 const DEFAULT_DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -34,13 +33,13 @@ pub async fn serve(server: Server) -> io::Result<()> {
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Stdio {
-    settings: Settings,
+    settings: StdioSettings,
 }
 
 impl Stdio {
     /// The default settings.
     pub fn new(server: Server) -> Self {
-        let settings = Settings {
+        let settings = StdioSettings {
             server,
             caller: Caller::local(),
             max_line_size: MAX_MESSAGE_SIZE,
@@ -57,7 +56,7 @@ impl Stdio {
 
     /// Says who is calling. The default is [`Caller::local`].
     pub fn caller(mut self, caller: Caller) -> Self {
-        self.settings.caller = caller.alone();
+        self.settings.caller = caller;
         self
     }
 
@@ -91,11 +90,9 @@ impl Stdio {
         R: AsyncRead + Unpin,
         W: AsyncWrite + Unpin + Send + 'static,
     {
-        self.settings.server.log_warnings();
-        let workers = Workers::new(&self.settings.server);
-        workers.start();
+        let serving = self.settings.server.serve();
         let served = connection::serve(self.settings, input, Box::new(output)).await;
-        workers.shutdown().await;
+        serving.finish().await;
         served
     }
 }

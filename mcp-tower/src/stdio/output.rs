@@ -1,17 +1,18 @@
 //! Writes messages a line at a time, and keeps those that wait for a slow client from piling up.
 
+use std::future::poll_fn;
 use std::io;
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use bytes::Bytes;
-use mcp_core::transport::Message;
+use mcp_core::transport::{Call, Message};
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::sync::{Mutex, watch};
 use tokio::time::sleep;
 
-use crate::driver::{Driver, READER_GRACE};
+use crate::support::util::READER_GRACE;
 
 /// How many bytes may wait to be written before no more input is taken.
 const MAX_BACKLOG: usize = 4 * 1024 * 1024;
@@ -62,7 +63,7 @@ impl Output {
     pub(super) async fn relay(
         &self,
         message: Message,
-        driver: &mut Driver,
+        call: &mut Call,
         expiry: &mut watch::Receiver<()>,
     ) -> io::Result<()> {
         let mut sending = pin!(self.send(message.into_bytes()));
@@ -71,8 +72,8 @@ impl Output {
             loop {
                 tokio::select! {
                     biased;
-                    () = driver.finish() => return,
-                    Ok(()) = expiry.changed() => driver.expire(),
+                    () = poll_fn(|cx| call.poll_handler(cx)) => return,
+                    Ok(()) = expiry.changed() => call.expire(),
                 }
             }
         };

@@ -1,12 +1,16 @@
 //! Small helpers with no protocol in them.
 
 use std::net::{IpAddr, Ipv6Addr};
-use std::pin::Pin;
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use http::uri::Authority;
 
-pub(crate) type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
+pub(crate) use futures_util::future::BoxFuture;
+
+/// How long a message may wait for its reader before the handler runs on without it. Until then nothing is coalesced
+/// or dropped on the reader's account.
+pub(crate) const READER_GRACE: Duration = Duration::from_millis(100);
 
 /// The default limit on one incoming message, on every transport.
 pub(crate) const MAX_MESSAGE_SIZE: usize = 4 * 1024 * 1024;
@@ -30,14 +34,4 @@ pub(crate) fn subscriber(address: IpAddr) -> IpAddr {
         IpAddr::V4(_) => address,
         IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() & NETWORK).into(),
     }
-}
-
-/// Awaits both until either is ready.
-pub(crate) async fn race(first: impl Future<Output = ()>, second: impl Future<Output = ()>) {
-    let (mut first, mut second) = (std::pin::pin!(first), std::pin::pin!(second));
-    std::future::poll_fn(|cx| match first.as_mut().poll(cx) {
-        std::task::Poll::Pending => second.as_mut().poll(cx),
-        ready => ready,
-    })
-    .await;
 }

@@ -16,8 +16,7 @@ fn tools() -> Builder {
 
 #[tokio::test]
 async fn the_lists_filter_listing_and_calling_and_deny_wins() {
-    let table: [(&[&str], &[&str], &[&str]); 5] = [
-        (&[], &[], &[]),
+    let table: [(&[&str], &[&str], &[&str]); 4] = [
         (&["a", "c"], &[], &["a", "c"]),
         (&["a", "b", "c"], &["b"], &["a", "c"]),
         (&["a", "b"], &["b"], &["a"]),
@@ -49,6 +48,13 @@ async fn the_lists_filter_listing_and_calling_and_deny_wins() {
             );
         }
     }
+}
+
+#[tokio::test]
+async fn an_empty_allow_list_allows_none() {
+    let client = TestClient::new(&tools().allow_tools([""; 0]).build().unwrap());
+    let error = client.call::<String>("a", json!({})).await.unwrap_err();
+    assert_eq!(error.to_string(), "unknown tool: a");
 }
 
 #[tokio::test]

@@ -187,12 +187,19 @@ async fn shutdown_waits_for_a_write_whose_client_has_gone() {
 }
 
 #[tokio::test]
-async fn a_transport_is_told_which_calls_outlive_their_client() {
+async fn dropping_a_call_cancels_it_unless_it_must_outlive_its_client() {
     let modern = tests::modern as fn(_, _) -> _;
-    for (request, tool, outlives) in [(modern, "read", false), (modern, "write", true), (legacy, "read", true)] {
+    for (request, tool, end) in [
+        (modern, "read", "cancelled"),
+        (modern, "write", "finished unheard"),
+        (legacy, "read", "finished"),
+    ] {
+        let (probe, server) = server();
         let message = request("tools/call", json!({ "name": tool, "_meta": { "progressToken": 1 } }));
-        let mut call = server().1.call(Request::parse(message.to_string()));
+        let mut call = server.call(Request::parse(message.to_string()));
         assert!(!call.next().await.unwrap().is_reply());
-        assert_eq!(call.disconnect().is_some(), outlives, "{message}");
+        drop(call);
+        probe.release();
+        probe.sees(end).await;
     }
 }

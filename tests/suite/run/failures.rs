@@ -42,7 +42,8 @@ async fn an_internal_error_or_a_panic_shows_only_a_reference() {
             (client.read::<String>("test://r").await.unwrap_err(), Some(-32603)),
             (client.prompt("p", json!({})).await.unwrap_err(), Some(-32603)),
         ] {
-            let reference = error.message().strip_prefix("internal error (reference ").unwrap();
+            let first_line = error.message().lines().next().unwrap();
+            let reference = first_line.strip_prefix("internal error (reference ").unwrap();
             assert_eq!((error.code(), reference.len()), (code, 17), "{error}");
             assert!(error.cause().unwrap().contains("a secret"));
         }

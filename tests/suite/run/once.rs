@@ -321,7 +321,9 @@ async fn state_of_format_2_stays_readable() {
 
 #[tokio::test]
 async fn a_serverless_host_asks_nothing_without_a_state_key() {
-    let (trail, shop) = shop();
+    let trail = Trail::default();
+    let shop = builder().state(trail.clone());
+    let shop = shop.tool(Tool::new("refund", "Refund.").confirm("Refund it?"), refund);
     let service = McpService::new(shop.build().unwrap());
     let client = service
         .test_client()

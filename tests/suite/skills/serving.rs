@@ -7,7 +7,7 @@ use mcp_tower::testing::TestClient;
 use mcp_tower::{Folder, Group, Json, Method, NoArgs, Skills, Verdict};
 use serde_json::json;
 
-use super::{children, listed, manifest, skills, verified};
+use super::{children, listed, skills, verified};
 use crate::fixtures::access::column;
 use crate::fixtures::in_process::{REVISIONS, builder, client, contents, mistakes, uris};
 use crate::folder::Disk;

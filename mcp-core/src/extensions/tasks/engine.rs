@@ -2,27 +2,31 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use base64::Engine as _;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde_json::value::RawValue;
+use tokio::sync::watch;
+use tokio::time::timeout;
 
 use super::options::Tasks;
 use super::records::{Records, Stored};
 use super::slots;
-use super::store::Delivery;
-use super::task::{Call, Delivered, State, Task, raw};
-use super::watch::Signal;
+use super::task::{Call, DELEGATING, Delivered, Status, Task, raw};
+use super::view::has_extension;
 use crate::handler::caller::{Caller, StoredCaller};
-use crate::handler::context::{DELEGATING, Items, Origin, Progress};
 use crate::handler::error::{CallError, Error};
+use crate::handler::guard;
+use crate::handler::item::ItemKind;
+use crate::handler::origin::{Origin, Progress};
 use crate::handler::questions::{KeyRing, random};
+use crate::items::compile::SourceLocation;
+use crate::items::inventory::Inventory;
 use crate::items::registry::Entry;
 use crate::protocol::RpcError;
-use crate::support::clock::{Clock, millis};
-use crate::support::unwind::{self, Panic};
+use crate::run::Target;
+use crate::support::time::{millis, now_millis};
 
 /// 144 bits, which base64 writes with no padding.
 const ID_BYTES: usize = 18;
@@ -38,27 +42,11 @@ pub(crate) struct Engine {
     pub(super) records: Records,
     pub(super) max_rounds: u32,
     pub(super) max_result_size: usize,
-    /// How many pools of workers are taking from the queue in this process.
-    pools: AtomicUsize,
-}
-
-/// A call that is to become a task.
-pub(crate) struct NewTask<'a> {
-    pub(crate) origin: &'a dyn Origin,
-    pub(crate) entry: &'a Entry,
-    pub(crate) arguments: &'a str,
-    pub(crate) takes_questions: bool,
-}
-
-/// Says that workers are taking from the queue, until it is dropped.
-pub struct Serving(Arc<Engine>);
-
-crate::support::util::opaque_debug!(Serving);
-
-impl Drop for Serving {
-    fn drop(&mut self) {
-        self.0.pools.fetch_sub(1, SeqCst);
-    }
+    /// Where the server was given its tasks.
+    pub(super) location: SourceLocation,
+    pub(super) has_per_process_key: bool,
+    /// Each pool of workers in this process holds a receiver while it takes from the queue.
+    pub(super) pools: watch::Sender<()>,
 }
 
 /// Someone else's task, an expired one and an unknown one all get this.
@@ -72,69 +60,51 @@ pub(super) fn is_id(text: &str) -> bool {
 }
 
 impl Engine {
-    pub(crate) fn new(options: Tasks, keys: Arc<KeyRing>, max_rounds: u32, max_result_size: usize) -> Self {
-        let records = Records::new(options.store.clone(), options.has_shared_store.then_some(keys));
+    pub(crate) fn new(
+        options: Tasks,
+        location: SourceLocation,
+        keys: &Arc<KeyRing>,
+        max_rounds: u32,
+        max_result_size: usize,
+    ) -> Self {
         Self {
+            records: Records::new(options.store.clone(), options.has_shared_store.then(|| keys.clone())),
             options,
-            records,
             max_rounds,
             max_result_size,
-            pools: AtomicUsize::new(0),
+            location,
+            has_per_process_key: keys.is_per_process(),
+            pools: watch::Sender::default(),
         }
     }
 
-    pub(crate) fn lend_timer(&self, clock: &'static Clock) {
-        self.records.timer.get_or_init(|| clock);
-    }
-
-    pub(crate) fn has_fallback_tools(&self) -> bool {
-        self.options.fallback_tools
-    }
-
-    pub(crate) fn has_shared_queue(&self) -> bool {
-        self.options.has_shared_queue
-    }
-
-    pub(crate) fn has_shared_store(&self) -> bool {
-        self.options.has_shared_store
-    }
-
-    pub(crate) fn has_local_workers(&self) -> bool {
-        self.pools.load(SeqCst) > 0
-    }
-
-    pub(crate) fn workers(&self) -> usize {
-        self.options.workers
-    }
-
-    pub(crate) fn shutdown_timeout(&self) -> Duration {
-        self.options.shutdown_timeout
-    }
-
-    pub(crate) fn serve(self: &Arc<Self>) -> Serving {
-        self.pools.fetch_add(1, SeqCst);
-        Serving(self.clone())
+    pub(super) fn has_local_workers(&self) -> bool {
+        !self.pools.is_closed()
     }
 
     /// Stores and queues a task. Once this returns, any instance finds it.
-    pub(crate) async fn create(&self, new: NewTask<'_>) -> Result<(String, Task), Error> {
-        let NewTask { origin, entry, .. } = new;
+    pub(super) async fn create(
+        &self,
+        origin: &Origin,
+        entry: &Entry,
+        arguments: &str,
+    ) -> Result<(String, Task), Error> {
         let call = Call {
             tool: entry.item.name().to_owned(),
-            arguments: RawValue::from_string(new.arguments.to_owned())?,
+            arguments: RawValue::from_string(arguments.to_owned())?,
             caller: origin.caller().map(StoredCaller::of),
-            revision: origin.revision().as_str().to_owned(),
+            revision: origin.revision.as_str().to_owned(),
             capabilities: raw(&origin.client_capabilities())?,
-            takes_questions: new.takes_questions,
+            takes_questions: has_extension(origin),
             traceparent: origin.traceparent().map(str::to_owned),
-            path: origin.path().map(str::to_owned),
-            is_repeatable: entry.is_repeatable,
+            path: origin.uri.as_ref().map(|uri| uri.path().to_owned()),
+            is_repeatable: entry.is_repeatable(),
             runs_to_completion: entry.policy.run_to_completion,
         };
         let lifetime = millis(self.options.lifetime.min(MAX_LIFETIME));
-        let conversation = origin.conversation();
+        let conversation = &origin.conversation;
         let steps = conversation.with_journal(|journal| journal.records().clone());
-        let task = Task::new(call, &conversation.transcript(), steps, self.records.now(), lifetime)?;
+        let task = Task::new(call, &conversation.transcript(), steps, now_millis(), lifetime)?;
         task.check_size(self.options.max_size)?;
 
         let id = URL_SAFE_NO_PAD.encode(random::<ID_BYTES>()?);
@@ -152,58 +122,46 @@ impl Engine {
 
     /// Returns whether the queue took the message. If it did not, the task is queued again when its client polls.
     pub(super) async fn enqueue(&self, id: &str) -> bool {
-        self.records.consult("queue", self.options.queue.send(id)).await.is_ok()
-    }
-
-    pub(crate) async fn receive(&self, max: usize) -> Result<Vec<Delivery>, String> {
-        match Panic::catch_future(self.options.queue.receive(max)).await {
-            Ok(received) => received.map_err(|error| unwind::describe(&*error)),
-            Err(panic) => Err(panic.to_string()),
-        }
-    }
-
-    pub(crate) async fn finish(&self, delivery: Delivery) {
-        // A message that stays is delivered again, and then finds nothing to do.
-        let _ = self.records.consult("queue", self.options.queue.finish(delivery)).await;
+        self.records.call("queue", self.options.queue.send(id)).await.is_ok()
     }
 
     /// The task, if it is this caller's and the caller may still use its tool.
-    async fn open(&self, id: &str, origin: &Arc<dyn Origin>, items: &Arc<dyn Items>) -> Result<Stored, Error> {
+    async fn open(&self, id: &str, origin: &Arc<Origin>, inventory: &Arc<Inventory>) -> Result<Stored, Error> {
         let stored = if is_id(id) { self.records.read(id).await? } else { None };
         let mut stored = stored.ok_or_else(no_such_task)?;
         let owner = stored.task.call.caller.as_ref().map(StoredCaller::restore);
         if owner.as_ref().map(Caller::who) != origin.caller().map(Caller::who) {
             return Err(no_such_task());
         }
-        match items.clone().permit_task(origin, &stored.task.call.tool).await {
-            Ok(()) => {
-                // What another system reports is stored by an instance that need not know the tool, or its guards.
-                let task = &mut stored.task;
-                if task.steps.contains_key(DELEGATING) {
-                    task.message = task
-                        .message
-                        .take()
-                        .and_then(|message| items.review_status(&task.call.tool, message));
-                }
-                Ok(stored)
+        let target = Target::named(inventory, ItemKind::Tool, &stored.task.call.tool);
+        // If the tool has gone, its owner may learn how the task ended.
+        let guards = match target.in_time(target.permit(origin)).await {
+            _ if target.entry.is_none() => None,
+            Ok(entry) => Some(&entry.policy.output_guards),
+            Err(error) if matches!(error.inner(), CallError::Internal | CallError::MissingScopes(_)) => {
+                return Err(error);
             }
-            Err(error) if matches!(error.inner(), CallError::Internal | CallError::MissingScopes(_)) => Err(error),
-            Err(_) => Err(no_such_task()),
+            Err(_) => return Err(no_such_task()),
+        };
+        // What another system reports is stored by an instance that need not know the tool, or its guards.
+        if stored.task.steps.contains_key(DELEGATING) {
+            stored.task.message = stored
+                .task
+                .message
+                .take()
+                .and_then(|message| guard::reviewed(guards?, message));
         }
-    }
-
-    pub(crate) async fn get(&self, id: &str, origin: &Arc<dyn Origin>, items: &Arc<dyn Items>) -> Result<Task, Error> {
-        Ok(self.open_and_nudge(id, origin, items).await?.task)
+        Ok(stored)
     }
 
     /// Opens the task, and queues it again if it seems lost.
-    async fn open_and_nudge(
+    pub(super) async fn get(
         &self,
         id: &str,
-        origin: &Arc<dyn Origin>,
-        items: &Arc<dyn Items>,
+        origin: &Arc<Origin>,
+        inventory: &Arc<Inventory>,
     ) -> Result<Stored, Error> {
-        let stored = self.open(id, origin, items).await?;
+        let stored = self.open(id, origin, inventory).await?;
         let nudged = self
             .records
             .update(id, Some(stored), |task, now| Ok(task.nudge(now)))
@@ -215,14 +173,14 @@ impl Engine {
         Ok(stored)
     }
 
-    pub(crate) async fn answer(
+    pub(super) async fn answer_questions(
         &self,
         id: &str,
         answers: &BTreeMap<String, &RawValue>,
-        origin: &Arc<dyn Origin>,
-        items: &Arc<dyn Items>,
+        origin: &Arc<Origin>,
+        inventory: &Arc<Inventory>,
     ) -> Result<(), Error> {
-        let stored = self.open(id, origin, items).await?;
+        let stored = self.open(id, origin, inventory).await?;
         let change = |task: &mut Task, now| {
             task.answer(answers, now)?;
             task.check_size(self.options.max_size)?;
@@ -233,13 +191,13 @@ impl Engine {
             .ok_or_else(no_such_task)
     }
 
-    pub(crate) async fn cancel(
+    pub(super) async fn cancel(
         &self,
         id: &str,
-        origin: &Arc<dyn Origin>,
-        items: &Arc<dyn Items>,
+        origin: &Arc<Origin>,
+        inventory: &Arc<Inventory>,
     ) -> Result<Task, Error> {
-        let stored = self.open(id, origin, items).await?;
+        let stored = self.open(id, origin, inventory).await?;
         let cancel = |task: &mut Task, now| {
             task.cancel(now);
             Ok(())
@@ -253,18 +211,18 @@ impl Engine {
     }
 
     /// Shows `look` the task now, whenever it has changed and whenever `must_look` says so, until it returns something.
-    pub(crate) async fn follow<T>(
+    pub(super) async fn follow<T>(
         &self,
         id: &str,
-        origin: &Arc<dyn Origin>,
-        items: &Arc<dyn Items>,
+        origin: &Arc<Origin>,
+        inventory: &Arc<Inventory>,
         must_look: impl Fn() -> bool,
         mut look: impl FnMut(&Task) -> Result<Option<T>, Error>,
     ) -> Result<T, Error> {
-        let signal = Arc::new(Signal::default());
+        let signal = Arc::default();
         let _watch = self.records.watchers.watch(id, &signal);
         loop {
-            let Stored { task, version } = self.open_and_nudge(id, origin, items).await?;
+            let Stored { task, version } = self.get(id, origin, inventory).await?;
             if let Some(value) = look(&task)? {
                 return Ok(value);
             }
@@ -272,9 +230,9 @@ impl Engine {
             drop(task);
             // Opening a large record is costly, so only its version is polled.
             loop {
-                self.records.clock().within(POLL_INTERVAL, signal.raised()).await;
+                let _ = timeout(POLL_INTERVAL, signal.notified()).await;
                 let latest = self.records.read_record(id).await?.map(|record| record.version());
-                if latest != Some(version) || self.records.now() >= due || must_look() {
+                if latest != Some(version) || now_millis() >= due || must_look() {
                     break;
                 }
             }
@@ -284,7 +242,7 @@ impl Engine {
     /// Whether the task is queued or running, and so will change with no help from its client or another system.
     pub(crate) async fn is_under_way(&self, id: &str) -> Result<bool, Error> {
         let stored = self.records.read(id).await?;
-        Ok(stored.is_some_and(|stored| matches!(stored.task.state, State::Queued { .. } | State::Running { .. })))
+        Ok(stored.is_some_and(|stored| matches!(stored.task.state, Status::Queued { .. } | Status::Running { .. })))
     }
 
     /// Returns whether the task was waiting for another system to report.

@@ -4,12 +4,15 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
+use tokio::time::{sleep, timeout};
+
 use super::attempt::Attempt;
 use super::records::{Records, Stored};
-use super::task::{Claim, LEASE, State, Task};
+use super::task::{Claim, LEASE, Status, Task};
 use crate::handler::error::{CallError, Error};
 use crate::handler::questions::random;
 use crate::protocol::AdmissionError;
+use crate::support::time::now_millis;
 use crate::support::util::lock;
 
 /// A lease is renewed when it is this many milliseconds old, which leaves time for two failures.
@@ -35,7 +38,7 @@ pub(super) struct Lease<'a> {
 }
 
 /// Why a worker can store no more.
-pub(super) enum Loss {
+pub(super) enum LeaseError {
     /// The task was cancelled, expired, or went to another worker.
     Taken,
     /// The store stayed down, or the task cannot take the change.
@@ -62,14 +65,14 @@ impl<'a> Lease<'a> {
 
     /// Whether no other worker can have the task.
     pub(super) fn is_safe(&self) -> bool {
-        self.records.now() + CLOCK_ERROR < self.until.load(Relaxed)
+        now_millis() + CLOCK_ERROR < self.until.load(Relaxed)
     }
 
     /// Changes the task if it is still this worker's.
     pub(super) async fn write(
         &self,
         mut change: impl FnMut(&mut Task, u64) -> Result<(), Error>,
-    ) -> Result<Task, Loss> {
+    ) -> Result<Task, LeaseError> {
         let fenced = |task: &mut Task, now| {
             if task.is_held_by(self.worker) {
                 change(task, now).map(|()| true)
@@ -79,24 +82,19 @@ impl<'a> Lease<'a> {
         };
         match self.persist(fenced).await {
             Ok(Some((true, task))) => Ok(task),
-            Ok(_) => Err(Loss::Taken),
-            Err(error) => Err(Loss::Failed(error)),
+            Ok(_) => Err(LeaseError::Taken),
+            Err(error) => Err(LeaseError::Failed(error)),
         }
     }
 
     /// Renews the lease, and stores the attempt's steps and progress as they come, until it cannot.
-    pub(super) async fn keep(&self, attempt: &Attempt, max_size: usize) -> Loss {
+    pub(super) async fn keep(&self, attempt: &Attempt, max_size: usize) -> LeaseError {
         let _watch = self.records.watchers.watch(self.id, &attempt.signal);
         loop {
-            let is_signalled = self
-                .records
-                .clock()
-                .within(TICK, attempt.signal.raised())
-                .await
-                .is_some();
+            let is_signalled = timeout(TICK, attempt.signal.notified()).await.is_ok();
             let (steps, message) = {
-                let journal = attempt.journal();
-                (journal.unstored.clone(), journal.message.clone())
+                let steps = attempt.steps.borrow();
+                (steps.unstored.clone(), steps.message.clone())
             };
             if is_signalled && steps.is_empty() {
                 // Something in this process wrote the task, which may have been a cancellation.
@@ -131,22 +129,17 @@ impl<'a> Lease<'a> {
         let updated = loop {
             let known = lock(&self.known)
                 .take()
-                .filter(|known| self.records.now() < known.task.expires);
-            match (
-                self.records.update(self.id, known, &mut change).await,
-                self.records.timer.get(),
-            ) {
-                (Err(error), Some(timer)) if is_outage(&error) && retries < MAX_RETRIES => {
-                    retries += 1;
-                    (timer.sleep)(RETRY_PAUSE).await;
-                }
-                (updated, _) => break updated?,
+                .filter(|known| now_millis() < known.task.expires);
+            match self.records.update(self.id, known, &mut change).await {
+                Err(error) if is_outage(&error) && retries < MAX_RETRIES => retries += 1,
+                updated => break updated?,
             }
+            sleep(RETRY_PAUSE).await;
         };
         let Some((value, stored)) = updated else {
             return Ok(None);
         };
-        if let State::Running { worker, until } = stored.task.state
+        if let Status::Running { worker, until } = stored.task.state
             && worker == self.worker
         {
             self.until.store(until, Relaxed);

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::memory::{MemoryQueue, MemoryStore};
-use super::store::{DynQueue, DynStore, TaskQueue, TaskStore};
+use crate::backend::memory::{MemoryQueue, MemoryStore};
+use crate::backend::store::{DynQueue, DynStore, TaskQueue, TaskStore};
 use crate::handler::caller::Caller;
 use crate::handler::error::Error;
 use crate::support::util::{BoxFuture, opaque_debug};
@@ -32,15 +32,15 @@ type Restore = Box<dyn Fn(Caller) -> BoxFuture<'static, Result<Caller, Error>> +
 pub struct Tasks {
     pub(super) store: Arc<dyn DynStore>,
     pub(super) queue: Box<dyn DynQueue>,
-    pub(crate) has_shared_store: bool,
-    pub(crate) has_shared_queue: bool,
+    pub(super) has_shared_store: bool,
+    pub(super) has_shared_queue: bool,
     pub(super) restore: Option<Restore>,
-    pub(crate) fallback_tools: bool,
+    pub(super) fallback_tools: bool,
     pub(super) workers: usize,
     pub(super) max_per_caller: usize,
     pub(super) max_attempts: u32,
     pub(super) max_size: usize,
-    pub(crate) lifetime: Duration,
+    pub(super) lifetime: Duration,
     pub(super) shutdown_timeout: Duration,
 }
 

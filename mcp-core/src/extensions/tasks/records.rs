@@ -4,17 +4,19 @@
 //! with the state keys, and its associated data is `task v1 ` and the task's id.
 
 use std::borrow::Cow;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
-use super::store::{DynStore, Record};
+use tokio::time::timeout;
+
 use super::task::{Task, instant};
 use super::watch::Watchers;
+use crate::backend::store::{DynStore, Record};
 use crate::handler::caller::{Caller, StoredCaller};
 use crate::handler::error::{BoxError, CallError, Error};
 use crate::handler::questions::KeyRing;
 use crate::protocol::AdmissionError;
-use crate::support::clock::Clock;
+use crate::support::time::now_millis;
 use crate::support::unwind::{Panic, describe};
 
 const FORMAT: u8 = 1;
@@ -29,8 +31,6 @@ pub(super) struct Records {
     store: Arc<dyn DynStore>,
     /// `None` for the store in this process's memory, which would have the keys beside it and so holds plain JSON.
     keys: Option<Arc<KeyRing>>,
-    /// Set by the first transport or worker that serves the tasks.
-    pub(super) timer: OnceLock<&'static Clock>,
     pub(super) watchers: Watchers,
 }
 
@@ -41,52 +41,37 @@ pub(super) struct Stored {
     pub(super) version: u64,
 }
 
-impl Task {
-    pub(crate) fn tool(&self) -> &str {
-        &self.call.tool
-    }
-}
-
 impl Records {
     pub(super) fn new(store: Arc<dyn DynStore>, keys: Option<Arc<KeyRing>>) -> Self {
         Self {
             store,
             keys,
-            timer: OnceLock::new(),
             watchers: Watchers::default(),
         }
     }
 
-    pub(super) fn clock(&self) -> &'static Clock {
-        self.timer.get().copied().unwrap_or(Clock::WITHOUT_TIMER)
-    }
-
-    pub(super) fn now(&self) -> u64 {
-        self.clock().millis()
-    }
-
     /// Awaits the application's store or queue. Any failure is logged, and makes the server unavailable.
-    pub(super) async fn consult<T>(
+    pub(super) async fn call<T>(
         &self,
         what: &str,
         answer: impl Future<Output = Result<T, BoxError>>,
     ) -> Result<T, Error> {
-        let cause = match self.clock().within(TIMEOUT, Panic::catch_future(answer)).await {
-            Some(Ok(Ok(value))) => return Ok(value),
-            Some(Ok(Err(error))) => describe(&*error),
-            Some(Err(panic)) => panic.to_string(),
-            None => format!("no answer within {TIMEOUT:?}"),
+        let cause = match timeout(TIMEOUT, Panic::catch_future(answer)).await {
+            Ok(Ok(Ok(value))) => return Ok(value),
+            Ok(Ok(Err(error))) => describe(&*error),
+            Ok(Err(panic)) => panic.to_string(),
+            Err(_elapsed) => format!("no answer within {TIMEOUT:?}"),
         };
         tracing::warn!(target: "mcp_tower::tasks", cause, "the tasks' {what} failed");
         Err(CallError::Refused(AdmissionError::Unavailable).into())
     }
 
     pub(super) async fn read_record(&self, key: &str) -> Result<Option<Record>, Error> {
-        self.consult("store", self.store.read(key)).await
+        self.call("store", self.store.read(key)).await
     }
 
     pub(super) async fn write_record(&self, key: &str, record: Record) -> Result<bool, Error> {
-        self.consult("store", self.store.write(key, record)).await
+        self.call("store", self.store.write(key, record)).await
     }
 
     fn seal(&self, id: &str, mut json: Vec<u8>) -> Result<Vec<u8>, Error> {
@@ -122,7 +107,7 @@ impl Records {
             .ok()
             .and_then(|json| serde_json::from_str::<Task>(json).ok());
         let task = task.ok_or("a task's record is malformed")?;
-        Ok((self.now() < task.expires).then(|| Stored {
+        Ok((now_millis() < task.expires).then(|| Stored {
             task,
             version: record.version(),
         }))
@@ -157,7 +142,7 @@ impl Records {
             let Some(mut stored) = latest else {
                 return Ok(None);
             };
-            let value = change(&mut stored.task, self.now())?;
+            let value = change(&mut stored.task, now_millis())?;
             if !std::mem::take(&mut stored.task.is_changed) {
                 return Ok(Some((value, stored)));
             }

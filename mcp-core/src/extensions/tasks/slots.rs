@@ -7,10 +7,11 @@
 use serde::{Deserialize, Serialize};
 
 use super::records::Records;
-use super::store::Record;
 use super::task::instant;
+use crate::backend::store::Record;
 use crate::handler::error::{CallError, Error};
 use crate::handler::questions::{digest, random};
+use crate::support::time::now_millis;
 
 /// A slot is taken just before its task is stored, so for this many milliseconds a missing task counts as unfinished.
 const GRACE: u64 = 30_000;
@@ -28,7 +29,7 @@ pub(super) async fn take(records: &Records, owner: &str, count: usize, id: &str,
     let ours = serde_json::to_vec(&Slot {
         format: 1,
         task: id.to_owned(),
-        taken: records.now(),
+        taken: now_millis(),
     })?;
     // Starting anywhere keeps a caller's concurrent requests out of one another's way.
     let first = usize::from_le_bytes(random()?) % count.max(1);
@@ -52,7 +53,7 @@ pub(super) async fn take(records: &Records, owner: &str, count: usize, id: &str,
 async fn is_in_use(records: &Records, slot: &Slot) -> Result<bool, Error> {
     match records.read(&slot.task).await {
         Ok(Some(stored)) => Ok(!stored.task.has_ended()),
-        Ok(None) => Ok(records.now() < slot.taken + GRACE),
+        Ok(None) => Ok(now_millis() < slot.taken + GRACE),
         // A task that cannot be opened, as after a change of keys, will never run.
         Err(error) if matches!(error.inner(), CallError::Internal) => Ok(false),
         Err(error) => Err(error),

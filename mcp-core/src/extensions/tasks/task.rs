@@ -19,7 +19,6 @@ use serde_json::json;
 use serde_json::value::{RawValue, to_raw_value};
 
 use crate::handler::caller::StoredCaller;
-use crate::handler::context::DELEGATING;
 use crate::handler::error::{CallError, Error};
 use crate::handler::questions::{INCOMPLETE, Question, Records, Transcript, is_call_key};
 use crate::support::json;
@@ -33,18 +32,21 @@ const PATIENCE: u64 = 10_000;
 /// The whole record is written for each step, so their number is bounded.
 pub(super) const MAX_STEPS: usize = 1000;
 
+/// The step that marks a task as open to another system's report.
+pub(super) const DELEGATING: &str = "mcp.delegating";
+
 /// What JSON adds to a key and its value.
 const PUNCTUATION: usize = 8;
 
 pub(super) type Raw = Box<RawValue>;
 
 #[derive(Clone, Deserialize, Serialize)]
-pub(crate) struct Task {
+pub(super) struct Task {
     pub(super) call: Call,
     pub(super) created: u64,
     pub(super) updated: u64,
     pub(super) expires: u64,
-    pub(super) state: State,
+    pub(super) state: Status,
     pub(super) message: Option<String>,
     pub(super) steps: BTreeMap<String, Raw>,
     pub(super) delivered: Option<Delivered>,
@@ -81,7 +83,7 @@ pub(super) struct Call {
 
 #[derive(Clone, Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum State {
+pub(super) enum Status {
     Queued {
         since: u64,
     },
@@ -148,7 +150,7 @@ impl Task {
             created: now,
             updated: now,
             expires: now.saturating_add(lifetime),
-            state: State::Queued { since: now },
+            state: Status::Queued { since: now },
             message: None,
             steps,
             delivered: None,
@@ -160,16 +162,16 @@ impl Task {
         })
     }
 
-    pub(crate) fn has_ended(&self) -> bool {
-        matches!(self.state, State::Completed(_) | State::Failed(_) | State::Cancelled)
+    pub(super) fn has_ended(&self) -> bool {
+        matches!(self.state, Status::Completed(_) | Status::Failed(_) | Status::Cancelled)
     }
 
     pub(super) fn is_queued(&self) -> bool {
-        matches!(self.state, State::Queued { .. })
+        matches!(self.state, Status::Queued { .. })
     }
 
     pub(super) fn is_held_by(&self, holder: u64) -> bool {
-        matches!(self.state, State::Running { worker, .. } if worker == holder)
+        matches!(self.state, Status::Running { worker, .. } if worker == holder)
     }
 
     pub(super) fn transcript(&self) -> Result<Transcript, Error> {
@@ -186,8 +188,8 @@ impl Task {
             None => 0,
         };
         let state = match &self.state {
-            State::Asking(questions) => questions.iter().map(|(key, asked)| member(key, &asked.request)).sum(),
-            State::Completed(json) | State::Failed(json) => json.get().len(),
+            Status::Asking(questions) => questions.iter().map(|(key, asked)| member(key, &asked.request)).sum(),
+            Status::Completed(json) | Status::Failed(json) => json.get().len(),
             _ => 0,
         };
         let size = call + self.transcript.get().len() + steps + delivered + state;
@@ -199,7 +201,7 @@ impl Task {
         Ok(())
     }
 
-    fn enter(&mut self, state: State, now: u64) {
+    fn enter(&mut self, state: Status, now: u64) {
         self.state = state;
         self.updated = now;
         self.is_changed = true;
@@ -208,15 +210,15 @@ impl Task {
     /// Gives `worker` a lease, unless another holds one. Asking twice is harmless.
     pub(super) fn claim(&mut self, worker: u64, now: u64, max_attempts: u32) -> Claim {
         match self.state {
-            State::Running { worker: holder, .. } if holder == worker => {}
-            State::Running { until, .. } if now < until => return Claim::Held,
-            State::Running { .. } => {
+            Status::Running { worker: holder, .. } if holder == worker => {}
+            Status::Running { until, .. } if now < until => return Claim::Held,
+            Status::Running { .. } => {
                 self.lose_run(now, max_attempts);
                 if self.has_ended() {
                     return Claim::NothingToDo;
                 }
             }
-            State::Queued { .. } => {}
+            Status::Queued { .. } => {}
             _ => return Claim::NothingToDo,
         }
         self.renew(worker, now);
@@ -224,7 +226,7 @@ impl Task {
     }
 
     pub(super) fn renew(&mut self, worker: u64, now: u64) {
-        self.state = State::Running {
+        self.state = Status::Running {
             worker,
             until: now + LEASE,
         };
@@ -251,7 +253,7 @@ impl Task {
 
     /// Hands the task back, for another run.
     pub(super) fn release(&mut self, now: u64) {
-        self.enter(State::Queued { since: now }, now);
+        self.enter(Status::Queued { since: now }, now);
     }
 
     pub(super) fn store_step(&mut self, key: &str, value: &Raw) -> Result<(), Error> {
@@ -295,20 +297,20 @@ impl Task {
             );
         }
         self.transcript = raw(transcript)?;
-        self.enter(State::Asking(questions), now);
+        self.enter(Status::Asking(questions), now);
         Ok(())
     }
 
     /// Takes the answers to questions that are open, and ignores the rest unread. The last queues the next run.
     pub(super) fn answer(&mut self, answers: &BTreeMap<String, &RawValue>, now: u64) -> Result<(), Error> {
         let mut transcript = self.transcript()?;
-        let State::Asking(open) = &mut self.state else {
+        let Status::Asking(open) = &mut self.state else {
             return Ok(());
         };
         for (key, answer) in answers {
             if let Some(asked) = open.remove(key) {
                 let unreadable =
-                    |flaw| CallError::InvalidAnswer(format!("the answer to `{}` cannot be read: {flaw}", asked.key));
+                    |error| CallError::InvalidAnswer(format!("the answer to `{}` cannot be read: {error}", asked.key));
                 transcript.answer(&asked.key, json::parse(answer.get()).map_err(unreadable)?);
                 self.is_changed = true;
                 self.updated = now;
@@ -328,7 +330,7 @@ impl Task {
         if self.delivered.is_some() {
             self.release(now);
         } else {
-            self.enter(State::Delegated, now);
+            self.enter(Status::Delegated, now);
         }
     }
 
@@ -341,25 +343,25 @@ impl Task {
         self.delivered = Some(delivered);
         self.is_changed = true;
         // A run that is still going finds it when it ends.
-        if matches!(self.state, State::Delegated) {
+        if matches!(self.state, Status::Delegated) {
             self.release(now);
         }
     }
 
     pub(super) fn cancel(&mut self, now: u64) {
-        let must_go_on = self.call.runs_to_completion && matches!(self.state, State::Running { .. });
+        let must_go_on = self.call.runs_to_completion && matches!(self.state, Status::Running { .. });
         if !self.has_ended() && !must_go_on {
-            self.finish(State::Cancelled, now);
+            self.finish(Status::Cancelled, now);
         }
     }
 
     fn fail(&mut self, message: &str, now: u64) {
         let error = to_raw_value(&json!({ "code": -32603, "message": message })).unwrap_or_default();
-        self.finish(State::Failed(error), now);
+        self.finish(Status::Failed(error), now);
     }
 
     /// Ends the task, and forgets all that only another run would need.
-    pub(super) fn finish(&mut self, end: State, now: u64) {
+    pub(super) fn finish(&mut self, end: Status, now: u64) {
         self.call.arguments = Raw::default();
         self.call.capabilities = Raw::default();
         self.transcript = to_raw_value(&Transcript::default()).unwrap_or_default();
@@ -374,8 +376,8 @@ impl Task {
     pub(super) fn nudge_due(&self) -> Option<u64> {
         match self.state {
             // The queue may only be long, so each wait is twice the one before.
-            State::Queued { since } => Some(since.max(self.nudged) + PATIENCE.max(self.nudged.saturating_sub(since))),
-            State::Running { until, .. } => Some(until.max(self.nudged + PATIENCE)),
+            Status::Queued { since } => Some(since.max(self.nudged) + PATIENCE.max(self.nudged.saturating_sub(since))),
+            Status::Running { until, .. } => Some(until.max(self.nudged + PATIENCE)),
             _ => None,
         }
     }

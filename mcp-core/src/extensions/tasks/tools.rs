@@ -5,15 +5,20 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use tokio::time::{Instant, timeout};
 
 use super::engine::Engine;
-use super::task::State;
+use super::task::{Status, Task};
 use super::view::stored_result;
 use crate::handler::context::Context;
 use crate::handler::error::{CallError, Error};
+use crate::handler::item::TaskUse;
 use crate::handler::output::{Content, ToolResult};
+use crate::items::compile::Draft;
 use crate::items::definition::Tool;
 use crate::items::group::Group;
+use crate::items::inventory::Inventory;
+use crate::items::registry::Entry;
 
 /// Hosts cut a silent call after a minute.
 const MAX_WAIT: Duration = Duration::from_secs(45);
@@ -28,13 +33,21 @@ struct Named {
 }
 
 /// What a call returns in place of its result.
-pub(crate) fn handle_text(id: &str) -> ToolResult {
+pub(super) fn handle_text(id: &str) -> ToolResult {
     let text = format!(r#"The work goes on as task {id}. Call task_wait with {{"task_id":"{id}"}} to get its result."#);
     ToolResult::new().content(Content::text(text))
 }
 
-/// `public` says whether an anonymous caller can start a task.
-pub(crate) fn task_tools(engine: Arc<Engine>, public: bool) -> Group<Arc<Engine>> {
+/// There are none unless they were asked for, and some tool can become a task.
+pub(super) fn fallback_tools(engine: Arc<Engine>, entries: &[Entry], has_catalogs: bool) -> Vec<Draft> {
+    let mut tasks = entries
+        .iter()
+        .filter(|entry| entry.item.task != TaskUse::Never)
+        .peekable();
+    if !engine.options.fallback_tools || !(has_catalogs || tasks.peek().is_some()) {
+        return Vec::new();
+    }
+    let public = tasks.any(|entry| entry.item.public);
     let tool = |name, description| {
         let tool = Tool::new(name, description).timeout(MAX_WAIT + 15 * MARGIN);
         if public { tool.public() } else { tool }
@@ -47,30 +60,22 @@ pub(crate) fn task_tools(engine: Arc<Engine>, public: bool) -> Group<Arc<Engine>
         .state(engine)
         .tool(tool("task_wait", waiting).read_only(), wait)
         .tool(cancelling, cancel)
+        .drafts
 }
 
 async fn wait(Named { task_id: id }: Named, cx: Context<Arc<Engine>>) -> Result<ToolResult, Error> {
     let time_left = cx.deadline().map_or(MAX_WAIT, |deadline| {
-        deadline.saturating_duration_since(cx.origin.control().now())
+        Instant::from_std(deadline).saturating_duration_since(Instant::now())
     });
-    let mut message = None;
-    let following = cx.state().follow(
-        &id,
-        &cx.origin,
-        &cx.items,
-        || false,
-        |task| {
-            message.clone_from(&task.message);
-            stored_result(task)
-        },
-    );
-    let ended = cx
-        .origin
-        .clock()
-        .within(MAX_WAIT.min(time_left.saturating_sub(MARGIN)), following)
-        .await;
+    let (inventory, mut message) = (Inventory::of(&cx)?, None);
+    let look = |task: &Task| {
+        message.clone_from(&task.message);
+        stored_result(task)
+    };
+    let following = cx.state().follow(&id, &cx.origin, &inventory, || false, look);
+    let ended = timeout(MAX_WAIT.min(time_left.saturating_sub(MARGIN)), following).await;
     ended.map_or_else(
-        || {
+        |_| {
             let progress = message.map(|message| format!(" ({message})")).unwrap_or_default();
             let text = format!("Task {id} is still running{progress}. Call task_wait again.");
             Ok(ToolResult::new().content(Content::text(text)))
@@ -80,9 +85,13 @@ async fn wait(Named { task_id: id }: Named, cx: Context<Arc<Engine>>) -> Result<
 }
 
 async fn cancel(Named { task_id: id }: Named, cx: Context<Arc<Engine>>) -> Result<String, Error> {
-    let task = cx.state().cancel(&id, &cx.origin, &cx.items).await.map_err(for_model)?;
+    let task = cx
+        .state()
+        .cancel(&id, &cx.origin, &Inventory::of(&cx)?)
+        .await
+        .map_err(for_model)?;
     Ok(match task.state {
-        State::Cancelled => format!("Task {id} is cancelled."),
+        Status::Cancelled => format!("Task {id} is cancelled."),
         _ if task.has_ended() => format!("Task {id} had already ended. Call task_wait for its result."),
         _ => format!("Task {id} has started and cannot be stopped."),
     })

@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
-use super::task::{State, Task, instant};
+use super::task::{Status, Task, instant};
 use crate::handler::error::Error;
+use crate::handler::origin::Origin;
 use crate::handler::output::{Block, Content, ToolResult};
 use crate::protocol::RpcError;
 use crate::run::encode::members;
@@ -16,7 +17,11 @@ pub(crate) const EXTENSION: &str = "io.modelcontextprotocol/tasks";
 
 const POLL_INTERVAL_MS: u64 = 1000;
 
-pub(crate) fn missing_extension() -> RpcError {
+pub(super) fn has_extension(origin: &Origin) -> bool {
+    origin.revision.is_modern() && origin.client_capabilities()["extensions"][EXTENSION].is_object()
+}
+
+pub(super) fn missing_extension() -> RpcError {
     let required = json!({ "requiredCapabilities": { "extensions": { EXTENSION: {} } } });
     RpcError::bad_request(
         -32021,
@@ -28,7 +33,7 @@ pub(crate) fn missing_extension() -> RpcError {
 /// The extension's `DetailedTask`.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct View<'a> {
+pub(super) struct View<'a> {
     task_id: &'a str,
     status: &'static str,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -46,7 +51,7 @@ pub(crate) struct View<'a> {
 }
 
 impl<'a> View<'a> {
-    pub(crate) fn of(id: &'a str, task: &'a Task) -> Result<Self, Error> {
+    pub(super) fn of(id: &'a str, task: &'a Task) -> Result<Self, Error> {
         let mut view = Self {
             task_id: id,
             status: "working",
@@ -60,31 +65,31 @@ impl<'a> View<'a> {
             error: None,
         };
         match &task.state {
-            State::Queued { .. } | State::Running { .. } | State::Delegated => {}
-            State::Asking(questions) => {
+            Status::Queued { .. } | Status::Running { .. } | Status::Delegated => {}
+            Status::Asking(questions) => {
                 view.status = "input_required";
                 view.input_requests = questions
                     .iter()
                     .map(|(key, asked)| (key.as_str(), &*asked.request))
                     .collect();
             }
-            State::Completed(result) => {
+            Status::Completed(result) => {
                 view.status = "completed";
                 let result = format!(r#"{{{},"resultType":"complete"}}"#, members(result.get()));
                 view.result = Some(RawValue::from_string(result)?);
             }
-            State::Failed(error) => {
+            Status::Failed(error) => {
                 view.status = "failed";
                 view.status_message = Some(error_message(error)?);
                 view.error = Some(error);
             }
-            State::Cancelled => view.status = "cancelled",
+            Status::Cancelled => view.status = "cancelled",
         }
         Ok(view)
     }
 
     /// What a client is told of when it changes: the status, its message, and the keys of the open questions.
-    pub(crate) fn summary(&self) -> String {
+    pub(super) fn summary(&self) -> String {
         format!(
             "{} {:?} {:?}",
             self.status,
@@ -108,7 +113,7 @@ fn error_message(error: &RawValue) -> Result<String, Error> {
 }
 
 /// How a task ended, as the result of an ordinary call. `None` if it has not.
-pub(crate) fn stored_result(task: &Task) -> Result<Option<ToolResult>, Error> {
+pub(super) fn stored_result(task: &Task) -> Result<Option<ToolResult>, Error> {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct Fields<'a> {
@@ -121,11 +126,11 @@ pub(crate) fn stored_result(task: &Task) -> Result<Option<ToolResult>, Error> {
         meta: Map<String, Value>,
     }
 
-    let failure = |text| Ok(Some(ToolResult::new().content(Content::text(text)).error()));
+    let failed = |text| Ok(Some(ToolResult::new().content(Content::text(text)).error()));
     let fields: Fields = match &task.state {
-        State::Completed(result) => serde_json::from_str(result.get())?,
-        State::Failed(error) => return failure(error_message(error)?),
-        State::Cancelled => return failure("the task was cancelled".into()),
+        Status::Completed(result) => serde_json::from_str(result.get())?,
+        Status::Failed(error) => return failed(error_message(error)?),
+        Status::Cancelled => return failed("the task was cancelled".into()),
         _ => return Ok(None),
     };
     Ok(Some(ToolResult {

@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::future::{pending, poll_fn};
-use std::pin::pin;
 use std::sync::{Arc, OnceLock};
-use std::task::Poll;
+use std::task::{Poll, ready};
 use std::time::Duration;
 
 use serde_json::value::RawValue;
@@ -12,33 +11,33 @@ use tracing::Instrument;
 
 use super::attempt::{Attempt, ShouldHandOver};
 use super::engine::{Engine, is_id};
-use super::lease::{Lease, Loss, is_outage};
-use super::task::{Claim, State, Task, raw};
-use crate::handler::context::{Origin, Pause};
+use super::lease::{Lease, LeaseError, is_outage};
+use super::task::{Claim, MAX_STEPS, Status, Task, raw};
+use crate::handler::caller::{Caller, StoredCaller};
 use crate::handler::error::{CallError, Error, LOG_TARGET, Outcome, OutcomeKind};
 use crate::handler::item::ItemKind;
+use crate::handler::origin::{ClientLogs, Control, DeadlineTimer, Memory, Origin, Pause};
 use crate::handler::output::{Content, Output, ToolResult};
 use crate::handler::questions::{Journal, Question};
 use crate::items::catalogs::{Catalogs, SOURCE_DEADLINE};
-use crate::protocol::AdmissionError;
-use crate::run::encode::{self, Report};
+use crate::protocol::{AdmissionError, Revision};
+use crate::run::encode::{self, ErrorReply};
 use crate::run::{Target, Turn};
+use crate::support::limits::Budget;
 use crate::support::unwind::Panic;
-use crate::support::util::{BoxFuture, opaque_debug};
+use crate::support::util::BoxFuture;
 
 /// When a worker must give a task up.
-pub struct Stop {
+pub(crate) struct Stop {
     hand_over: ShouldHandOver,
     abandon: BoxFuture<'static, ()>,
     /// For tests: die, with nothing written, once this many steps are stored.
     die_after_steps: Option<usize>,
 }
 
-opaque_debug!(Stop);
-
 impl Stop {
     /// `hand_over` is asked between steps, given the longest so far. Once `abandon` is ready the handler is dropped.
-    pub fn new(
+    pub(crate) fn new(
         hand_over: impl Fn(Duration) -> bool + Send + Sync + 'static,
         abandon: impl Future<Output = ()> + Send + 'static,
     ) -> Self {
@@ -59,28 +58,26 @@ impl Stop {
 
 /// What to do with the message that asked for a run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[expect(
-    clippy::exhaustive_enums,
-    reason = "it is hidden, and its users pin this crate's version"
-)]
-pub enum Handled {
+pub(crate) enum Handled {
     /// Remove it.
     Done,
     /// Leave it to be delivered again.
     TryLater,
 }
 
-/// How a run ended.
-enum Ending {
-    Turn(Result<Turn, Error>),
+/// Why a run ended before its handler did.
+enum Interruption {
     /// The handler was dropped at an unknown point.
     Abandoned,
-    Lost(Loss),
+    Lost(LeaseError),
 }
+
+/// How a run, or a part of it, ended.
+type Ending<T> = Result<Result<T, Error>, Interruption>;
 
 /// What a run's end does to its task.
 enum Change {
-    Finish(State),
+    Finish(Status),
     Ask(BTreeMap<String, Question>),
     Delegate,
     HandOver,
@@ -111,103 +108,103 @@ impl Engine {
             }
         };
         let hand_over = std::mem::replace(&mut stop.hand_over, Box::new(|_| false));
-        let attempt = Arc::new(Attempt::new(id, &task, self.records.clock(), hand_over));
+        let attempt = Arc::new(Attempt::new(id, &task, hand_over));
         let span = tracing::info_span!(target: LOG_TARGET, "mcp_task", gen_ai.tool.name = task.call.tool, traceparent = task.call.traceparent);
         let target = OnceLock::new();
         let running = async {
-            let ending = self
-                .drive(&lease, &attempt, self.perform(catalogs, &attempt, task, &target), stop)
-                .await;
+            let mut origin = origin_of(&attempt, task.call.caller.as_ref().map(StoredCaller::restore));
+            let ending = async {
+                if let (Some(restore), Some(caller)) = (&self.options.restore, origin.caller.clone()) {
+                    origin.control.allow(catalogs.fixed.rules.timeout);
+                    let restoring = async { restore(caller).await.map_err(denied_or_outage) };
+                    match self.drive(&lease, &attempt, &origin, restoring, &mut stop).await? {
+                        Ok(restored) => origin = origin_of(&attempt, Some(restored)),
+                        Err(error) => return Ok(Err(error)),
+                    }
+                }
+                let performing = self.perform(catalogs, &origin, task, &target);
+                self.drive(&lease, &attempt, &origin, performing, &mut stop).await
+            };
+            let ending = ending.await;
+            if !matches!(ending, Ok(Ok(Turn::Finished(_)))) {
+                origin.control.cancel();
+            }
             attempt.close();
-            self.conclude(&lease, &attempt, target.get(), ending).await
+            self.conclude(&lease, &attempt, &origin, target.get(), ending).await
         };
         running.instrument(span).await
     }
 
-    /// The same steps as for a request, from the stored call.
     async fn perform(
         &self,
         catalogs: &Catalogs,
-        attempt: &Arc<Attempt>,
+        origin: &Arc<Origin>,
         task: Task,
         target: &OnceLock<Target>,
     ) -> Result<Turn, Error> {
         let (transcript, arguments) = (task.transcript()?, task.call.arguments.get().to_owned());
         // Nested calls may take half of the room that is left, so that they do not crowd out steps and answers.
         let room = self.options.max_size.saturating_sub(arguments.len()) / 2;
-        attempt.conversation.resume(transcript, Journal::new(task.steps, room));
-        attempt.control.allow(catalogs.fixed.rules.timeout);
-        if let (Some(restore), Some(caller)) = (&self.options.restore, attempt.caller()) {
-            let restored = restore(caller.clone()).await.map_err(denial_or_outage)?;
-            attempt.restored_caller.get_or_init(|| restored);
-        }
-        let origin: Arc<dyn Origin> = attempt.clone();
-        attempt.control.allow(SOURCE_DEADLINE);
-        let inventory = &catalogs.choose(&origin).await?;
-        let tool = &attempt.call.tool;
-        let target =
-            target.get_or_init(|| Target::named(inventory, ItemKind::Tool, tool).with_arguments(arguments.into()));
-        attempt.control.allow(target.timeout());
-        let run = target.permit(&origin).await?;
-        let admitted = run.admit().await?;
-        run.before(&admitted).await?;
-        run.attempt(&admitted).await
+        origin
+            .conversation
+            .resume(transcript, Journal::new(task.steps, room, MAX_STEPS));
+        origin.control.allow(SOURCE_DEADLINE);
+        let inventory = &catalogs.choose(origin).await?;
+        let target = target
+            .get_or_init(|| Target::named(inventory, ItemKind::Tool, &task.call.tool).with_arguments(arguments.into()));
+        origin.control.allow(target.timeout());
+        target.run(origin, &mut ()).await
     }
 
-    /// Polls the run for as long as the lease is safe, and keeps the lease meanwhile.
-    async fn drive(
+    /// Polls `run` for as long as the lease is safe, and keeps the lease meanwhile.
+    async fn drive<T>(
         &self,
         lease: &Lease<'_>,
         attempt: &Attempt,
-        run: impl Future<Output = Result<Turn, Error>>,
-        mut stop: Stop,
-    ) -> Ending {
-        let control = &attempt.control;
-        let mut run = Box::pin(Panic::catch_future(run));
-        let mut keeping = pin!(lease.keep(attempt, self.options.max_size));
-        let mut timeout = Timeout::default();
-        let mut loss = None;
-        let ending = poll_fn(|cx| {
-            if loss.is_none()
-                && let Poll::Ready(lost) = keeping.as_mut().poll(cx)
-            {
-                loss = Some(lost);
-                attempt.close();
-                control.cancel();
+        origin: &Origin,
+        run: impl Future<Output = Result<T, Error>>,
+        stop: &mut Stop,
+    ) -> Ending<T> {
+        let control = &origin.control;
+        let losing = async {
+            let error = lease.keep(attempt, self.options.max_size).await;
+            attempt.close();
+            control.cancel();
+            control.until(|| !control.is_shielded()).await;
+            error
+        };
+        let dying = poll_fn(|_| match stop.die_after_steps {
+            Some(steps) if attempt.steps.borrow().new >= steps => Poll::Ready(()),
+            _ => Poll::Pending,
+        });
+        let (mut run, mut timer) = (Box::pin(Panic::catch_future(run)), DeadlineTimer::default());
+        let running = poll_fn(|cx| {
+            control.driver.register(cx.waker());
+            // The handler is paused, as by a freeze or an outage, until the store says whose the task is.
+            if !control.is_shielded() && !lease.is_safe() {
+                return Poll::Pending;
             }
-            let has_died = stop
-                .die_after_steps
-                .is_some_and(|steps| attempt.journal().new_steps >= steps);
-            if has_died || stop.abandon.as_mut().poll(cx).is_ready() {
-                return Poll::Ready(Ending::Abandoned);
-            }
-            if !control.is_shielded() {
-                if let Some(loss) = loss.take() {
-                    return Poll::Ready(Ending::Lost(loss));
+            match run.as_mut().poll(cx) {
+                Poll::Ready(result) => Poll::Ready(result.unwrap_or_else(|panic| Err(CallError::Panic(panic).into()))),
+                Poll::Pending if control.is_shielded() => Poll::Pending,
+                Poll::Pending => {
+                    ready!(timer.poll(control, cx));
+                    Poll::Ready(Err(CallError::TimedOut {
+                        after: control.elapsed(),
+                        still_running: false,
+                    }
+                    .into()))
                 }
-                // The handler is paused, as by a freeze or an outage, until the store says whose the task is.
-                if !lease.is_safe() {
-                    return Poll::Pending;
-                }
             }
-            if let Poll::Ready(result) = run.as_mut().poll(cx) {
-                let result = result.unwrap_or_else(|panic| Err(CallError::Panic(panic).into()));
-                return Poll::Ready(loss.take().map_or(Ending::Turn(result), Ending::Lost));
-            }
-            if !control.is_shielded() && timeout.poll(attempt, cx).is_ready() {
-                let timed_out = CallError::TimedOut {
-                    after: control.elapsed(),
-                    still_running: false,
-                };
-                return Poll::Ready(Ending::Turn(Err(timed_out.into())));
-            }
-            if !control.sleep(cx.waker()) {
-                cx.waker().wake_by_ref();
-            }
-            Poll::Pending
-        })
-        .await;
-        if !matches!(ending, Ending::Turn(Ok(Turn::Finished(_)))) {
+        });
+        let ending = tokio::select! {
+            biased;
+            error = losing => Err(Interruption::Lost(error)),
+            () = dying => Err(Interruption::Abandoned),
+            () = &mut stop.abandon => Err(Interruption::Abandoned),
+            result = running => Ok(result),
+        };
+        if !matches!(ending, Ok(Ok(_))) {
             control.cancel();
         }
         Panic::catch_and_log("a handler's destructor", || drop(run));
@@ -218,27 +215,32 @@ impl Engine {
     async fn conclude(
         &self,
         lease: &Lease<'_>,
-        attempt: &Arc<Attempt>,
+        attempt: &Attempt,
+        origin: &Arc<Origin>,
         target: Option<&Target>,
-        ending: Ending,
+        ending: Ending<Turn>,
     ) -> Handled {
         let planned = match ending {
-            Ending::Turn(Err(error)) if target.is_none() && is_outage(&error) => Ok((Change::Postpone, error.kind())),
-            Ending::Turn(turn) => turn.and_then(|turn| self.plan(attempt, turn)),
-            Ending::Abandoned => Ok((Change::LoseRun, OutcomeKind::Cancelled)),
-            Ending::Lost(Loss::Failed(error)) if !is_outage(&error) => Err(error),
-            Ending::Lost(_) => {
-                audit(attempt, target, OutcomeKind::Cancelled, None, None);
+            Ok(Err(error)) if target.is_none() && is_outage(&error) => Ok((Change::Postpone, error.kind())),
+            Ok(turn) => turn.and_then(|turn| self.plan(origin, turn)),
+            Err(Interruption::Abandoned) => Ok((Change::LoseRun, OutcomeKind::Cancelled)),
+            Err(Interruption::Lost(LeaseError::Failed(error))) if !is_outage(&error) => Err(error),
+            Err(Interruption::Lost(_)) => {
+                audit(attempt, origin, target, OutcomeKind::Cancelled, None, None);
                 // Whoever has the task now may have got it through this very message.
                 return Handled::TryLater;
             }
         };
         let error = match planned {
-            Ok((change, kind)) => match lease.write(|task, now| self.apply(&change, attempt, task, now)).await {
-                Err(Loss::Failed(error)) if !is_outage(&error) => error,
+            Ok((change, kind)) => match lease
+                .write(|task, now| self.apply(&change, attempt, origin, task, now))
+                .await
+            {
+                Err(LeaseError::Failed(error)) if !is_outage(&error) => error,
                 written => {
                     audit(
                         attempt,
+                        origin,
                         target,
                         if written.is_ok() { kind } else { OutcomeKind::Cancelled },
                         None,
@@ -250,37 +252,42 @@ impl Engine {
             Err(error) => error,
         };
         let error = match target {
-            Some(target) => target.explain(&**attempt, error),
-            None => error.with_effects(attempt.conversation.with_journal(|journal| journal.effects())),
+            Some(target) => target.explain(origin, error),
+            None => error.with_effects(origin.conversation.with_journal(|journal| journal.effects())),
         };
-        let (text, reference) = Report::words(&error);
-        let Ok(change) = self.failure(attempt, &error, text).map(Change::Finish) else {
+        let (text, reference) = ErrorReply::words(&error);
+        let Ok(change) = self
+            .failed(&attempt.call.tool, origin, &error, text)
+            .map(Change::Finish)
+        else {
             return Handled::TryLater;
         };
-        audit(attempt, target, error.kind(), Some(error), reference);
-        let written = lease.write(|task, now| self.apply(&change, attempt, task, now)).await;
+        audit(attempt, origin, target, error.kind(), Some(error), reference);
+        let written = lease
+            .write(|task, now| self.apply(&change, attempt, origin, task, now))
+            .await;
         self.pass_on(&attempt.id, written, &change).await
     }
 
-    fn plan(&self, attempt: &Attempt, turn: Turn) -> Result<(Change, OutcomeKind), Error> {
+    fn plan(&self, origin: &Origin, turn: Turn) -> Result<(Change, OutcomeKind), Error> {
         Ok(match turn {
             Turn::Finished(output) => {
                 let Output::Tool(result) = &output else {
                     return Err("a task's result is not a tool's".into());
                 };
-                (Change::Finish(self.completed(attempt, result)?), output.outcome())
+                (Change::Finish(self.completed(origin, result)?), output.outcome())
             }
-            Turn::Asked => (
-                Change::Ask(attempt.conversation.begin_round(self.max_rounds)?),
+            Turn::Asked(_) => (
+                Change::Ask(origin.conversation.begin_round(self.max_rounds)?),
                 OutcomeKind::InputRequired,
             ),
-            Turn::Paused(Pause::Delegated) => (Change::Delegate, OutcomeKind::Task),
-            Turn::Paused(Pause::HandOver) => (Change::HandOver, OutcomeKind::Task),
+            Turn::Paused(Pause::Delegated, _) => (Change::Delegate, OutcomeKind::Task),
+            Turn::Paused(Pause::HandOver, _) => (Change::HandOver, OutcomeKind::Task),
         })
     }
 
-    fn completed(&self, attempt: &Attempt, result: &ToolResult) -> Result<State, Error> {
-        let json = encode::bare_tool_result(attempt.revision(), result)?;
+    fn completed(&self, origin: &Origin, result: &ToolResult) -> Result<Status, Error> {
+        let json = encode::bare_tool_result(origin.revision, result)?;
         let limit = self.max_result_size.min(self.options.max_size);
         if json.len() > limit {
             return Err(CallError::TooLarge {
@@ -289,35 +296,42 @@ impl Engine {
             }
             .into());
         }
-        Ok(State::Completed(RawValue::from_string(json)?))
+        Ok(Status::Completed(RawValue::from_string(json)?))
     }
 
     /// A task fails where its call would get a JSON-RPC error, and where the server is at fault.
-    fn failure(&self, attempt: &Attempt, error: &Error, text: String) -> Result<State, Error> {
-        if let Some(error) = encode::task_error(&attempt.call.tool, attempt.revision(), error, &text) {
-            return Ok(State::Failed(raw(&error)?));
+    fn failed(&self, tool: &str, origin: &Origin, error: &Error, text: String) -> Result<Status, Error> {
+        if let Some(error) = encode::task_error(tool, origin.revision, error, &text) {
+            return Ok(Status::Failed(raw(&error)?));
         }
         let told = |text| ToolResult::new().content(Content::text(text)).error();
-        match self.completed(attempt, &told(text)) {
+        match self.completed(origin, &told(text)) {
             Err(too_large) => {
                 let json = encode::bare_tool_result(
-                    attempt.revision(),
+                    origin.revision,
                     &told(too_large.with_effects(error.effects().cloned()).to_string()),
                 )?;
-                Ok(State::Completed(RawValue::from_string(json)?))
+                Ok(Status::Completed(RawValue::from_string(json)?))
             }
             completed => completed,
         }
     }
 
-    fn apply(&self, change: &Change, attempt: &Attempt, task: &mut Task, now: u64) -> Result<(), Error> {
-        if let Some(message) = &attempt.journal().message {
+    fn apply(
+        &self,
+        change: &Change,
+        attempt: &Attempt,
+        origin: &Origin,
+        task: &mut Task,
+        now: u64,
+    ) -> Result<(), Error> {
+        if let Some(message) = &attempt.steps.borrow().message {
             task.report(message, now);
         }
         match change {
             Change::Finish(end) => task.finish(end.clone(), now),
             Change::Ask(round) => {
-                task.ask(round, &attempt.conversation.transcript(), now)?;
+                task.ask(round, &origin.conversation.transcript(), now)?;
                 task.check_size(self.options.max_size)?;
             }
             Change::Delegate => task.delegate(now),
@@ -328,7 +342,7 @@ impl Engine {
     }
 
     /// A task that is ready for another run gets a new message before its old one goes.
-    async fn pass_on(&self, id: &str, written: Result<Task, Loss>, change: &Change) -> Handled {
+    async fn pass_on(&self, id: &str, written: Result<Task, LeaseError>, change: &Change) -> Handled {
         let is_passed_on = match written {
             Ok(_) if matches!(change, Change::Postpone) => false,
             Ok(task) => !task.is_queued() || self.enqueue(id).await,
@@ -339,7 +353,7 @@ impl Engine {
 }
 
 /// Only a denial ends the task. After any other failure of the hook, such as its database's, the task waits.
-fn denial_or_outage(error: Error) -> Error {
+fn denied_or_outage(error: Error) -> Error {
     if matches!(error.inner(), CallError::Denied(_)) {
         return error;
     }
@@ -347,23 +361,35 @@ fn denial_or_outage(error: Error) -> Error {
     CallError::Refused(AdmissionError::Unavailable).into()
 }
 
-/// Follows the deadline of an attempt, which moves once its tool is known.
-#[derive(Default)]
-struct Timeout(Option<(std::time::Instant, BoxFuture<'static, ()>)>);
-
-impl Timeout {
-    fn poll(&mut self, attempt: &Attempt, cx: &mut std::task::Context<'_>) -> Poll<()> {
-        let Some(deadline) = attempt.control.deadline() else {
-            return Poll::Pending;
-        };
-        self.0.take_if(|(set_for, _)| *set_for != deadline);
-        let sleep = || (attempt.clock().sleep)(deadline.saturating_duration_since(attempt.control.now()));
-        self.0.get_or_insert_with(|| (deadline, sleep())).1.as_mut().poll(cx)
-    }
+/// What stands for the request in a worker.
+fn origin_of(attempt: &Arc<Attempt>, caller: Option<Caller>) -> Arc<Origin> {
+    let call = &attempt.call;
+    Arc::new(Origin {
+        // Running tasks are outside the budget for requests.
+        memory: Memory::reserve(&Budget::new(usize::MAX), Caller::owner(caller.as_ref()).clone(), 0),
+        caller,
+        // One that a later version added is written as the newest that this one knows.
+        revision: Revision::parse(&call.revision).unwrap_or(Revision::ALL[0]),
+        envelope: None,
+        task: Some(attempt.clone()),
+        uri: call.path.as_ref().and_then(|path| path.parse().ok()),
+        headers: Default::default(),
+        extensions: Default::default(),
+        capabilities: Some(call.capabilities.get().into()),
+        takes_answers: true,
+        reaches_client: call.takes_questions,
+        is_reply_only: true,
+        logs: ClientLogs::Fixed(None),
+        task_offer: OnceLock::new(),
+        control: Control::new(None),
+        conversation: Default::default(),
+        outbox: Default::default(),
+    })
 }
 
 fn audit(
-    attempt: &Arc<Attempt>,
+    attempt: &Attempt,
+    origin: &Arc<Origin>,
     target: Option<&Target>,
     kind: OutcomeKind,
     error: Option<Error>,
@@ -371,7 +397,7 @@ fn audit(
 ) {
     let outcome = Outcome {
         kind,
-        duration: attempt.control.elapsed(),
+        duration: origin.control.elapsed(),
         error,
     };
     Panic::catch_and_log("the subscriber", || {
@@ -383,7 +409,7 @@ fn audit(
         )
     });
     if let Some(target) = target {
-        target.audit(attempt.clone(), &outcome);
+        target.audit(origin.clone(), &outcome);
     }
     Panic::catch_and_log("an error's destructor", || drop(outcome));
 }

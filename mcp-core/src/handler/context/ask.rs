@@ -48,21 +48,20 @@ impl<S> Context<S> {
     {
         match self.fill_in(key, self.outgoing(message.into())?).await? {
             Answer::Accepted(Ok(value)) => Ok(Answer::Accepted(value)),
-            Answer::Accepted(Err(faults)) => Err(invalid(key, &faults)),
+            Answer::Accepted(Err(error)) => Err(error),
             Answer::Declined => Ok(Answer::Declined),
             Answer::Cancelled => Ok(Answer::Cancelled),
         }
     }
 
     /// Like [`elicit`](Self::elicit), but the message has been reviewed, and content that does not fit `T` is an answer,
-    /// with its faults.
-    pub(crate) async fn fill_in<T>(&self, key: &str, message: String) -> Result<Answer<Result<T, String>>, Error>
+    /// with its error.
+    pub(crate) async fn fill_in<T>(&self, key: &str, message: String) -> Result<Answer<Result<T, Error>>, Error>
     where
         T: DeserializeOwned + JsonSchema,
     {
-        let (mut published, enforced) =
-            schema::form::schemas(SchemaGenerator::subschema_for::<T>).map_err(|error| error.to_string())?;
-        if !self.origin.revision().has_url_questions() && self.can_ask(Capability::Form) {
+        let (mut published, enforced) = schema::form::schemas(SchemaGenerator::subschema_for::<T>)?;
+        if !self.origin.revision.has_url_questions() && self.can_ask(Capability::Form) {
             respell_for_first_forms(&mut published)?;
         }
         let params = json!({ "message": message, "requestedSchema": published });
@@ -77,7 +76,9 @@ impl<S> Context<S> {
             if let Ok((_, Some(repaired))) = &admitted {
                 guard::scan_answer(&self.subject.guards.input, repaired)?;
             }
-            Ok(admitted.map(|(value, _)| value).map_err(|error| error.to_string()))
+            Ok(admitted
+                .map(|(value, _)| value)
+                .map_err(|error| invalid(key, &error.to_string())))
         })
     }
 
@@ -123,12 +124,12 @@ impl<S> Context<S> {
 /// The answer if it is known. Otherwise this never returns: the handler is dropped and run again.
 async fn ask(call: &CallInfo, key: &str, capability: Capability, params: Value) -> Result<Value, Error> {
     let origin = &call.origin;
-    if !origin.takes_answers() || !call.is_handlers() {
+    if !origin.takes_answers || !call.is_handlers() {
         return Err("only the handler of a tool, resource or prompt can ask a question".into());
     }
     let question = Question { capability, params };
     match origin
-        .conversation()
+        .conversation
         .ask(&call.full_key(key), question, origin.can_ask(capability))?
     {
         Some(answer) if answer.is_object() => {
@@ -136,7 +137,7 @@ async fn ask(call: &CallInfo, key: &str, capability: Capability, params: Value) 
             Ok(answer)
         }
         Some(_) => Err(CallError::InvalidAnswer(format!("the client gave no usable answer to `{key}`")).into()),
-        None => origin.control().stop().await,
+        None => origin.control.stop().await,
     }
 }
 

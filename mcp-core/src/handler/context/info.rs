@@ -1,29 +1,30 @@
 //! The facts of one call, as handlers and hooks see them.
 
-use std::any::type_name;
+use std::any::{Any, type_name};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
-use std::time::Instant;
 
 use http::{Extensions, HeaderMap};
 use serde_json::{Map, Value};
+use tokio::time::Instant;
 
-use super::{Items, Origin};
 use crate::handler::caller::Caller;
 use crate::handler::error::Error;
 use crate::handler::guard::Guards;
 use crate::handler::item::Item;
+use crate::handler::origin::{Origin, Pause, TaskOffer};
+use crate::handler::output::Reply;
 use crate::handler::questions::fingerprint;
 use crate::protocol::Capability;
 use crate::support::json::{self, SharedJson};
-use crate::support::util::opaque_debug;
+use crate::support::util::{BoxFuture, opaque_debug};
 
 /// What is known about the call being served. A [`Context`](crate::Context) dereferences to this.
 //
 // It is a view that is made for a handler or for one round of hooks, so what they have it parse goes with them.
 pub struct CallInfo {
-    pub(crate) origin: Arc<dyn Origin>,
+    pub(crate) origin: Arc<Origin>,
     pub(crate) items: Arc<dyn Items>,
     pub(crate) subject: Subject,
     arguments: OnceLock<Value>,
@@ -39,7 +40,23 @@ pub struct CallInfo {
 
 opaque_debug!(CallInfo);
 
+/// The items that one caller is served from.
+pub(crate) trait Items: Any + Send + Sync {
+    fn visible<'a>(&'a self, caller: Option<&'a Caller>) -> Box<dyn Iterator<Item = &'a Item> + Send + Sync + 'a>;
+
+    /// Runs the tool `name` for the handler that `from` describes.
+    fn call_tool<'a>(
+        self: Arc<Self>,
+        from: &'a CallInfo,
+        name: &'a str,
+        arguments: String,
+    ) -> BoxFuture<'a, Result<Reply, Error>>;
+
+    fn may_read<'a>(self: Arc<Self>, origin: &'a Arc<Origin>, uri: &'a str) -> BoxFuture<'a, Result<bool, Error>>;
+}
+
 /// What a call is about.
+#[derive(Default)]
 pub(crate) struct Subject {
     pub(crate) item: Option<Arc<Item>>,
     pub(crate) name: Option<Arc<str>>,
@@ -75,7 +92,7 @@ impl Nesting {
 }
 
 impl CallInfo {
-    pub(crate) fn new(origin: Arc<dyn Origin>, items: Arc<dyn Items>, subject: Subject) -> Self {
+    pub(crate) fn new(origin: Arc<Origin>, items: Arc<dyn Items>, subject: Subject) -> Self {
         Self {
             origin,
             items,
@@ -148,7 +165,14 @@ impl CallInfo {
 
     /// The request's id: a string or a number. In a task it is the task's id.
     pub fn request_id(&self) -> Value {
-        self.origin.request_id()
+        match &self.origin.task {
+            Some(task) => task.id().into(),
+            None => self
+                .origin
+                .id()
+                .and_then(|id| serde_json::from_str(id).ok())
+                .unwrap_or_default(),
+        }
     }
 
     /// The arguments as the handler gets them, after repair; for a refused call, as they were sent. They are null in
@@ -163,7 +187,10 @@ impl CallInfo {
 
     /// The request's `_meta`.
     pub fn meta(&self) -> &Map<String, Value> {
-        self.meta.get_or_init(|| self.origin.meta())
+        self.meta.get_or_init(|| match &self.origin.envelope {
+            Some(envelope) if !self.origin.memory.is_refused() => envelope.whole_meta(),
+            _ => Map::new(),
+        })
     }
 
     /// The W3C `traceparent` in `_meta`, if there is one that looks like it.
@@ -175,23 +202,26 @@ impl CallInfo {
     ///
     /// axum's `nest_service("/mcp", …)` removes its prefix, so a request for `/mcp/sales` has the path `/sales`.
     pub fn path(&self) -> Option<&str> {
-        self.origin.path()
+        self.origin.uri.as_ref().map(http::Uri::path)
     }
 
     /// The HTTP request's headers. Empty on stdio, and in a task.
     pub fn headers(&self) -> &HeaderMap {
-        self.origin.headers()
+        &self.origin.headers
     }
 
     /// What the transport and its middleware attached to the request. Empty on stdio, and in a task.
     pub fn extensions(&self) -> &Extensions {
-        self.origin.extensions()
+        &self.origin.extensions
     }
 
     /// When the call will time out.
-    pub fn deadline(&self) -> Option<Instant> {
+    pub fn deadline(&self) -> Option<std::time::Instant> {
         let own = self.subject.nesting.as_ref().and_then(|nesting| nesting.deadline);
-        own.into_iter().chain(self.origin.control().deadline()).min()
+        own.into_iter()
+            .chain(self.origin.control.deadline())
+            .min()
+            .map(Instant::into_std)
     }
 
     /// Whether this kind of question can be asked: the client declared it, and the request can wait for an answer.
@@ -213,6 +243,13 @@ impl CallInfo {
     pub(crate) fn following_other_arguments(mut self, follows: bool) -> Self {
         self.follows_other_arguments = follows;
         self
+    }
+
+    /// Stops the handler so that a worker goes on with it, if the client would then get a handle.
+    pub(crate) async fn hand_over_if_offered(&self) {
+        if self.subject.nesting.is_none() && self.origin.task_offer.get() == Some(&TaskOffer::Handle) {
+            self.origin.control.pause(Pause::HandOver).await
+        }
     }
 
     /// Text for a key, which binds it to the arguments.

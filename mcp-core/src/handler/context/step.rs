@@ -6,9 +6,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::{RawValue, to_raw_value};
 
-use super::origin::{Durable, Origin};
-use super::{CallInfo, Context, Pause};
+use super::{CallInfo, Context};
 use crate::handler::error::{Effects, Error};
+use crate::handler::origin::{Durable, Origin, Pause};
 use crate::handler::questions::INCOMPLETE;
 use crate::support::json::{self, Finite};
 use crate::support::util::lock;
@@ -59,24 +59,29 @@ impl<S> Context<S> {
 }
 
 impl CallInfo {
-    pub(super) async fn once<T, Fut>(&self, key: &str, work: impl FnOnce() -> Fut) -> Result<T, Error>
+    pub(crate) async fn once<T, Fut>(&self, key: &str, work: impl FnOnce() -> Fut) -> Result<T, Error>
     where
         T: Serialize + DeserializeOwned,
         Fut: Future<Output = Result<T, Error>>,
     {
         let origin = &*self.origin;
-        let json = match origin.conversation().with_journal(|journal| journal.get(key))? {
+        let can_run_again = || origin.conversation.with_journal(|journal| journal.is_complete());
+        let json = match origin.conversation.with_journal(|journal| journal.get(key))? {
             Some(json) => json,
-            None if origin.task().is_none_or(Durable::begin_step) => {
-                let _running = origin.task().map(RunningStep::new);
+            None if origin
+                .task
+                .as_deref()
+                .is_none_or(|task| task.begin_step(can_run_again())) =>
+            {
+                let _running = origin.task.as_deref().map(RunningStep::new);
                 let working = async {
                     let json = to_json(work().await?)?;
                     record_step(origin, key, json.clone()).await?;
                     Ok::<_, Error>(json.get().to_owned())
                 };
-                origin.control().uninterrupted(working).await?
+                origin.control.uninterrupted(working).await?
             }
-            None => origin.control().pause(Pause::HandOver).await,
+            None => origin.control.pause(Pause::HandOver).await,
         };
         // Even the first run gets what was recorded, so that every run goes on from the same value.
         Ok(json::read(&json)?)
@@ -88,29 +93,29 @@ fn to_json(result: impl Serialize) -> Result<Box<RawValue>, Error> {
 }
 
 /// A step asks to survive a crash, so a task that has no room for it fails.
-async fn record_step(origin: &dyn Origin, key: &str, json: Box<RawValue>) -> Result<(), Error> {
-    match origin.task() {
+async fn record_step(origin: &Origin, key: &str, json: Box<RawValue>) -> Result<(), Error> {
+    match origin.task.as_deref() {
         Some(_) => record(origin, key, json).await,
         None => record_if_room(origin, key, json).await,
     }
 }
 
 /// A handler that never runs again needs no records, so the lack of room is an error only if it has to.
-pub(crate) async fn record_if_room(origin: &dyn Origin, key: &str, json: Box<RawValue>) -> Result<(), Error> {
-    let conversation = origin.conversation();
-    if conversation.with_journal(|journal| journal.has_room(key, &json)) && origin.reserve(&json) {
+pub(crate) async fn record_if_room(origin: &Origin, key: &str, json: Box<RawValue>) -> Result<(), Error> {
+    let conversation = &origin.conversation;
+    if conversation.with_journal(|journal| journal.has_room(key, &json)) && origin.memory.add(json.get().as_bytes()) {
         return record(origin, key, json).await;
     }
     conversation.with_journal(|journal| journal.insert_unkept(key));
-    match origin.task() {
+    match origin.task.as_deref() {
         Some(task) => task.store_step(INCOMPLETE, RawValue::NULL.to_owned()).await,
         None => Ok(()),
     }
 }
 
-async fn record(origin: &dyn Origin, key: &str, json: Box<RawValue>) -> Result<(), Error> {
-    let stored = origin.task().map(|task| task.store_step(key, json.clone()));
-    origin.conversation().with_journal(|journal| journal.insert(key, json));
+async fn record(origin: &Origin, key: &str, json: Box<RawValue>) -> Result<(), Error> {
+    let stored = origin.task.as_deref().map(|task| task.store_step(key, json.clone()));
+    origin.conversation.with_journal(|journal| journal.insert(key, json));
     match stored {
         Some(stored) => stored.await,
         None => Ok(()),

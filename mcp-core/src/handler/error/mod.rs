@@ -4,6 +4,7 @@
 mod anyhow;
 mod call;
 mod effects;
+mod kind;
 mod outcome;
 
 use std::fmt;
@@ -12,8 +13,9 @@ use std::fmt;
 pub use self::anyhow::with_anyhow;
 pub(crate) use call::CallError;
 pub(crate) use effects::Effects;
+pub use kind::OutcomeKind;
 pub(crate) use outcome::LOG_TARGET;
-pub use outcome::{Outcome, OutcomeKind};
+pub use outcome::Outcome;
 
 use crate::protocol::{AdmissionError, RpcError};
 use crate::support::limits::{Displaced, PermitError};

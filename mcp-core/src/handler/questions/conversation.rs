@@ -23,10 +23,10 @@ const MAX_ANSWER_CONTAINERS: usize = 100_000;
 
 /// Empty until something is asked or answered.
 #[derive(Default)]
-pub(crate) struct Conversation(Mutex<Option<Box<State>>>);
+pub(crate) struct Conversation(Mutex<Option<Box<Rounds>>>);
 
 #[derive(Default)]
-struct State {
+struct Rounds {
     transcript: Transcript,
     journal: Journal,
     /// Answers that came without state, and so belong to whatever is asked under their key.
@@ -68,32 +68,32 @@ impl Question {
 }
 
 impl Conversation {
-    fn with<T>(&self, act: impl FnOnce(&mut State) -> T) -> T {
+    fn with<T>(&self, act: impl FnOnce(&mut Rounds) -> T) -> T {
         act(lock(&self.0).get_or_insert_default())
     }
 
     /// The answer, if it is known. Otherwise the question is noted for the next round.
     pub(crate) fn ask(&self, key: &str, question: Question, can_ask: bool) -> Result<Option<Value>, Error> {
         let digest = digest(json!([question.capability.method(), question.params]));
-        self.with(|state| {
-            let reached_before = state.reached.insert(key.to_owned(), digest.clone());
+        self.with(|rounds| {
+            let reached_before = rounds.reached.insert(key.to_owned(), digest.clone());
             if reached_before.is_some_and(|other| other != digest) {
                 return Err(format!("two different questions have the key `{key}`").into());
             }
-            let answer = match state.transcript.questions.remove(key) {
+            let answer = match rounds.transcript.questions.remove(key) {
                 Some(Asked {
                     digest: earlier,
                     answer: Some(answer),
                 }) if earlier == digest => Some(answer),
-                _ => state.unsolicited.remove(key),
+                _ => rounds.unsolicited.remove(key),
             };
             if answer.is_none() {
                 if !can_ask {
                     return Err(CallError::CannotAsk(question.capability).into());
                 }
-                state.unanswered.insert(key.to_owned(), question);
+                rounds.unanswered.insert(key.to_owned(), question);
             }
-            state.transcript.questions.insert(
+            rounds.transcript.questions.insert(
                 key.to_owned(),
                 Asked {
                     digest,
@@ -105,50 +105,52 @@ impl Conversation {
     }
 
     pub(crate) fn has_unanswered(&self) -> bool {
-        lock(&self.0).as_ref().is_some_and(|state| !state.unanswered.is_empty())
+        lock(&self.0)
+            .as_ref()
+            .is_some_and(|rounds| !rounds.unanswered.is_empty())
     }
 
     /// Takes the unanswered questions as the next round.
     pub(crate) fn begin_round(&self, max_rounds: u32) -> Result<BTreeMap<String, Question>, Error> {
-        self.with(|state| {
-            state.transcript.rounds += 1;
-            if state.transcript.rounds > max_rounds {
+        self.with(|rounds| {
+            rounds.transcript.rounds += 1;
+            if rounds.transcript.rounds > max_rounds {
                 return Err(Error::tool(format_args!(
                     "this call needs more than {max_rounds} rounds of questions"
                 )));
             }
-            state.reached.clear();
-            state.journal.begin_run();
-            Ok(std::mem::take(&mut state.unanswered))
+            rounds.reached.clear();
+            rounds.journal.begin_run();
+            Ok(std::mem::take(&mut rounds.unanswered))
         })
     }
 
     pub(crate) fn transcript(&self) -> Transcript {
-        self.with(|state| state.transcript.clone())
+        self.with(|rounds| rounds.transcript.clone())
     }
 
     pub(crate) fn resume(&self, transcript: Transcript, journal: Journal) {
-        self.with(|state| (state.transcript, state.journal) = (transcript, journal));
+        self.with(|rounds| (rounds.transcript, rounds.journal) = (transcript, journal));
     }
 
     pub(crate) fn with_journal<T>(&self, act: impl FnOnce(&mut Journal) -> T) -> T {
-        self.with(|state| act(&mut state.journal))
+        self.with(|rounds| act(&mut rounds.journal))
     }
 
     /// Takes in answers that a client sent before it was asked.
     pub(crate) fn offer(&self, mut answers: Map<String, Value>) {
         // A confirmation counts only as the answer to a question that showed these arguments.
         answers.retain(|key, _| !key.ends_with(CONFIRMATION));
-        self.with(|state| state.unsolicited = answers);
+        self.with(|rounds| rounds.unsolicited = answers);
     }
 
     pub(crate) fn answer(&self, key: &str, answer: Value) {
-        self.with(|state| state.transcript.answer(key, answer));
+        self.with(|rounds| rounds.transcript.answer(key, answer));
     }
 
     pub(crate) fn is_answered(&self, key: &str) -> bool {
-        self.with(|state| {
-            state
+        self.with(|rounds| {
+            rounds
                 .transcript
                 .questions
                 .get(key)

@@ -26,29 +26,31 @@ pub(crate) struct Journal {
     unkept: BTreeSet<String>,
     bytes: usize,
     max_bytes: usize,
+    max_records: usize,
     /// How often each nested call has failed in this run, by its key prefix.
     failures: BTreeMap<String, usize>,
 }
 
 impl Default for Journal {
     fn default() -> Self {
-        Self::new(Records::new(), MAX_BYTES)
+        Self::of_request(Records::new())
     }
 }
 
 impl Journal {
-    pub(crate) fn new(records: Records, max_bytes: usize) -> Self {
+    pub(crate) fn new(records: Records, max_bytes: usize, max_records: usize) -> Self {
         Self {
             bytes: records.iter().map(|(key, json)| key.len() + json.get().len()).sum(),
             records,
             unkept: BTreeSet::new(),
             max_bytes,
+            max_records,
             failures: BTreeMap::new(),
         }
     }
 
     pub(crate) fn of_request(records: Records) -> Self {
-        Self::new(records, MAX_BYTES)
+        Self::new(records, MAX_BYTES, usize::MAX)
     }
 
     pub(crate) fn records(&self) -> &Records {
@@ -63,7 +65,9 @@ impl Journal {
     }
 
     pub(crate) fn has_room(&self, key: &str, json: &RawValue) -> bool {
-        self.is_complete() && self.bytes + key.len() + json.get().len() <= self.max_bytes
+        self.is_complete()
+            && self.records.len() < self.max_records
+            && self.bytes + key.len() + json.get().len() <= self.max_bytes
     }
 
     pub(crate) fn insert(&mut self, key: &str, json: Box<RawValue>) {

@@ -22,7 +22,7 @@ use crate::handler::error::Error;
 use crate::support::json;
 
 const KEY_LABEL: &str = "mcp-tower request state v1";
-const MIN_SECRET_BYTES: usize = 32;
+pub(crate) const MIN_SECRET_BYTES: usize = 32;
 const NONCE_BYTES: usize = 24;
 
 /// 132 bits of a digest in base64.
@@ -97,18 +97,14 @@ pub(crate) fn fingerprint(arguments: &str) -> Result<String, Error> {
 }
 
 impl KeyRing {
-    pub(crate) fn new(secrets: impl IntoIterator<Item: AsRef<[u8]>>) -> Result<Self, String> {
-        let key = |secret: &[u8]| match secret.len() {
-            MIN_SECRET_BYTES.. => Ok(cipher(secret)),
-            _ => Err(format!(
-                "a state key has under {MIN_SECRET_BYTES} bytes; make one with `openssl rand -hex 32`"
-            )),
-        };
+    /// `None` if a secret is too short.
+    pub(crate) fn new(secrets: impl IntoIterator<Item: AsRef<[u8]>>) -> Option<Self> {
+        let key = |secret: &[u8]| (secret.len() >= MIN_SECRET_BYTES).then(|| cipher(secret));
         let configured = secrets
             .into_iter()
             .map(|secret| key(secret.as_ref()))
-            .collect::<Result<_, _>>()?;
-        Ok(Self {
+            .collect::<Option<_>>()?;
+        Some(Self {
             configured,
             ..Self::default()
         })

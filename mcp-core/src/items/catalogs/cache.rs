@@ -8,11 +8,12 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use tokio::sync::OnceCell;
+use tokio::time::Instant;
 
-use crate::run::Inventory;
+use crate::items::inventory::Inventory;
 use crate::support::limits::{Charge, Owner, Pool, Shares};
 use crate::support::util::lock;
 
@@ -75,14 +76,14 @@ impl Cache {
     }
 
     /// The load of this version, which is new if there is none or it is time to try again.
-    pub(super) fn load_of(&self, key: &Key, version: u64, owner: &Owner, now: fn() -> Instant) -> Arc<Load> {
+    pub(super) fn load_of(&self, key: &Key, version: u64, owner: &Owner) -> Arc<Load> {
         let mut table = lock(&self.table);
         let mut backoff = FIRST_BACKOFF;
         let last_used = table.now;
         if let Some(slot) = table.slots.get_mut(key).filter(|slot| slot.version == version) {
             slot.last_used = last_used;
             match slot.load.outcome.get() {
-                Some(Loaded::Failed { at, .. }) if now() >= *at + slot.load.backoff => {
+                Some(Loaded::Failed { at, .. }) if Instant::now() >= *at + slot.load.backoff => {
                     backoff = MAX_BACKOFF.min(slot.load.backoff * 2);
                 }
                 _ => return slot.load.clone(),

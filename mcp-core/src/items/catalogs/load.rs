@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::cache::Cache;
 use crate::handler::item::ItemKind;
 use crate::items::compile::{BuildError, Compiler, Definition, Draft, Report, ToolFilter};
+use crate::items::inventory::Inventory;
 use crate::items::registry::{Entry, Registry};
-use crate::run::Inventory;
 use crate::support::limits::Charge;
 use crate::support::unwind::Panic;
 
@@ -78,9 +78,7 @@ impl Recipe {
         let Some(mut entries) = entries.filter(|_| cache.reserve(&charge, weight)) else {
             return (Compiled::NoRoom { weight }, None);
         };
-        compiler
-            .pages
-            .check(&mut entries, Some(&fixed.registry), &mut compiler.report);
+        compiler.check_all(&mut entries, Some(&fixed.registry));
         let mut registry = Registry::over(fixed.registry.clone(), entries.into_iter().map(Arc::new).collect());
         registry.charge = Some(charge);
         let inventory = Inventory {
@@ -93,29 +91,30 @@ impl Recipe {
     /// `None` if the item has a mistake, which is then reported, or if the server's lists keep it out.
     fn compile(&self, compiler: &mut Compiler, fixed: &Registry, mut draft: Draft, size: usize) -> Option<Entry> {
         let common = draft.definition.common();
-        let (place, name) = (
+        let (location, name) = (
             common.location,
             crate::support::util::cut(&common.listing.name, 128).into_owned(),
         );
         let mistakes = compiler.report.mistake_count();
-        let problem = if size > MAX_DEFINITION_BYTES {
+        let mistake = if size > MAX_DEFINITION_BYTES {
             format!("has {size} bytes, and may have {MAX_DEFINITION_BYTES}; shorten it")
         } else if let Definition::Template { template, .. } = &draft.definition
             && template.template.len() > MAX_TEMPLATE_BYTES
         {
             format!("has a URI template of over {MAX_TEMPLATE_BYTES} bytes; shorten it")
         } else {
-            match Panic::catch(|| compiler.compile(draft)) {
+            match Panic::catch(|| draft.compile(compiler)) {
                 Err(panic) => format!("could not be compiled: it {panic}"),
+                Ok(None) => return None,
                 Ok(_) if compiler.report.mistake_count() > mistakes => return None,
-                Ok(entry) if entry.uris().any(|uri| fixed.claims(uri)) => {
+                Ok(Some(entry)) if entry.uris().into_iter().any(|uri| fixed.claims(uri)) => {
                     "has a URI that a fixed resource or template serves; change it".to_owned()
                 }
-                Ok(entry) if entry.item.kind == ItemKind::Tool && !self.filter.passes(&entry.key) => return None,
-                Ok(entry) => return Some(entry),
+                Ok(Some(entry)) if entry.item.kind == ItemKind::Tool && !self.filter.passes(&entry.key) => return None,
+                Ok(entry) => return entry,
             }
         };
-        compiler.report.mistake(place, format_args!("`{name}` {problem}"));
+        compiler.report.mistake(location, format_args!("`{name}` {mistake}"));
         None
     }
 }

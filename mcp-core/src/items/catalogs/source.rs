@@ -2,18 +2,18 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use tokio::runtime::Handle;
+use tokio::time::{Instant, sleep, timeout_at};
 
 use super::Catalog;
 use super::cache::{Cache, Key, Load, Loaded};
 use super::load::{Compiled, Recipe};
-use crate::handler::caller::Caller;
-use crate::handler::context::{CallInfo, Origin};
+use crate::handler::context::{CallInfo, Subject};
 use crate::handler::error::{CallError, Error};
+use crate::handler::origin::Origin;
+use crate::items::inventory::Inventory;
 use crate::protocol::AdmissionError;
-use crate::run::{Inventory, Target};
 use crate::support::limits::{Charge, Threads};
 use crate::support::unwind::Panic;
 use crate::support::util::BoxFuture;
@@ -43,7 +43,7 @@ pub(crate) struct Source {
 }
 
 /// Why an attempt at a load settles nothing for the other requests that wait on it.
-enum Unsettled {
+enum LoadError {
     Denied(Error),
     /// What was loaded had to be dropped. The next attempt waits for room before it loads.
     NoRoom,
@@ -51,12 +51,12 @@ enum Unsettled {
 
 impl Catalogs {
     /// The fixed items, with those of the caller's catalog.
-    pub(crate) async fn choose(&self, origin: &Arc<dyn Origin>) -> Result<Arc<Inventory>, Error> {
+    pub(crate) async fn choose(&self, origin: &Arc<Origin>) -> Result<Arc<Inventory>, Error> {
         let Some(source) = &self.source else {
             return Ok(self.fixed.clone());
         };
         source.choose(&self.fixed, origin).await.map_err(|error| {
-            if is_denial(&error) {
+            if is_denied(&error) {
                 return error;
             }
             let tenant = origin.caller().and_then(|caller| caller.tenant());
@@ -66,21 +66,14 @@ impl Catalogs {
     }
 }
 
-fn is_denial(error: &Error) -> bool {
+fn is_denied(error: &Error) -> bool {
     matches!(error.inner(), CallError::Denied(_))
 }
 
 /// Awaits the application's code, which may hang or panic.
-async fn in_time<T>(
-    origin: &Arc<dyn Origin>,
-    time: Duration,
-    work: impl Future<Output = Result<T, Error>>,
-) -> Result<T, Error> {
-    match origin.clock().within(time, Panic::catch_future(work)).await {
-        Some(Ok(result)) => result,
-        Some(Err(panic)) => Err(panic.to_string().into()),
-        None => Err(format!("not ready within {SOURCE_TIMEOUT:?}").into()),
-    }
+async fn in_time<T>(deadline: Instant, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+    let late = |_| format!("not ready within {SOURCE_TIMEOUT:?}");
+    timeout_at(deadline, Panic::catch_future(work)).await.map_err(late)??
 }
 
 impl Source {
@@ -93,21 +86,19 @@ impl Source {
         }
     }
 
-    async fn choose(&self, fixed: &Arc<Inventory>, origin: &Arc<dyn Origin>) -> Result<Arc<Inventory>, Error> {
-        let now = origin.clock().instant;
-        let deadline = now() + SOURCE_TIMEOUT;
-        let mut time = SOURCE_TIMEOUT;
+    async fn choose(&self, fixed: &Arc<Inventory>, origin: &Arc<Origin>) -> Result<Arc<Inventory>, Error> {
+        let deadline = Instant::now() + SOURCE_TIMEOUT;
         loop {
-            let call = Target::new(fixed, None, None).view(origin.clone(), None);
-            let Some(mut catalog) = in_time(origin, time, async { (self.pick)(Arc::new(call)).await }).await? else {
+            let call = CallInfo::new(origin.clone(), fixed.clone(), Subject::default());
+            let Some(mut catalog) = in_time(deadline, async { (self.pick)(Arc::new(call)).await }).await? else {
                 return Ok(fixed.clone());
             };
             let key = Key {
                 tenant: origin.caller().and_then(|caller| caller.tenant()).map(str::to_owned),
                 name: std::mem::take(&mut catalog.key),
             };
-            let owner = Caller::owner(origin.caller());
-            let load = self.cache.load_of(&key, catalog.version, owner, now);
+            let owner = origin.owner();
+            let load = self.cache.load_of(&key, catalog.version, owner);
             // Boxed so that the rare load does not enlarge the future of every request.
             let attempt = || Box::pin(self.attempt(fixed, origin, &key, catalog, &load, deadline));
             match load.outcome.get_or_try_init(attempt).await {
@@ -116,8 +107,8 @@ impl Source {
                     return Err("it alone has more items than `Builder::max_cached_items` allows".into());
                 }
                 Ok(Loaded::Failed { cause, .. }) => return Err(cause.clone().into()),
-                Err(Unsettled::Denied(error)) => return Err(error),
-                Err(Unsettled::NoRoom) => time = deadline.saturating_duration_since(now()),
+                Err(LoadError::Denied(error)) => return Err(error),
+                Err(LoadError::NoRoom) => {}
             }
         }
     }
@@ -125,54 +116,36 @@ impl Source {
     async fn attempt(
         &self,
         fixed: &Arc<Inventory>,
-        origin: &Arc<dyn Origin>,
+        origin: &Arc<Origin>,
         key: &Key,
         catalog: Catalog,
         load: &Load,
         deadline: Instant,
-    ) -> Result<Loaded, Unsettled> {
-        let now = origin.clock().instant;
-        let owner = Caller::owner(origin.caller()).whole_tenant();
+    ) -> Result<Loaded, LoadError> {
+        let owner = origin.owner().whole_tenant();
         let charge = self.cache.pool.charge(&owner, 0);
         let loading = async {
-            self.wait_for_room(&charge, load.needs.load(Relaxed), deadline, now)
-                .await?;
-            in_time(
-                origin,
-                deadline.saturating_duration_since(now()),
-                self.load(fixed, key, catalog, charge),
-            )
-            .await
+            while !self.cache.reserve(&charge, load.needs.load(Relaxed)) {
+                if Instant::now() >= deadline {
+                    return Err("the catalogs in use leave it no room; raise `Builder::max_cached_items`".into());
+                }
+                sleep(ROOM_INTERVAL).await;
+            }
+            in_time(deadline, self.load(fixed, key, catalog, charge)).await
         };
         match loading.await {
             Ok(Compiled::Ready(inventory)) => Ok(Loaded::Ready(inventory)),
             Ok(Compiled::TooLarge) => Ok(Loaded::TooLarge),
             Ok(Compiled::NoRoom { weight }) => {
                 load.needs.store(weight, Relaxed);
-                Err(Unsettled::NoRoom)
+                Err(LoadError::NoRoom)
             }
-            Err(error) if is_denial(&error) => Err(Unsettled::Denied(error)),
+            Err(error) if is_denied(&error) => Err(LoadError::Denied(error)),
             Err(error) => Ok(Loaded::Failed {
-                at: now(),
+                at: Instant::now(),
                 cause: error.to_string(),
             }),
         }
-    }
-
-    async fn wait_for_room(
-        &self,
-        charge: &Charge,
-        weight: usize,
-        deadline: Instant,
-        now: fn() -> Instant,
-    ) -> Result<(), Error> {
-        while !self.cache.reserve(charge, weight) {
-            if now() >= deadline || Handle::try_current().is_err() {
-                return Err("the catalogs in use leave it no room; raise `Builder::max_cached_items`".into());
-            }
-            tokio::time::sleep(ROOM_INTERVAL).await;
-        }
-        Ok(())
     }
 
     async fn load(

@@ -6,11 +6,12 @@ use std::time::Duration;
 
 use jsonschema::PatternCache;
 
-use super::apps::PageLinks;
 use super::report::{Report, SourceLocation};
 use crate::handler::guard::Guard;
 use crate::handler::interceptor::DynInterceptor;
 use crate::handler::item::ItemKind;
+use crate::items::definition::Tool;
+use crate::items::registry::{Entry, Registry};
 
 #[derive(Default)]
 pub(crate) struct Compiler {
@@ -21,12 +22,10 @@ pub(crate) struct Compiler {
     pub(crate) interceptors: Vec<Arc<dyn DynInterceptor>>,
     /// `None` on a server without tasks.
     pub(crate) tasks: Option<TaskRules>,
-    /// Whether the server serves the skills extension.
-    pub(crate) has_skills: bool,
-    pub(crate) pages: PageLinks,
+    /// Whether an extension serves bundles of files.
+    pub(crate) takes_bundles: bool,
+    pub(crate) tool_passes: Vec<ToolPass>,
     pub(super) patterns: PatternCache,
-    /// Whether the last definition is to be left out, as its [`Relay`](crate::items::definition::Relay) allows.
-    pub(super) is_skipped: bool,
     /// About how much memory a catalog's given schemas can take once compiled, since this was last taken.
     pub(crate) schema_bytes: usize,
     pub(super) taken: Taken,
@@ -44,7 +43,23 @@ pub(crate) struct TaskRules {
     pub(crate) has_fallback_tools: bool,
 }
 
+/// What an extension does to tools, fixed or in a catalog.
+#[derive(Clone, Copy)]
+pub(crate) struct ToolPass {
+    /// Changes a definition before it is compiled.
+    pub(crate) prepare: fn(&mut Tool),
+    /// Reports and removes the entries that do not fit the others, or a catalog's fixed items.
+    pub(crate) check: fn(&mut Vec<Entry>, Option<&Registry>, &mut Report),
+}
+
 impl Compiler {
+    /// Checks the entries together, once all are compiled.
+    pub(crate) fn check_all(&mut self, entries: &mut Vec<Entry>, fixed: Option<&Registry>) {
+        for pass in &self.tool_passes {
+            (pass.check)(entries, fixed, &mut self.report);
+        }
+    }
+
     /// Ends the compiling of the fixed items, and keeps what catalogs need of it.
     pub(crate) fn fix(mut self) -> Self {
         self.fixed = Some(Arc::new(std::mem::take(&mut self.taken)));
@@ -60,10 +75,9 @@ impl Compiler {
             output_guards: self.output_guards.clone(),
             interceptors: self.interceptors.clone(),
             tasks: self.tasks,
-            has_skills: self.has_skills,
-            pages: PageLinks::default(),
+            takes_bundles: self.takes_bundles,
+            tool_passes: self.tool_passes.clone(),
             patterns: PatternCache::default(),
-            is_skipped: false,
             schema_bytes: 0,
             taken: Taken::new(),
             fixed: self.fixed.clone(),

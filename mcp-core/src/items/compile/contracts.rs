@@ -25,9 +25,9 @@ impl Check<'_> {
         };
         // A catalog leaves out and reports every item that has a mistake.
         let is_fixed = self.compiler.fixed.is_none();
-        if !is_fixed || !self.entry.relay.as_ref().is_some_and(|relay| relay.is_skippable) {
+        if !is_fixed || !self.may_skip {
             self.mistake(message);
-        } else if !std::mem::replace(&mut self.compiler.is_skipped, true) {
+        } else if !std::mem::replace(&mut self.is_skipped, true) {
             self.warn(format_args!("is skipped: it {message}"));
         }
         None
@@ -57,12 +57,12 @@ impl Check<'_> {
         leniency: Leniency,
     ) -> Option<(Value, Vec<String>)> {
         let is_untrusted = self.screen("input", &source)?;
-        let input_type = (!self.entry.handler.untyped).then_some(input_type);
+        let input_type = (!self.handler.untyped).then_some(input_type);
         let schemas = self.schema("input", Schemas::input(source, input_type, leniency))?;
         if is_untrusted {
             self.compiler.schema_bytes += self.schema("input", schema::compiled_size(&schemas.enforced.schema))?;
         }
-        self.entry.input = self.schema("input", Contract::new(schemas.enforced, &self.compiler.patterns));
+        self.input = self.schema("input", Contract::new(schemas.enforced, &self.compiler.patterns));
         Some((schemas.published, schemas.described_patterns))
     }
 
@@ -81,7 +81,7 @@ impl Check<'_> {
             self.compiler.schema_bytes += self.schema("output", schema::compiled_size(&enforced.schema))?;
         }
         let contract = self.schema("output", Contract::new(enforced, &self.compiler.patterns))?;
-        self.entry.output = Some(OutputContract {
+        self.output = Some(OutputContract {
             contract,
             wrap: (origin != schema::Origin::Explicit).then_some(wrap),
         });

@@ -1,8 +1,13 @@
 //! A definition with its handler, before it is checked.
 
-use crate::handler::item::AppState;
+use std::panic::AssertUnwindSafe;
+
+use super::check::Check;
+use super::compiler::Compiler;
+use crate::handler::guard;
+use crate::handler::item::{AppState, Item, ItemKind, TaskUse};
 use crate::items::definition::{Common, Method, Prompt, Resource, ResourceTemplate, Tool};
-use crate::items::registry::Handler;
+use crate::items::registry::{Entry, Handler};
 use crate::schema::Generate;
 
 /// The JSON around a prompt's argument.
@@ -38,16 +43,16 @@ pub(crate) enum Definition {
         input: Generate,
         output: Option<Generate>,
     },
-    #[cfg(feature = "skills")]
-    Skill(crate::items::definition::SkillFolder),
+    /// A resource that an extension compiles. It takes no prefix.
+    #[cfg_attr(not(feature = "skills"), expect(dead_code))]
+    Bundle {
+        common: Common,
+        uri: String,
+        compile: Box<dyn FnOnce(Check<'_>) -> Option<Entry> + Send + Sync>,
+    },
 }
 
 impl Definition {
-    #[cfg(feature = "skills")]
-    pub(crate) fn is_skill(&self) -> bool {
-        matches!(self, Self::Skill(_))
-    }
-
     /// About how many bytes of text and of given schemas it has.
     pub(crate) fn size(&mut self) -> usize {
         let own = match self {
@@ -64,8 +69,7 @@ impl Definition {
                     .sum()
             }
             Self::Method { .. } => 0,
-            #[cfg(feature = "skills")]
-            Self::Skill(folder) => folder.path.len(),
+            Self::Bundle { uri, .. } => uri.len(),
         };
         own + serde_json::json!(self.common().listing).to_string().len()
     }
@@ -77,8 +81,70 @@ impl Definition {
             Self::Template { template, .. } => &mut template.common,
             Self::Prompt { prompt, .. } => &mut prompt.common,
             Self::Method { method, .. } => &mut method.common,
-            #[cfg(feature = "skills")]
-            Self::Skill(folder) => &mut folder.common,
+            Self::Bundle { common, .. } => common,
+        }
+    }
+}
+
+impl Draft {
+    /// `None` if nothing can be made of it, or it is skipped. Either way, the compiler's report says why.
+    pub(crate) fn compile(self, compiler: &mut Compiler) -> Option<Entry> {
+        let Self {
+            mut definition,
+            handler,
+            state,
+            ..
+        } = self;
+        if let Definition::Tool { tool, .. } = &mut definition {
+            compiler.tool_passes.iter().for_each(|pass| (pass.prepare)(tool));
+        }
+        let (kind, uri) = match &definition {
+            Definition::Tool { .. } => (ItemKind::Tool, None),
+            Definition::Resource(Resource { uri, .. }) | Definition::Bundle { uri, .. } => {
+                (ItemKind::Resource, Some(uri.clone()))
+            }
+            Definition::Template { template, .. } => (ItemKind::ResourceTemplate, Some(template.template.clone())),
+            Definition::Prompt { .. } => (ItemKind::Prompt, None),
+            Definition::Method { .. } => (ItemKind::Method, None),
+        };
+        let (read_only, task) = match &definition {
+            Definition::Tool { tool, .. } => (tool.read_only || tool.is_open_to_readers, tool.task),
+            _ => (kind != ItemKind::Method, TaskUse::Never),
+        };
+        let common = definition.common().clone();
+        let mut policy = common.policy;
+        policy.guards = guard::in_order(&compiler.guards, policy.guards);
+        policy.output_guards = guard::in_order(&compiler.output_guards, policy.output_guards);
+        policy.interceptors.splice(..0, compiler.interceptors.iter().cloned());
+        let mut check = Check {
+            compiler,
+            location: common.location,
+            item: Item {
+                kind,
+                listing: common.listing,
+                uri,
+                public: common.public,
+                read_only,
+                task,
+                scopes: common.scopes,
+                state: AssertUnwindSafe(state),
+            },
+            handler,
+            authorizers: common.authorizers,
+            policy,
+            input: None,
+            output: None,
+            may_skip: false,
+            is_skipped: false,
+        };
+        check.access();
+        match definition {
+            Definition::Tool { tool, input, output } => check.tool(tool, input, output),
+            Definition::Resource(resource) => check.resource(resource),
+            Definition::Template { template, input } => check.template(template, input),
+            Definition::Prompt { prompt, input, order } => check.prompt(prompt, input, order),
+            Definition::Method { method, input, output } => check.method(&method, input, output),
+            Definition::Bundle { compile, .. } => compile(check),
         }
     }
 }

@@ -8,17 +8,18 @@ use serde_json::{Map, Value, json};
 use super::check::{Check, to_json};
 use crate::handler::item::TaskUse;
 use crate::items::definition::{Completer, Completion, Method, Prompt, Resource, ResourceTemplate, Tool};
-use crate::items::registry::{Entry, UriTemplate, is_uri};
+use crate::items::registry::{Contents, Details, Entry, ToolDetails, UriTemplate, is_uri};
 use crate::protocol::Op;
 use crate::protocol::routing::Mirrored;
 use crate::schema::{self, Generate, Hazards, Source};
 
 impl Check<'_> {
-    pub(super) fn tool(mut self, tool: Tool, input_type: Generate, output_type: Option<Generate>) -> Entry {
-        self.entry.relay = tool.relay;
+    pub(super) fn tool(mut self, tool: Tool, input_type: Generate, output_type: Option<Generate>) -> Option<Entry> {
+        let mut relay = tool.relay;
+        self.may_skip = relay.as_ref().is_some_and(|relay| relay.is_skippable);
         self.name_and_description();
-        if let Some(problem) = self.entry.relay.as_mut().and_then(|relay| relay.output_error.take()) {
-            self.schema::<()>("output", Err(problem.to_string()));
+        if let Some(mistake) = relay.as_mut().and_then(|relay| relay.output_error.take()) {
+            self.schema::<()>("output", Err(mistake.to_string()));
         }
         if tool.read_only && tool.destructive == Some(true) {
             self.mistake("is both read-only and destructive; remove one of the two hints");
@@ -33,23 +34,21 @@ impl Check<'_> {
             .described_input(source, input_type, tool.leniency)
             .unwrap_or_default();
         let mut hazards = Hazards::of_input(&input, origin, &described_patterns);
-        if is_derived && self.entry.handler.untyped {
+        if is_derived && self.handler.untyped {
             hazards.add_untyped();
         }
         hazards.into_warnings().for_each(|warning| self.warn(warning));
-        self.entry.mirrored = self.schema("input", Mirrored::find(&input)).unwrap_or_default();
+        let mirrored = self.schema("input", Mirrored::find(&input)).unwrap_or_default();
         let mut output = match (tool.output_schema, output_type) {
             (Some(schema), _) => self.output(given(schema, tool.rewrite_output)),
             (None, Some(output_type)) => self.output(self.derived(output_type)),
             (None, None) => None,
         };
-        self.entry.is_unlisted = tool.is_unlisted;
-        self.entry.is_repeatable |= tool.idempotent == Some(true);
         match self.compiler.tasks {
             _ if tool.task == TaskUse::Never => {}
             None => self.mistake("can become a task, but the server has none; call `Builder::tasks`"),
             Some(tasks) => {
-                self.entry.policy.timeout.get_or_insert(tasks.lifetime);
+                self.policy.timeout.get_or_insert(tasks.lifetime);
                 // It is still enforced, but clients would hold the id to it.
                 if tasks.has_fallback_tools {
                     output = None;
@@ -65,19 +64,28 @@ impl Check<'_> {
         if let Some(open_world) = tool.open_world {
             hints["openWorldHint"] = open_world.into();
         }
-        // Revision 2025-03-26 has no other location for a title.
-        if let Some(title) = &self.entry.item.listing.title {
+        // Revision 2025-03-26 has nowhere else for a title.
+        if let Some(title) = &self.item.listing.title {
             hints["title"] = title.as_str().into();
         }
 
-        self.list([
+        let listed = self.listed([
             ("inputSchema", Some(input)),
             ("outputSchema", output),
             ("annotations", Some(hints)),
-        ])
+        ]);
+        let details = ToolDetails {
+            output: self.output.take(),
+            is_idempotent: tool.idempotent == Some(true),
+            is_unlisted: tool.is_unlisted,
+            relay,
+            mirrored,
+            extras: tool.extras,
+        };
+        self.finish(listed, Details::Tool(details))
     }
 
-    pub(super) fn resource(mut self, resource: Resource) -> Entry {
+    pub(super) fn resource(mut self, resource: Resource) -> Option<Entry> {
         self.resource_name();
         if resource.uri.contains('{') {
             self.mistake("has a placeholder in its URI; register it with `resource_template`");
@@ -88,20 +96,24 @@ impl Check<'_> {
             ));
         }
         self.unique("URI", resource.uri.clone());
-        self.entry.mime_type.clone_from(&resource.mime_type);
-        self.entry.ttl = resource.ttl;
-        self.entry.listed = to_json(&resource.into_listed());
-        self.entry
+        let contents = Contents {
+            mime_type: resource.mime_type.clone(),
+            ttl: resource.ttl,
+        };
+        self.finish(
+            to_json(&resource.into_listed()),
+            Details::Resource { contents, bundle: None },
+        )
     }
 
-    pub(super) fn template(mut self, definition: ResourceTemplate, input: Generate) -> Entry {
+    pub(super) fn template(mut self, definition: ResourceTemplate, input: Generate) -> Option<Entry> {
         self.resource_name();
         let ResourceTemplate {
             template: text,
             mime_type,
             ttl,
             lister,
-            completers,
+            mut completers,
             ..
         } = definition;
         let template = match UriTemplate::parse(&text) {
@@ -109,13 +121,13 @@ impl Check<'_> {
                 self.unique("URI pattern", template.shape().to_owned());
                 Some(template)
             }
-            Err(problem) => {
-                self.mistake(format_args!("has the URI `{text}`, which {problem}"));
+            Err(mistake) => {
+                self.mistake(format_args!("has the URI `{text}`, which {mistake}"));
                 None
             }
         };
         let source = match &template {
-            Some(template) if self.entry.handler.untyped => {
+            Some(template) if self.handler.untyped => {
                 let names = template.names().iter().enumerate();
                 strings(names.map(|(at, name)| (name, None, at < template.path_names().len())))
             }
@@ -125,17 +137,22 @@ impl Check<'_> {
             && let Some(template) = &template
         {
             self.placeholders(&text, template.names(), &schema);
-            self.completions(&schema, completers);
+            completers = self.completions(&schema, completers);
         }
-        let entry = &mut self.entry;
-        entry.template = template;
-        entry.ttl = ttl;
-        entry.lister = lister;
-        entry.mime_type.clone_from(&mime_type);
-        self.list([
+        let listed = self.listed([
             ("uriTemplate", Some(text.into())),
-            ("mimeType", mime_type.map(Value::from)),
-        ])
+            ("mimeType", mime_type.clone().map(Value::from)),
+        ]);
+        let contents = Contents { mime_type, ttl };
+        self.finish(
+            listed,
+            Details::Template {
+                template: template?,
+                contents,
+                lister,
+                completers,
+            },
+        )
     }
 
     /// Checks that a template's placeholders and the fields of its type are the same.
@@ -160,7 +177,7 @@ impl Check<'_> {
         }
     }
 
-    pub(super) fn prompt(mut self, prompt: Prompt, input: Generate, order: &[&str]) -> Entry {
+    pub(super) fn prompt(mut self, prompt: Prompt, input: Generate, order: &[&str]) -> Option<Entry> {
         self.name_and_description();
         let given = &prompt.arguments;
         let (source, order) = if given.is_empty() {
@@ -197,13 +214,15 @@ impl Check<'_> {
             }
             arguments.push(argument);
         }
+        let mut completers = prompt.completers;
         if !schema.is_null() {
-            self.completions(&schema, prompt.completers);
+            completers = self.completions(&schema, completers);
         }
-        self.list([("arguments", Some(arguments.into()))])
+        let listed = self.listed([("arguments", Some(arguments.into()))]);
+        self.finish(listed, Details::Prompt { completers })
     }
 
-    pub(super) fn method(mut self, method: &Method, input: Generate, output: Option<Generate>) -> Entry {
+    pub(super) fn method(mut self, method: &Method, input: Generate, output: Option<Generate>) -> Option<Entry> {
         let name = &method.common.listing.name;
         let is_reserved = Op::of(name) != Op::Other
             || name == "resources/directory/read"
@@ -225,10 +244,11 @@ impl Check<'_> {
                 ));
             }
         }
-        self.entry
+        let output = self.output.take();
+        self.finish(String::new(), Details::Method { output })
     }
 
-    fn completions(&mut self, schema: &Value, mut completers: Vec<(String, Completer)>) {
+    fn completions(&mut self, schema: &Value, mut completers: Vec<(String, Completer)>) -> Vec<(String, Completer)> {
         for (name, _) in &completers {
             if !has_field(schema, name) {
                 self.mistake(format_args!(
@@ -242,7 +262,7 @@ impl Check<'_> {
                 completers.push((name.clone(), complete_from(schema::choices(field))));
             }
         }
-        self.entry.completers = completers;
+        completers
     }
 }
 

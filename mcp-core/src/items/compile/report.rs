@@ -44,12 +44,12 @@ pub(crate) struct Report {
 }
 
 impl Report {
-    pub(crate) fn mistake(&mut self, location: SourceLocation, problem: impl fmt::Display) {
-        self.mistakes.push(format!("{location}: {problem}"));
+    pub(crate) fn mistake(&mut self, location: SourceLocation, mistake: impl fmt::Display) {
+        self.mistakes.push(format!("{location}: {mistake}"));
     }
 
-    pub(crate) fn warn(&mut self, location: SourceLocation, problem: impl fmt::Display) {
-        self.warnings.push(format!("{location}: {problem}"));
+    pub(crate) fn warn(&mut self, location: SourceLocation, mistake: impl fmt::Display) {
+        self.warnings.push(format!("{location}: {mistake}"));
     }
 
     pub(crate) fn append(&mut self, other: Self) {

@@ -50,7 +50,7 @@ pub(crate) enum Wording {
 
 impl Common {
     #[track_caller]
-    pub(super) fn new(name: String, description: String) -> Self {
+    pub(crate) fn new(name: String, description: String) -> Self {
         Self {
             listing: Listing {
                 name,
@@ -138,7 +138,7 @@ macro_rules! completion_method {
         }
     };
 }
-pub(super) use {access_methods, completion_method, listing_methods};
+pub(crate) use {access_methods, completion_method, listing_methods};
 
 /// An image that a client may show beside a server or an item.
 #[derive(Clone, Debug)]

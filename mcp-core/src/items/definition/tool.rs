@@ -43,9 +43,8 @@ pub struct Tool {
     pub(crate) leniency: Leniency,
     pub(crate) task: TaskUse,
     pub(crate) is_unlisted: bool,
-    /// The URI of its page.
-    pub(crate) app: Option<String>,
-    pub(crate) is_app_only: bool,
+    /// What extensions have noted of it.
+    pub(crate) extras: http::Extensions,
     pub(crate) relay: Option<Box<Relay>>,
 }
 
@@ -69,8 +68,7 @@ impl Tool {
             leniency: Leniency::default(),
             task: TaskUse::Never,
             is_unlisted: false,
-            app: None,
-            is_app_only: false,
+            extras: http::Extensions::new(),
             relay: None,
         }
     }
@@ -86,22 +84,6 @@ impl Tool {
     /// Leaves the tool out of `tools/list`. It can still be searched for and called, so this hides nothing.
     pub fn unlisted(mut self) -> Self {
         self.is_unlisted = true;
-        self
-    }
-
-    /// Has hosts with [MCP Apps](crate::apps) show the page at this URI with the tool's result.
-    ///
-    /// Other hosts show only the result, so its text must make sense alone.
-    pub fn app(mut self, uri: impl Into<String>) -> Self {
-        self.app = Some(uri.into());
-        self
-    }
-
-    /// Asks hosts to keep the tool from the model, for this server's pages to call.
-    ///
-    /// This is not access control. Any client can call the tool, and a host without Apps shows it to the model.
-    pub fn app_only(mut self) -> Self {
-        self.is_app_only = true;
         self
     }
 
@@ -203,27 +185,6 @@ impl Tool {
     /// on unheard; after a timeout the client is told that it is still running.
     pub fn run_to_completion(mut self) -> Self {
         self.common.policy.run_to_completion = true;
-        self
-    }
-
-    /// Runs each call as a task, on a server with [`Tasks`](crate::Tasks). A client that cannot take a task's handle waits
-    /// for the result, while the handler runs in its request.
-    ///
-    /// The server's timeout does not apply. Unless the tool has its own, a run may take the task's whole lifetime.
-    pub fn task(mut self) -> Self {
-        self.task = TaskUse::Always;
-        self
-    }
-
-    /// Like [`task`](Self::task), but the handler decides, with [`Context::become_task`](crate::Context::become_task).
-    pub fn may_become_task(mut self) -> Self {
-        self.task = TaskUse::OnDemand;
-        self
-    }
-
-    /// Like [`task`](Self::task), but refuses a client that cannot take a handle.
-    pub fn require_task(mut self) -> Self {
-        self.task = TaskUse::Required;
         self
     }
 

@@ -1,108 +1,28 @@
 //! The checked definitions of a built server, indexed for look-up.
 
-#[cfg(feature = "search")]
-mod search;
-#[cfg(feature = "skills")]
-mod skills;
+pub(crate) mod entry;
 mod template_index;
 mod uri;
 mod uri_template;
 
-use std::collections::{HashMap, HashSet};
+use std::any::Any;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 
 use bytes::Bytes;
 use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value};
 
-#[cfg(feature = "skills")]
-pub(crate) use self::skills::{Skill, SkillFile};
+pub(crate) use self::entry::{Contents, Details, Entry, Handler, OutputContract, Start, ToolDetails};
 use self::template_index::TemplateIndex;
 pub(crate) use self::uri::is_uri;
 pub(crate) use self::uri_template::UriTemplate;
-use crate::handler::context::CallInfo;
-use crate::handler::error::Error;
-use crate::handler::item::{Item, ItemKind};
-use crate::handler::output::Output;
-use crate::items::definition::{Authorizer, Completer, Lister, Policy, Relay};
-use crate::protocol::routing::Mirrored;
-use crate::schema::{Contract, DecodeError, Wrap};
+use crate::handler::item::ItemKind;
 use crate::support::limits::Charge;
-use crate::support::util::BoxFuture;
+use crate::support::uri_path::respell;
 
 /// A URI that is longer than this fits no template.
 const MAX_URI_BYTES: usize = 8 * 1024;
-
-/// A handler with its arguments decoded. Policy runs between decoding and starting.
-pub(crate) type Start = Box<dyn FnOnce(Arc<CallInfo>) -> BoxFuture<'static, Result<Output, Error>> + Send>;
-
-type Decode = Box<dyn Fn(&str) -> Result<Start, DecodeError> + Send + Sync>;
-
-/// A handler with its types and its state erased.
-pub(crate) struct Handler {
-    pub(crate) decode: Decode,
-    /// Whether the argument type is `Value`.
-    pub(crate) untyped: bool,
-}
-
-/// One item with all that serving it takes. Every kind has this one shape, and so goes through one pipeline.
-pub(crate) struct Entry {
-    pub(crate) item: Arc<Item>,
-    /// What a request calls the item: its name, URI or template.
-    pub(crate) key: Arc<str>,
-    /// The item's JSON in its list.
-    pub(crate) listed: String,
-    /// Whether its list leaves it out.
-    pub(crate) is_unlisted: bool,
-    pub(crate) handler: Handler,
-    pub(crate) authorizers: Vec<Authorizer>,
-    /// With the server's guards and interceptors merged in.
-    pub(crate) policy: Policy,
-    /// Whether running it twice does no more than running it once.
-    pub(crate) is_repeatable: bool,
-    /// Whether it comes from a catalog, so that its name is data.
-    #[cfg(feature = "metrics")]
-    pub(crate) is_added: bool,
-    pub(crate) input: Option<Contract>,
-    pub(crate) output: Option<OutputContract>,
-    pub(crate) relay: Option<Box<Relay>>,
-    pub(crate) mirrored: Vec<Mirrored>,
-    pub(crate) template: Option<UriTemplate>,
-    pub(crate) mime_type: Option<String>,
-    pub(crate) ttl: Duration,
-    pub(crate) lister: Option<Lister>,
-    pub(crate) completers: Vec<(String, Completer)>,
-    /// Set on a skill's `SKILL.md`, whose entry serves its other files too.
-    #[cfg(feature = "skills")]
-    pub(crate) skill: Option<Arc<Skill>>,
-}
-
-impl Entry {
-    /// How many bytes of JSON describe it to clients.
-    pub(crate) fn text_size(&self) -> usize {
-        #[cfg(feature = "skills")]
-        if let Some(skill) = &self.skill {
-            return self.listed.len() + skill.front_matter.len();
-        }
-        self.listed.len()
-    }
-
-    /// The fixed URIs that it serves.
-    pub(crate) fn uris(&self) -> Box<dyn Iterator<Item = &str> + '_> {
-        #[cfg(feature = "skills")]
-        if let Some(skill) = &self.skill {
-            return Box::new(skill.files.keys().map(|uri| &**uri));
-        }
-        Box::new((self.item.kind == ItemKind::Resource).then_some(&*self.key).into_iter())
-    }
-}
-
-pub(crate) struct OutputContract {
-    pub(crate) contract: Contract,
-    /// `None` for an explicit schema, which describes the result after wrapping.
-    pub(crate) wrap: Option<Wrap>,
-}
 
 /// The items of one kind, in the order they were registered.
 #[derive(Default)]
@@ -143,15 +63,15 @@ pub(crate) struct FoundResource<'a> {
 #[derive(Default)]
 pub(crate) struct Registry {
     /// If this is a catalog, the server's fixed items. They come first in every list and look-up.
-    fixed: Option<Arc<Registry>>,
+    pub(crate) fixed: Option<Arc<Registry>>,
     /// One for each `ItemKind`.
     shelves: [Shelf; 5],
     templates: TemplateIndex,
-    #[cfg(feature = "search")]
-    index: OnceLock<search::Index>,
-    /// The entry that serves each file of a skill, by the file's URI.
-    #[cfg(feature = "skills")]
-    skill_files: std::collections::BTreeMap<Arc<str>, Arc<Entry>>,
+    /// An index that an extension makes of this registry's own items, when it first needs one.
+    #[cfg_attr(not(feature = "search"), expect(dead_code))]
+    pub(crate) index: OnceLock<Box<dyn Any + Send + Sync>>,
+    /// The entry that serves each file of a bundle, by the file's URI.
+    pub(crate) bundled: BTreeMap<Arc<str>, Arc<Entry>>,
     /// The position of each fixed resource, by what the spellings of its URI have in common.
     by_spelling: HashMap<String, usize>,
     /// The URI of each fixed resource with every escape decoded. No template serves one of these.
@@ -161,8 +81,8 @@ pub(crate) struct Registry {
     pub(crate) has_listers: bool,
     pub(crate) has_unlisted: bool,
     pub(crate) has_interceptors: bool,
-    /// Whether the server serves the skills extension, even if it has no skill yet.
-    pub(crate) has_skills: bool,
+    /// Whether an extension serves resources, even if it has none yet.
+    pub(crate) offers_resources: bool,
     /// Whether the server has a source of catalogs, which may serve any kind of item.
     pub(crate) has_source: bool,
     /// A catalog's part of the cache, which it keeps for as long as it is in memory.
@@ -178,7 +98,7 @@ impl Registry {
             has_listers: fixed.has_listers,
             has_unlisted: fixed.has_unlisted,
             has_interceptors: fixed.has_interceptors,
-            has_skills: fixed.has_skills,
+            offers_resources: fixed.offers_resources,
             has_source: true,
             fixed: Some(fixed),
             ..Self::default()
@@ -201,7 +121,7 @@ impl Registry {
 
     pub(crate) fn insert(&mut self, entry: Arc<Entry>) {
         let shelf = &mut self.shelves[entry.item.kind as usize];
-        if let Some(template) = &entry.template {
+        if let Some(template) = entry.template() {
             self.templates.insert(template, shelf.entries.len());
         }
         if entry.item.kind == ItemKind::Resource {
@@ -211,19 +131,20 @@ impl Registry {
         }
         for uri in entry.uris() {
             self.decoded_uris.insert(decoded(uri));
+            if entry.bundle().is_some() {
+                self.bundled.insert(uri.clone(), entry.clone());
+            }
         }
         self.has_public_items |= entry.item.public;
-        self.has_completions |= !entry.completers.is_empty();
-        self.has_unlisted |= entry.is_unlisted;
-        self.has_listers |= entry.lister.is_some();
+        self.has_completions |= !entry.completers().is_empty();
+        self.has_unlisted |= entry.is_unlisted();
+        self.has_listers |= matches!(entry.details, Details::Template { lister: Some(_), .. });
         self.has_interceptors |= !entry.policy.interceptors.is_empty();
         shelf.by_key.insert(entry.key.clone(), shelf.entries.len());
-        shelf.entries.push(entry.clone());
-        #[cfg(feature = "skills")]
-        self.index_skill(&entry);
+        shelf.entries.push(entry);
     }
 
-    fn shelf(&self, kind: ItemKind) -> &Shelf {
+    pub(crate) fn shelf(&self, kind: ItemKind) -> &Shelf {
         &self.shelves[kind as usize]
     }
 
@@ -238,6 +159,12 @@ impl Registry {
         } else {
             &[]
         }
+    }
+
+    /// Whether the entry comes from a catalog, so that its name is data.
+    #[cfg(feature = "metrics")]
+    pub(crate) fn is_added(&self, entry: &Entry) -> bool {
+        self.fixed.is_some() && self.shelf(entry.item.kind).get(&entry.key).is_some()
     }
 
     pub(crate) fn entries(&self, kind: ItemKind) -> impl Iterator<Item = &Arc<Entry>> {
@@ -268,7 +195,7 @@ impl Registry {
 
     /// Whether the server may serve this kind of item.
     pub(crate) fn has(&self, kind: ItemKind) -> bool {
-        self.has_source || (self.has_skills && kind == ItemKind::Resource) || self.family(kind).next().is_some()
+        self.has_source || (self.offers_resources && kind == ItemKind::Resource) || self.family(kind).next().is_some()
     }
 
     pub(crate) fn find(&self, kind: ItemKind, key: &str) -> Option<&Arc<Entry>> {
@@ -300,15 +227,20 @@ impl Registry {
                 placeholders: "{}".into(),
             });
         }
-        #[cfg(feature = "skills")]
-        if let Some(found) = self.find_skill_file(uri) {
-            return Some(found);
+        if !self.bundled.is_empty()
+            && let Some((uri, entry)) = respell(uri).and_then(|uri| self.bundled.get_key_value(uri.as_str()))
+        {
+            return Some(FoundResource {
+                entry,
+                uri: uri.clone(),
+                placeholders: "{}".into(),
+            });
         }
         if uri.len() > MAX_URI_BYTES {
             return None;
         }
         let (entry, values) = self.bind(uri)?;
-        let template = entry.template.as_ref()?;
+        let template = entry.template()?;
         let values = Value::from(values);
         let placeholders = values.to_string();
         let usual = template.usual_spelling(&entry.input.as_ref()?.mend(values));
@@ -321,7 +253,7 @@ impl Registry {
         // A template with no other placeholder names its path, and may share it with a resource.
         if template.has_query() && !template.path_names().is_empty() {
             let path = usual.split('?').next()?;
-            let owner = self.bind(path).and_then(|(owner, _)| owner.template.as_ref());
+            let owner = self.bind(path).and_then(|(owner, _)| owner.template());
             if is_fixed(path) || owner.is_some_and(|owner| owner.path_shape() != template.path_shape()) {
                 return None;
             }
@@ -338,10 +270,10 @@ impl Registry {
         let uri = uri::normal(uri);
         let entries = &self.shelf(ItemKind::ResourceTemplate).entries;
         let mut candidates = self.templates.candidates(&uri);
-        candidates.sort_by_key(|index| (entries[*index].template.as_ref().map(UriTemplate::rank), *index));
+        candidates.sort_by_key(|index| (entries[*index].template().map(UriTemplate::rank), *index));
         candidates.into_iter().find_map(|index| {
             let entry = &entries[index];
-            Some((entry, entry.template.as_ref()?.bind(&uri)?))
+            Some((entry, entry.template()?.bind(&uri)?))
         })
     }
 }

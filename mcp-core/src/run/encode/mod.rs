@@ -1,52 +1,48 @@
 //! Turns the value that a run ended in into the bytes of a reply, for the client's revision.
 
 mod content;
-mod failure;
+mod error;
 
 use std::time::Duration;
 
 use serde_json::Value;
 
-pub(crate) use failure::{Asked, Challenger, Report, task_error};
+pub(crate) use error::{Asked, Challenger, ErrorReply, task_error};
 
 use crate::handler::error::Error;
 use crate::handler::item::ItemKind;
 use crate::handler::output::{Content, Output, PromptMessage, ResourceContents, ToolResult};
 use crate::items::registry::Entry;
-use crate::protocol::{Cache, Message, Recipient, Revision};
+use crate::protocol::{Cache, Message, Recipient, Revision, Writer};
 
-/// `uri` is the one that was read, as the client wrote it, and `ttl` how long its contents may be kept.
-pub(crate) fn output(to: Recipient<'_>, entry: &Entry, output: &Output, uri: &str, ttl: Duration) -> Message {
+/// What wrapping adds to a result that is not an object.
+const WRAPPER_BYTES: usize = 11;
+
+/// `uri` is the one that was read, as the client wrote it. Contents that depend on answers are not worth keeping.
+pub(crate) fn output(to: Recipient<'_>, entry: &Entry, output: &Output, uri: &str, has_answers: bool) -> Message {
     match output {
         Output::Tool(result) if entry.item.kind == ItemKind::Method => method_result(to, result),
         Output::Tool(result) => tool_result(to, result),
-        Output::Resource(contents) => resource(to, contents, uri, entry.mime_type.as_deref(), ttl),
+        Output::Resource(parts) => {
+            let mime_type = entry.contents().and_then(|contents| contents.mime_type.as_deref());
+            let ttl = entry
+                .contents()
+                .filter(|_| !has_answers)
+                .map_or(Duration::ZERO, |contents| contents.ttl);
+            resource(to, parts, uri, mime_type, ttl)
+        }
         Output::Prompt(messages) => prompt(to, messages, entry.item.description()),
     }
 }
 
 pub(crate) fn tool_result(to: Recipient<'_>, result: &ToolResult) -> Message {
-    let structured = result.structured.as_deref().map(|json| result.wrap.around(json));
     // The text copy escapes every quote, so it is the larger of the two.
-    let structured_size = structured.as_ref().map_or(0, |json| json.len() * 5 / 2);
+    let structured_size = result
+        .structured
+        .as_ref()
+        .map_or(0, |json| (json.len() + WRAPPER_BYTES) * 5 / 2);
     let mut reply = to.reply(structured_size + result.content.iter().map(Content::size).sum::<usize>());
-
-    reply.raw(r#""content":["#);
-    for block in &result.content {
-        content::block(reply.separate(), block);
-    }
-    if let Some(json) = &structured
-        && result.content.is_empty()
-    {
-        content::open_text(&mut reply, json).raw("}");
-    }
-    reply.raw("]");
-    if let Some(json) = &structured {
-        reply.key("structuredContent").raw(json);
-    }
-    if result.is_error {
-        reply.key("isError").raw("true");
-    }
+    tool_fields(&mut reply, result);
     if result.meta.is_empty() {
         return reply.finish();
     }
@@ -55,14 +51,32 @@ pub(crate) fn tool_result(to: Recipient<'_>, result: &ToolResult) -> Message {
 
 /// A tool's result as an object by itself, without the fields that a modern reply adds, for a task to store.
 pub(crate) fn bare_tool_result(revision: Revision, result: &ToolResult) -> Result<String, Error> {
-    let to = Recipient {
-        id: None,
-        revision: revision.min(Revision::V2025_11_25),
-        server_info: "",
-    };
-    Ok(tool_result(to, result)
-        .into_result()
-        .ok_or("a result could not be written")?)
+    let mut object = Writer::bare(revision);
+    tool_fields(&mut object, result);
+    if !result.meta.is_empty() {
+        object.key("_meta").value(&result.meta);
+    }
+    Ok(object.finish_bare()?)
+}
+
+fn tool_fields(reply: &mut Writer<'_>, result: &ToolResult) {
+    let structured = result.structured.as_deref().map(|json| result.wrap.around(json));
+    reply.raw(r#""content":["#);
+    for block in &result.content {
+        content::block(reply.separate(), block);
+    }
+    if let Some(json) = &structured
+        && result.content.is_empty()
+    {
+        content::open_text(reply, json).raw("}");
+    }
+    reply.raw("]");
+    if let Some(json) = &structured {
+        reply.key("structuredContent").raw(json);
+    }
+    if result.is_error {
+        reply.key("isError").raw("true");
+    }
 }
 
 /// A method's data is the result itself.

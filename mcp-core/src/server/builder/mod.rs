@@ -12,20 +12,21 @@ use serde_json::{Value, json};
 
 use self::parts::Parts;
 use crate::backend::changes::Notifier;
-use crate::extensions::tasks::options::Tasks;
+use crate::extensions::apps::{App, Apps};
+use crate::extensions::tasks::Tasks;
 use crate::handler::context::{CallInfo, Context};
 use crate::handler::error::{Error, HandlerResult};
 use crate::handler::guard::Guard;
 use crate::handler::interceptor::Interceptor;
 use crate::handler::output::{Json, PromptOutput, ResourceOutput, ToolOutput};
-use crate::handler::questions::KeyRing;
+use crate::handler::questions::{KeyRing, MIN_SECRET_BYTES};
 use crate::items::catalogs::{Catalog, Pick};
 use crate::items::compile::{BuildError, Compiler, ListKind, ToolFilter};
-use crate::items::definition::{App, Arguments, Icon, Method, Prompt, Resource, ResourceTemplate, Tool};
+use crate::items::definition::{Arguments, Icon, Method, Prompt, Resource, ResourceTemplate, Tool};
 use crate::items::group::Group;
-use crate::run::Rules;
-use crate::server::built::Server;
-use crate::server::settings::Settings;
+use crate::items::inventory::Rules;
+use crate::server::Server;
+use crate::server::settings::ServerSettings;
 use crate::support::limits::Budget;
 use crate::support::util::opaque_debug;
 
@@ -42,7 +43,7 @@ impl Server {
     /// Begins a server with the name and version that clients are told.
     #[track_caller]
     pub fn builder(name: impl Into<String>, version: impl Into<String>) -> Builder {
-        let settings = Settings::new(name.into(), version.into());
+        let settings = ServerSettings::new(name.into(), version.into());
         let mut compiler = Compiler::default();
         if settings.identity.values().any(|text| text == "") {
             compiler
@@ -54,6 +55,7 @@ impl Server {
             compiler,
             rules: Rules::default(),
             filter: ToolFilter::default(),
+            extensions: vec![Arc::new(Apps)],
             tasks: None,
             pick: None,
             max_cached_items: 20_000,
@@ -133,7 +135,7 @@ impl<S: Send + Sync + 'static> Builder<S> {
     #[cfg(feature = "skills")]
     #[track_caller]
     pub fn skills(mut self, skills: impl Into<crate::Skills>) -> Self {
-        self.parts.compiler.has_skills = true;
+        self.parts.extend(crate::extensions::skills::SkillsExtension);
         Self {
             group: self.group.skills(skills),
             ..self
@@ -173,6 +175,18 @@ impl<S: Send + Sync + 'static> Builder<S> {
 
     /// Takes in definitions made elsewhere. They keep their own state.
     pub fn merge<T>(self, group: Group<T>) -> Self {
+        #[cfg(feature = "skills")]
+        if group
+            .drafts
+            .iter()
+            .any(|draft| matches!(draft.definition, crate::items::compile::Definition::Bundle { .. }))
+        {
+            let builder = self.skills(crate::Skills::default());
+            return Self {
+                group: builder.group.merge(group),
+                ..builder
+            };
+        }
         Self {
             group: self.group.merge(group),
             ..self
@@ -214,8 +228,8 @@ impl<S: Send + Sync + 'static> Builder<S> {
         let state = self.group.shared_state();
         let pick: Pick = Box::new(move |call| Box::pin(source.clone()(Context::new(call, state.clone()))));
         if self.parts.pick.replace(pick).is_some() {
-            let problem = "the server has two sources of catalogs; merge their groups in one loader";
-            self.parts.compiler.report.mistake(Location::caller(), problem);
+            let mistake = "the server has two sources of catalogs; merge their groups in one loader";
+            self.parts.compiler.report.mistake(Location::caller(), mistake);
         }
         self
     }
@@ -229,7 +243,7 @@ impl<S: Send + Sync + 'static> Builder<S> {
 
 /// # What clients are told
 impl<S> Builder<S> {
-    fn set(mut self, change: impl FnOnce(&mut Settings)) -> Self {
+    fn set(mut self, change: impl FnOnce(&mut ServerSettings)) -> Self {
         change(&mut self.parts.settings);
         self
     }
@@ -265,8 +279,8 @@ impl<S> Builder<S> {
     pub fn extension(mut self, id: impl Into<String>, settings: Value) -> Self {
         let id = id.into();
         if !settings.is_object() || id.split_once('/').is_none_or(|(prefix, _)| prefix.is_empty()) {
-            let problem = format!("extension `{id}` needs an id like `com.example/name`, and an object of settings");
-            self.parts.compiler.report.mistake(Location::caller(), problem);
+            let mistake = format!("extension `{id}` needs an id like `com.example/name`, and an object of settings");
+            self.parts.compiler.report.mistake(Location::caller(), mistake);
         }
         self.parts.settings.extensions.insert(id, settings);
         self
@@ -280,8 +294,9 @@ impl<S> Builder<S> {
     /// Adds the tools `search_tools` and `call_tool`, through which a model finds and calls [unlisted](Tool::unlisted)
     /// ones. Search shows only what the caller may see, and a call has the whole policy of the tool that it names.
     #[cfg(feature = "search")]
-    pub fn tool_search(self) -> Self {
-        self.set(|settings| settings.has_search = true)
+    pub fn tool_search(mut self) -> Self {
+        self.parts.extend(crate::extensions::search::ToolSearch);
+        self
     }
 
     /// Lets clients subscribe to the changes that are announced through this notifier.
@@ -375,8 +390,11 @@ impl<S> Builder<S> {
     #[track_caller]
     pub fn state_keys(mut self, secrets: impl IntoIterator<Item: AsRef<[u8]>>) -> Self {
         match KeyRing::new(secrets) {
-            Ok(keys) => self.parts.settings.keys = Arc::new(keys),
-            Err(problem) => self.parts.compiler.report.mistake(Location::caller(), problem),
+            Some(keys) => self.parts.settings.keys = Arc::new(keys),
+            None => self.parts.compiler.report.mistake(
+                Location::caller(),
+                format_args!("a state key has under {MIN_SECRET_BYTES} bytes; make one with `openssl rand -hex 32`"),
+            ),
         }
         self
     }

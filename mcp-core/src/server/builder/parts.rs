@@ -1,151 +1,121 @@
 //! Puts a server together from what its builder was given.
 
-use std::panic::Location;
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
 use serde_json::json;
 
-use crate::extensions::tasks::options::Tasks;
-use crate::extensions::tasks::{self, Engine, task_tools};
-use crate::handler::item::{ItemKind, TaskUse};
+use crate::extensions::Extension;
+use crate::extensions::tasks::{Engine, Tasks};
 use crate::items::catalogs::{Catalogs, Pick, Recipe, Source};
-use crate::items::compile::{APPS_EXTENSION, BuildError, Compiler, Draft, Report, TaskRules, ToolFilter};
-use crate::items::registry::{Entry, Registry};
-use crate::run::{Inventory, Rules};
-use crate::server::built::Server;
-use crate::server::settings::{Core, Settings};
+use crate::items::compile::{BuildError, Compiler, Draft, Report, SourceLocation, ToolFilter};
+use crate::items::inventory::{Inventory, Rules};
+use crate::items::registry::Registry;
+use crate::server::Server;
+use crate::server::settings::{Core, ServerSettings};
 
 /// All that does not depend on the state.
 pub(super) struct Parts {
-    pub(super) settings: Settings,
+    pub(super) settings: ServerSettings,
     pub(super) compiler: Compiler,
     pub(super) rules: Rules,
     pub(super) filter: ToolFilter,
-    /// With the place that they were given.
-    pub(super) tasks: Option<(Tasks, &'static Location<'static>)>,
+    pub(super) extensions: Vec<Arc<dyn Extension>>,
+    /// They become an extension once the keys and the limits are known.
+    pub(super) tasks: Option<(Tasks, SourceLocation)>,
     pub(super) pick: Option<Pick>,
     pub(super) max_cached_items: usize,
 }
 
 impl Parts {
+    /// Adds an extension, unless the server has it.
+    #[cfg(any(feature = "search", feature = "skills"))]
+    pub(super) fn extend<E: Extension>(&mut self, extension: E) {
+        if !self
+            .extensions
+            .iter()
+            .any(|other| (&**other as &dyn std::any::Any).is::<E>())
+        {
+            self.extensions.push(Arc::new(extension));
+        }
+    }
+
     /// `report` has the mistakes that were found while the drafts were gathered.
     pub(super) fn assemble(self, drafts: Vec<Draft>, report: Report) -> Result<Server, BuildError> {
-        let Parts {
+        let Self {
             mut settings,
             mut compiler,
             rules,
             filter,
+            mut extensions,
             tasks,
             pick,
             max_cached_items,
         } = self;
         let has_source = pick.is_some();
-        let threads = rules.threads.clone();
-        let engine = tasks.map(|(tasks, place)| start_tasks(tasks, place, &mut settings, &mut compiler));
+        if let Some((tasks, location)) = tasks {
+            let engine = Engine::new(
+                tasks,
+                location,
+                &settings.keys,
+                settings.max_rounds,
+                settings.max_result_size,
+            );
+            extensions.push(Arc::new(engine));
+        }
+        extensions
+            .iter()
+            .for_each(|extension| extension.configure(&mut compiler));
         compiler.report.append(report);
         compiler.interceptors.clone_from(&rules.interceptors);
-        #[cfg(feature = "skills")]
-        if compiler.has_skills || drafts.iter().any(|draft| draft.definition.is_skill()) {
-            compiler.has_skills = true;
-            let extension = "io.modelcontextprotocol/skills".to_owned();
-            settings.extensions.insert(extension, json!({ "directoryRead": true }));
-        }
+
         let mut entries: Vec<_> = drafts
             .into_iter()
-            .filter_map(|draft| compiler.compile_unless_skipped(draft))
+            .filter_map(|draft| draft.compile(&mut compiler))
             .collect();
-        let is_tool = |entry: &Entry| entry.item.kind == ItemKind::Tool;
         let tools = entries
             .iter()
-            .filter(|entry| is_tool(entry))
+            .filter(|entry| entry.tool().is_some())
             .map(|entry| entry.item.name());
         filter.report_unknown(&tools.collect(), has_source, &mut compiler.report);
-        compiler.pages.check(&mut entries, None, &mut compiler.report);
-        if !compiler.pages.is_empty() {
-            settings.extensions.entry(APPS_EXTENSION).or_insert(json!({}));
+        compiler.check_all(&mut entries, None);
+        for (id, capability) in extensions.iter().filter_map(|extension| extension.capability(&entries)) {
+            settings.extensions.entry(id).or_insert(capability);
         }
-        entries.retain(|entry| !is_tool(entry) || filter.passes(entry.item.name()));
-        #[cfg(feature = "search")]
-        if settings.has_search {
-            let is_public = entries.iter().any(|entry| is_tool(entry) && entry.item.public);
-            let (drafts, _) = crate::extensions::search::tools(is_public, threads.clone()).into_drafts();
-            entries.extend(drafts.into_iter().map(|draft| compiler.compile(draft)));
-        }
-        let task_items = || {
-            entries
-                .iter()
-                .map(|entry| &entry.item)
-                .filter(|item| item.task != TaskUse::Never)
-        };
-        if let Some(engine) = engine.as_ref().filter(|engine| engine.has_fallback_tools())
-            && (has_source || task_items().next().is_some())
-        {
-            let is_public = task_items().any(|item| item.public);
-            let (drafts, _) = task_tools(engine.clone(), is_public).into_drafts();
-            entries.extend(drafts.into_iter().map(|draft| compiler.compile(draft)));
+        entries.retain(|entry| entry.tool().is_none() || filter.passes(entry.item.name()));
+        for extension in &extensions {
+            let drafts = extension.clone().items(&entries, has_source);
+            entries.extend(drafts.into_iter().filter_map(|draft| draft.compile(&mut compiler)));
         }
         let warnings = std::mem::take(&mut compiler.report).finish()?;
 
         let mut registry = Registry::default();
         registry.has_source = has_source;
         registry.has_completions = has_source;
-        registry.has_skills = compiler.has_skills;
+        registry.offers_resources = compiler.takes_bundles;
         for entry in entries {
             registry.insert(Arc::new(entry));
         }
         let brief = json!({ "name": settings.identity["name"], "version": settings.identity["version"] });
-        let server_info = format!(r#""io.modelcontextprotocol/serverInfo":{brief}"#);
-        let fixed = Arc::new(Inventory {
-            registry: Arc::new(registry),
-            rules: Arc::new(rules),
-        });
         let source = pick.map(|pick| {
             let recipe = Recipe {
                 compiler: compiler.fix(),
                 filter,
                 max_weight: max_cached_items,
             };
-            Source::new(pick, recipe, threads)
+            Source::new(pick, recipe, rules.threads.clone())
+        });
+        let fixed = Arc::new(Inventory {
+            registry: Arc::new(registry),
+            rules: Arc::new(rules),
         });
         Ok(Server(Arc::new(Core {
             settings,
-            catalogs: Catalogs { fixed, source },
-            tasks: engine,
-            server_info,
+            catalogs: Arc::new(Catalogs { fixed, source }),
+            extensions,
+            server_info: format!(r#""io.modelcontextprotocol/serverInfo":{brief}"#),
             warnings,
-            has_logged_warnings: false.into(),
-            shutting_down: false.into(),
+            logged_warnings: Once::new(),
+            lifecycle: Default::default(),
         })))
     }
-}
-
-fn start_tasks(
-    tasks: Tasks,
-    place: &'static Location<'static>,
-    settings: &mut Settings,
-    compiler: &mut Compiler,
-) -> Arc<Engine> {
-    if tasks.has_shared_store && settings.keys.is_per_process() {
-        compiler.report.mistake(
-            place,
-            "tasks in a shared store are sealed with the state keys; set `Builder::state_keys`",
-        );
-    }
-    if tasks.has_shared_queue && !tasks.has_shared_store {
-        compiler.report.mistake(
-            place,
-            "a queue would deliver tasks in memory to instances that lack them; use `Tasks::new` with a shared store",
-        );
-    }
-    compiler.tasks = Some(TaskRules {
-        lifetime: tasks.lifetime,
-        has_fallback_tools: tasks.fallback_tools,
-    });
-    settings.extensions.insert(tasks::EXTENSION.into(), json!({}));
-    Arc::new(Engine::new(
-        tasks,
-        settings.keys.clone(),
-        settings.max_rounds,
-        settings.max_result_size,
-    ))
 }

@@ -1,25 +1,20 @@
 //! Carries a round of questions to the client and its answers back: as sealed state for a modern client, and as
 //! requests in the session of a legacy one.
 
-use std::future::poll_fn;
-use std::sync::Arc;
-use std::task::Poll;
-
 use serde_json::{Map, Value, json};
 
-use super::outbox::Post;
 use super::probe::Probe;
-use super::request::Host;
 use super::session::Session;
-use super::state::Exchange;
+use super::shared::Exchange;
+use crate::extensions::Host;
 use crate::handler::caller::Caller;
-use crate::handler::context::Origin;
 use crate::handler::error::{CallError, Error};
+use crate::handler::origin::Post;
 use crate::handler::questions::{Claim, Journal, Question, StateFormat, Transcript, digest, random};
 use crate::items::registry::Entry;
 use crate::protocol::{Capability, Envelope, Message, RpcError};
-use crate::support::clock::{Clock, millis};
 use crate::support::json;
+use crate::support::time::{millis, now_millis};
 
 /// Allows for a retry's envelope and short answers.
 const RETRY_OVERHEAD: usize = 256;
@@ -34,7 +29,7 @@ fn binding(exchange: &Exchange, format: StateFormat, arguments: &str) -> Result<
     Ok(digest(json!([
         format.prefix(),
         caller,
-        exchange.method(),
+        exchange.origin.method(),
         name,
         json::parse(arguments)?
     ])))
@@ -43,24 +38,25 @@ fn binding(exchange: &Exchange, format: StateFormat, arguments: &str) -> Result<
 /// The reply that sends a round to a modern client.
 pub(super) fn input_required(exchange: &Exchange, arguments: &str) -> Result<Message, Error> {
     let settings = exchange.settings();
-    if matches!(exchange.request.host, Host::Fleeting) && settings.keys.is_per_process() {
+    if exchange.host == Host::Serverless && settings.keys.is_per_process() {
         let mistake = "this call asks a question, and its answer may reach another instance, so the server needs a state \
                        key; set `MCP_STATE_KEY` or `Builder::state_keys`";
         tracing::error!(target: "mcp_tower::request", "{mistake}");
         return Err(RpcError::internal(mistake).into());
     }
-    let round = exchange.conversation.begin_round(settings.max_rounds)?;
+    let round = exchange.origin.conversation.begin_round(settings.max_rounds)?;
     let requests: Map<_, _> = round
         .into_iter()
         .map(|(key, question)| (key, question.to_request()))
         .collect();
 
-    let mut transcript = exchange.conversation.transcript();
+    let mut transcript = exchange.origin.conversation.transcript();
     transcript.check_answers()?;
-    transcript.expires = Clock::WITHOUT_TIMER
-        .millis()
-        .saturating_add(millis(settings.answer_timeout));
-    transcript.steps = exchange.conversation.with_journal(|journal| journal.records().clone());
+    transcript.expires = now_millis().saturating_add(millis(settings.answer_timeout));
+    transcript.steps = exchange
+        .origin
+        .conversation
+        .with_journal(|journal| journal.records().clone());
     let format = if transcript.steps.is_empty() {
         StateFormat::Answers
     } else {
@@ -70,7 +66,7 @@ pub(super) fn input_required(exchange: &Exchange, arguments: &str) -> Result<Mes
     let state = settings
         .keys
         .seal_state(format, &serde_json::to_vec(&transcript)?, &binding)?;
-    let (size, limit) = (state.len(), exchange.request.max_size);
+    let (size, limit) = (state.len(), exchange.max_size);
     if size + arguments.len() + RETRY_OVERHEAD > limit {
         let over = format!(
             "{size} bytes as state, so with the arguments the next round would be over the limit of {limit} bytes for a request"
@@ -103,7 +99,7 @@ pub(super) fn resume<'a>(
 ) -> Result<Option<Claim<'a>>, Error> {
     let answers = envelope.input_responses()?.unwrap_or_default();
     let Some(state) = envelope.request_state()? else {
-        exchange.conversation.offer(answers);
+        exchange.origin.conversation.offer(answers);
         return Ok(None);
     };
     let keys = &exchange.settings().keys;
@@ -113,18 +109,18 @@ pub(super) fn resume<'a>(
     let opened = keys
         .open_state(format, &state, &binding(exchange, format, arguments)?)
         .ok_or_else(foreign)?;
-    if !exchange.memory.add(&opened) {
+    if !exchange.origin.memory.add(&opened) {
         return Err(CallError::NoMemory { has_run: false }.into());
     }
     let mut transcript: Transcript = serde_json::from_slice(&opened).map_err(|_| foreign())?;
     for (key, answer) in answers {
         transcript.answer(&key, answer);
     }
-    let has_expired = Clock::WITHOUT_TIMER.millis() > transcript.expires;
-    let is_single_use = !entry.is_repeatable || transcript.has_confirmation();
+    let has_expired = now_millis() > transcript.expires;
+    let is_single_use = !entry.is_repeatable() || transcript.has_confirmation();
     let journal = Journal::of_request(std::mem::take(&mut transcript.steps));
     // Even if the state is refused, the error says what its earlier rounds did.
-    exchange.conversation.resume(transcript, journal);
+    exchange.origin.conversation.resume(transcript, journal);
     if has_expired {
         return Err(refuse("has expired").into());
     }
@@ -136,42 +132,43 @@ pub(super) fn resume<'a>(
 }
 
 /// Sends a round to a legacy client as requests, and waits for every answer.
-pub(super) async fn ask_in_session(exchange: &Arc<Exchange>) -> Result<(), Error> {
+pub(super) async fn ask_in_session(exchange: &Exchange) -> Result<(), Error> {
     let session = exchange
-        .request
         .session
         .as_ref()
         .ok_or("a legacy client was asked outside a session")?;
-    if exchange.outbox.is_closed() || session.is_closed() {
+    if exchange.origin.outbox.is_closed() || session.is_closed() {
         return Err(Error::tool("the client left before it could be asked"));
     }
-    let round = exchange.conversation.begin_round(exchange.settings().max_rounds)?;
+    let round = exchange
+        .origin
+        .conversation
+        .begin_round(exchange.settings().max_rounds)?;
     let keys: Vec<_> = round.keys().cloned().collect();
-    exchange.control.allow(exchange.settings().answer_timeout);
+    exchange.origin.control.allow(exchange.settings().answer_timeout);
     for (key, Question { capability, mut params }) in round {
-        let id = session.expect_answer(exchange, &key);
+        let id = session.expect_answer(&exchange.origin, &key);
         if let Some(probe) = Probe::of(exchange) {
             probe.note_question(id, &key);
         }
         if capability == Capability::Url {
             params["elicitationId"] = format!("{:032x}", u128::from_le_bytes(random()?)).into();
         }
-        exchange.post(
+        exchange.origin.post(
             Post::Essential,
             Message::outgoing(Some(id), capability.method(), &params),
         );
     }
     // Both an answer and the session's end wake the call.
-    poll_fn(|_| {
-        if keys.iter().all(|key| exchange.conversation.is_answered(key)) {
-            Poll::Ready(Ok(()))
-        } else if session.is_closed() {
-            Poll::Ready(Err(Error::tool("the session ended before the question was answered")))
-        } else {
-            Poll::Pending
-        }
-    })
-    .await
+    let is_answered = || keys.iter().all(|key| exchange.origin.conversation.is_answered(key));
+    exchange
+        .origin
+        .control
+        .until(|| is_answered() || session.is_closed())
+        .await;
+    is_answered()
+        .then_some(())
+        .ok_or_else(|| Error::tool("the session ended before the question was answered"))
 }
 
 /// Hands a legacy client's response to the call that asked for it.

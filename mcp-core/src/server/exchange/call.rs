@@ -1,41 +1,42 @@
 //! The [`Call`] that a transport polls, and how it ends.
 
+use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::{self, Poll};
-use std::time::Instant;
 
 use serde_json::json;
+use tokio::runtime::Handle;
+use tokio::time::timeout_at;
 
-use super::outbox::Post;
 use super::probe::Probe;
 use super::request::Request;
-use super::state::{Answered, Exchange};
+use super::shared::{Answered, Exchange};
 use super::{dispatch, listen, telemetry};
-use crate::handler::context::Origin;
 use crate::handler::error::{CallError, Error, Outcome, OutcomeKind};
+use crate::handler::origin::{DeadlineTimer, Origin, Post};
 use crate::protocol::{Message, Op};
-use crate::run::encode::{Asked, Report};
+use crate::run::encode::{Asked, ErrorReply};
 use crate::server::settings::Core;
 use crate::support::unwind::Panic;
 use crate::support::util::{BoxFuture, opaque_debug};
 
 /// The server's answer to one message, as it unfolds: any notifications and questions, then at most one reply.
 ///
-/// A call owns its handler's future and spawns nothing, so it makes progress only while polled, and dropping it
-/// cancels it. It has no timer either. A transport must:
-///
-/// - poll it until it gives `None`;
-/// - call [`expire`](Self::expire) when the [`deadline`](Self::deadline) passes;
-/// - [`disconnect`](Self::disconnect) it when the client goes away.
+/// A call owns its handler's future, so it makes progress only while polled. Poll it until it gives `None`, and drop it
+/// when the client goes away. That cancels it, unless its tool runs to completion or it is a legacy request, which then
+/// finishes in a task of its own.
 #[must_use = "a call does nothing unless polled"]
 pub struct Call {
-    pub(crate) exchange: Arc<Exchange>,
+    exchange: Arc<Exchange>,
     /// `None` once the call has ended and its interceptors have been told.
     work: Option<BoxFuture<'static, Result<Answered, Error>>>,
     reply: Option<Message>,
     /// Set once the client is owed nothing more, though a handler that runs to completion may still be running.
     interruption: Option<Interruption>,
+    timer: DeadlineTimer,
     span: tracing::Span,
+    has_started: bool,
+    is_detached: bool,
 }
 
 opaque_debug!(Call);
@@ -57,9 +58,9 @@ struct Conclusion {
 
 impl Call {
     pub(crate) fn new(server: Arc<Core>, request: Request) -> Self {
-        let exchange = Exchange::new(server, request);
-        if let Some(session) = exchange.request.tracking_session() {
-            session.enter(&exchange);
+        let exchange = Arc::new(Exchange::new(server, request));
+        if let Some(session) = exchange.tracking_session() {
+            session.enter(&exchange.origin);
         }
         Self {
             span: Panic::catch_and_log("the subscriber", || telemetry::span(&exchange))
@@ -68,90 +69,87 @@ impl Call {
             exchange,
             reply: None,
             interruption: None,
+            timer: DeadlineTimer::default(),
+            has_started: false,
+            is_detached: false,
         }
     }
 
     /// The next message for the client.
     pub async fn next(&mut self) -> Option<Message> {
-        std::future::poll_fn(|cx| self.poll_next(cx)).await
+        poll_fn(|cx| self.poll_next(cx)).await
     }
 
     /// Polls for the next message for the client.
     pub fn poll_next(&mut self, cx: &mut task::Context<'_>) -> Poll<Option<Message>> {
-        loop {
-            self.step(cx);
-            if let Some(message) = self.exchange.outbox.take().or_else(|| self.reply.take()) {
-                return Poll::Ready(Some(message));
+        let has_ended = self.poll_handler(cx).is_ready();
+        let origin = &self.exchange.origin;
+        match origin.outbox.take() {
+            Some(message) => {
+                origin.control.wake();
+                Poll::Ready(Some(message))
             }
-            if self.work.is_none() {
-                return Poll::Ready(None);
-            }
-            if self.exchange.control.sleep(cx.waker()) {
-                return Poll::Pending;
-            }
+            None if has_ended || self.reply.is_some() => Poll::Ready(self.reply.take()),
+            None => Poll::Pending,
         }
     }
 
-    /// Runs the handler without taking a message, and is ready once it has ended. This is for when the client is slow
-    /// or gone. Meanwhile its messages wait in a bounded queue.
+    /// Runs the handler without taking a message, and is ready once it has ended. This is for when the client is slow.
+    /// Meanwhile its messages wait in a bounded queue.
     pub fn poll_handler(&mut self, cx: &mut task::Context<'_>) -> Poll<()> {
+        self.has_started = true;
+        self.exchange.origin.control.driver.register(cx.waker());
         self.step(cx);
+        if self.is_owed() && self.timer.poll(&self.exchange.origin.control, cx).is_ready() {
+            self.expire();
+        }
         if self.work.is_none() {
-            return Poll::Ready(());
+            Poll::Ready(())
+        } else {
+            Poll::Pending
         }
-        if !self.exchange.control.sleep(cx.waker()) {
-            // Looking again here would keep the thread for as long as a handler goes on posting.
-            cx.waker().wake_by_ref();
-        }
-        Poll::Pending
     }
 
     /// Whether nothing but the reply can be delivered.
-    #[doc(hidden)] // For mcp-tower, which pins this crate's version.
     pub fn is_reply_only(&self) -> bool {
-        self.exchange.request.reply_only
+        self.exchange.origin.is_reply_only
     }
 
-    /// A copy of the request's URI, headers and extensions, if it asked for a stream of notifications.
-    #[doc(hidden)] // For mcp-tower, which pins this crate's version.
-    pub fn listener_head(&self) -> Option<http::request::Parts> {
-        let request = &self.exchange.request;
-        if !request.is_stream() {
-            return None;
-        }
-        let (mut head, ()) = http::Request::new(()).into_parts();
-        head.uri = request.uri.clone()?;
-        head.headers = request.headers.clone();
-        head.extensions = request.extensions.clone();
-        Some(head)
-    }
-
-    /// When the call should be expired. It moves while a legacy client is answering, so read it after each poll.
-    pub fn deadline(&self) -> Option<Instant> {
-        if self.is_owed() {
-            self.exchange.control.deadline()
-        } else {
-            None
-        }
-    }
-
-    /// Says that the deadline has passed. The call's next message is then its reply.
+    /// Ends the call now, as its timeout would. Its last message is then its reply.
     pub fn expire(&mut self) {
         self.interrupt(Interruption::TimedOut);
     }
 
-    /// Says that the client has gone. Returns the call if it must still be polled to its end: its tool runs to
-    /// completion, or it is a legacy request, for which a disconnect is not a cancellation.
-    #[must_use = "dropping the call would cut its handler short"]
-    pub fn disconnect(mut self) -> Option<Self> {
-        if self.exchange.request.expects_reply() && !self.exchange.is_modern() {
-            if self.work.is_some() {
-                self.exchange.outbox.discard();
+    pub(crate) fn origin(&self) -> &Origin {
+        &self.exchange.origin
+    }
+
+    /// Moves what is left of the call to a task of its own, which whoever serves it can wait for.
+    fn detach(&mut self, runtime: &Handle) {
+        let mut call = Self {
+            exchange: self.exchange.clone(),
+            work: self.work.take(),
+            reply: None,
+            interruption: self.interruption,
+            timer: DeadlineTimer::default(),
+            span: self.span.clone(),
+            has_started: true,
+            is_detached: true,
+        };
+        let (counted, cancel_at) = match &self.exchange.invocation {
+            Some(invocation) => (invocation.detached.subscribe(), invocation.cancel_at),
+            None => (self.exchange.server.lifecycle.detached.subscribe(), None),
+        };
+        runtime.spawn(async move {
+            let finishing = poll_fn(|cx| call.poll_handler(cx));
+            match cancel_at {
+                Some(time) => _ = timeout_at(time.into(), finishing).await,
+                None => finishing.await,
             }
-        } else {
-            self.interrupt(Interruption::Cancelled);
-        }
-        self.work.is_some().then_some(self)
+            // In this order, so that the call has been audited by the time it stops being counted.
+            drop(call);
+            drop(counted);
+        });
     }
 
     /// Whether the client is still waiting for this call to end.
@@ -160,7 +158,7 @@ impl Call {
     }
 
     fn step(&mut self, cx: &mut task::Context<'_>) {
-        if self.exchange.control.is_cancelled() {
+        if self.exchange.origin.control.is_cancelled() {
             self.interrupt(Interruption::Cancelled);
         }
         let Some(work) = &mut self.work else {
@@ -172,7 +170,7 @@ impl Call {
             Ok(Poll::Pending) => {
                 // Only a tool that the handler had called was shielded, and it has finished.
                 if let Some(interruption) = self.interruption
-                    && !self.exchange.control.is_shielded()
+                    && !self.exchange.origin.control.is_shielded()
                 {
                     self.end(interruption.result(&self.exchange));
                 }
@@ -187,14 +185,14 @@ impl Call {
         }
         let exchange = &self.exchange;
         if interruption == Interruption::Cancelled {
-            exchange.outbox.discard();
+            exchange.origin.outbox.discard();
         }
-        exchange.control.cancel();
+        exchange.origin.control.cancel();
         let result = interruption.result(exchange);
-        if exchange.control.is_shielded() {
+        if exchange.origin.control.is_shielded() {
             self.reply = conclude(exchange, result).reply;
             self.interruption = Some(interruption);
-            exchange.outbox.close();
+            exchange.origin.outbox.close();
         } else {
             self.end(result);
         }
@@ -213,15 +211,15 @@ impl Call {
             reference,
         } = conclude(exchange, result);
         withdraw_questions(exchange);
-        exchange.outbox.close();
+        exchange.origin.outbox.close();
         if matches!(outcome.kind, OutcomeKind::InputRequired | OutcomeKind::Task) {
-            exchange.control.cancel();
+            exchange.origin.control.cancel();
         }
         Panic::catch_and_log("the subscriber", || {
             telemetry::record(&self.span, exchange, &outcome, code, reference.as_deref())
         });
         if let Some(target) = exchange.target() {
-            target.audit(exchange.origin(), &outcome);
+            target.audit(exchange.origin.clone(), &outcome);
         }
         if self.interruption.is_none() {
             self.reply = reply;
@@ -237,9 +235,22 @@ impl Call {
 
 impl Drop for Call {
     fn drop(&mut self) {
-        if self.work.is_some() {
-            self.exchange.control.cancel();
-            self.end(Interruption::Cancelled.result(&self.exchange));
+        if self.work.is_none() {
+            return;
+        }
+        // For a legacy client, a disconnect is not a cancellation.
+        if self.has_started && self.exchange.expects_reply && !self.exchange.is_modern() {
+            self.exchange.origin.outbox.discard();
+        } else {
+            self.interrupt(Interruption::Cancelled);
+        }
+        match Handle::try_current() {
+            _ if self.work.is_none() => {}
+            Ok(runtime) if !self.is_detached => self.detach(&runtime),
+            _ => {
+                self.exchange.origin.control.cancel();
+                self.end(Interruption::Cancelled.result(&self.exchange));
+            }
         }
     }
 }
@@ -253,9 +264,9 @@ impl Interruption {
             }),
             // A stream has no timeout of its own. When its host's time is up it ends as it does at shutdown.
             Self::TimedOut if exchange.op() == Op::Listen => Ok(listen::closing(exchange).into()),
-            Self::TimedOut if exchange.request.is_stream() => Ok(Answered::SILENTLY),
+            Self::TimedOut if exchange.is_stream => Ok(Answered::SILENTLY),
             Self::TimedOut => {
-                let control = &exchange.control;
+                let control = &exchange.origin.control;
                 Err(CallError::TimedOut {
                     after: control.elapsed(),
                     still_running: control.is_shielded(),
@@ -268,12 +279,12 @@ impl Interruption {
 
 /// Takes the call out of its session, and tells the client to stop asking its user what the call asked.
 fn withdraw_questions(exchange: &Exchange) {
-    let Some(session) = exchange.request.tracking_session() else {
+    let Some(session) = exchange.tracking_session() else {
         return;
     };
-    for id in session.leave(exchange) {
+    for id in session.leave(&exchange.origin) {
         let params = json!({ "requestId": id, "reason": "the call that asked this has ended" });
-        exchange.post(
+        exchange.origin.post(
             Post::Essential,
             Message::notification("notifications/cancelled", &params),
         );
@@ -283,7 +294,7 @@ fn withdraw_questions(exchange: &Exchange) {
 fn conclude(exchange: &Exchange, result: Result<Answered, Error>) -> Conclusion {
     let outcome = |kind, error| Outcome {
         kind,
-        duration: exchange.control.elapsed(),
+        duration: exchange.origin.control.elapsed(),
         error,
     };
     let error = match result {
@@ -301,20 +312,20 @@ fn conclude(exchange: &Exchange, result: Result<Answered, Error>) -> Conclusion 
         Err(error) => error,
     };
     let error = match exchange.target() {
-        Some(target) => target.explain(exchange, error),
+        Some(target) => target.explain(&exchange.origin, error),
         None => error,
     };
     let name = exchange.envelope().and_then(|envelope| envelope.target.as_deref());
     let asked = Asked {
         op: exchange.op(),
-        name: name.unwrap_or(exchange.method()),
+        name: name.unwrap_or(exchange.origin.method()),
     };
-    let challenger = exchange.request.challenger.as_deref();
-    let Report {
+    let challenger = exchange.challenger.as_ref();
+    let ErrorReply {
         mut message,
         code,
         reference,
-    } = Report::of(exchange.recipient(), asked, &error, challenger);
+    } = ErrorReply::of(exchange.recipient(), asked, &error, challenger);
     // Only a handler's own words can be of any length.
     if matches!(error.inner(), CallError::Tool(_))
         && let Err(too_large) = make_room(exchange, &mut message)
@@ -340,7 +351,11 @@ fn make_room(exchange: &Exchange, reply: &mut Message) -> Result<(), Error> {
     };
     let parts = reply.parts();
     let size = parts.iter().map(|part| part.len()).sum();
-    let host_limit = exchange.request.max_reply_size;
+    let host_limit = exchange
+        .invocation
+        .as_ref()
+        .and_then(|host| host.max_reply_size)
+        .unwrap_or(usize::MAX);
     // Escaping at most doubles JSON, so a smaller reply is not worth counting.
     if size > host_limit / 2 {
         let escapes = parts
@@ -352,7 +367,7 @@ fn make_room(exchange: &Exchange, reply: &mut Message) -> Result<(), Error> {
     if exchange.target().is_some() {
         within(size, exchange.settings().max_result_size)?;
     }
-    if exchange.memory.cover_reply(reply) {
+    if exchange.origin.memory.cover_reply(reply) {
         Ok(())
     } else {
         Err(CallError::NoMemory { has_run: true }.into())

@@ -6,13 +6,14 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::state::Exchange;
+use super::shared::Exchange;
 use crate::handler::error::Error;
 use crate::handler::guard;
 use crate::handler::item::ItemKind;
 use crate::items::definition::Completion;
+use crate::items::inventory::Inventory;
 use crate::protocol::{Envelope, Message};
-use crate::run::{Inventory, Target};
+use crate::run::Target;
 
 /// The protocol's limit.
 const MAX_VALUES: usize = 100;
@@ -44,20 +45,24 @@ struct Filled {
     arguments: Option<BTreeMap<String, String>>,
 }
 
-pub(super) async fn complete(exchange: &Arc<Exchange>, envelope: &Envelope) -> Result<Message, Error> {
+pub(super) async fn complete(exchange: &Exchange, envelope: &Envelope) -> Result<Message, Error> {
     let expected = "a `ref` to a prompt or resource, and an `argument` with a `name` and a `value`";
     let params: Params = envelope.params(expected)?;
-    let _place = exchange.take_permit(&exchange.settings().calls)?;
+    let _permit = exchange.origin.take_permit(&exchange.settings().calls)?;
     let target = params.r#ref.resolve(exchange.inventory());
-    let origin = exchange.origin();
-    let entry = target.permit(&origin).await?.entry;
+    let origin = &exchange.origin;
+    let entry = target.permit(origin).await?;
 
     let mut values = Vec::new();
-    if let Some((_, completer)) = entry.completers.iter().find(|(name, _)| *name == params.argument.name) {
+    if let Some((_, completer)) = entry
+        .completers()
+        .iter()
+        .find(|(name, _)| *name == params.argument.name)
+    {
         let value = params.argument.value;
         let arguments = params.context.and_then(|context| context.arguments).unwrap_or_default();
         guard::scan_arguments(&entry.policy.guards, &json!([value, arguments]).to_string())?;
-        values = completer(Completion { value, arguments }, target.hook_context(&origin)).await?;
+        values = completer(Completion { value, arguments }, target.hook_context(origin)).await?;
     }
     let total = values.len();
     values.truncate(MAX_VALUES);

@@ -6,54 +6,50 @@ use http::StatusCode;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::state::{Answered, Exchange};
-use super::{asking, completion, handshake, invoke, listen, lists, tasks};
-use crate::handler::context::Origin;
+use super::shared::{Answered, Exchange};
+use super::{asking, completion, handshake, invoke, listen, lists};
 use crate::handler::error::{CallError, Error};
 use crate::handler::item::ItemKind;
 use crate::protocol::{AdmissionError, Envelope, Kind, Op, RpcError, routing};
 
 pub(super) async fn answer(exchange: Arc<Exchange>) -> Result<Answered, Error> {
-    let exchange = &exchange;
+    let exchange = &*exchange;
     check(exchange)?;
-    let Some(envelope) = exchange.envelope() else {
+    let Some(envelope) = &exchange.origin.envelope else {
         return Box::pin(listen::session_stream(exchange)).await;
     };
     if envelope.kind != Kind::Request {
         take_notice(exchange, envelope);
         return Ok(Answered::SILENTLY);
     }
-    if let Some(headers) = exchange.request.routing_headers() {
-        routing::check_envelope(headers, envelope, exchange.revision())?;
+    if let Some(headers) = exchange.routing_headers() {
+        routing::check_envelope(headers, envelope, exchange.origin.revision)?;
     }
     let is_about_items = !matches!(
         envelope.op,
         Op::Initialize | Op::Discover | Op::Ping | Op::SetLevel | Op::Unsubscribe
     );
-    if exchange.must_choose() && is_about_items {
-        Box::pin(exchange.choose_target()).await?;
+    if is_about_items {
+        exchange.choose_target(envelope).await?;
     }
-    #[cfg(feature = "skills")]
-    if let Some(method) = super::skills::Method::of(exchange, envelope) {
-        return Ok(Box::pin(method.answer(exchange, envelope)).await?.into());
-    }
-    let task_engine = tasks::engine_for(exchange, &envelope.method);
-    if task_engine.is_none() && !is_served(exchange, envelope.op) {
+    let mut extensions = exchange.server.extensions.iter().filter(|_| envelope.op == Op::Other);
+    let by_extension = extensions.find_map(|extension| extension.answer(exchange.for_extension(envelope)));
+    if by_extension.is_none() && !is_served(exchange, envelope.op) {
         return Err(match envelope.op {
             Op::Other => Error::unknown_item(exchange.caller()),
-            _ => RpcError::unknown_method(&envelope.method, exchange.revision()).into(),
+            _ => RpcError::unknown_method(&envelope.method, exchange.origin.revision).into(),
         });
     }
-    if let Some(fault) = &envelope.fault {
-        return Err(RpcError::clone(fault).into());
+    if let Some(error) = &envelope.error {
+        return Err(RpcError::clone(error).into());
+    }
+    if let Some(reply) = by_extension {
+        return Ok(reply.await?.into());
     }
     if let Some(target) = exchange.target() {
         return invoke::invoke(exchange, envelope, target).await;
     }
     // The rare methods are boxed so that they do not enlarge the future of a tool call.
-    if let Some(engine) = task_engine {
-        return Ok(Box::pin(tasks::answer(exchange, envelope, engine)).await?.into());
-    }
     let reply = match envelope.op {
         Op::ListTools => lists::fixed(exchange, envelope, ItemKind::Tool)?,
         Op::ListPrompts => lists::fixed(exchange, envelope, ItemKind::Prompt)?,
@@ -75,10 +71,10 @@ pub(super) async fn answer(exchange: Arc<Exchange>) -> Result<Answered, Error> {
 
 /// The checks that apply to every message.
 fn check(exchange: &Exchange) -> Result<(), Error> {
-    if let Some(refusal) = exchange.request.refusal {
-        return Err(CallError::Refused(refusal).into());
+    if let Some(error) = exchange.admission_error {
+        return Err(CallError::Refused(error).into());
     }
-    if exchange.settings().expects_authenticator && exchange.request.is_http && exchange.caller().is_none() {
+    if exchange.settings().expects_authenticator && exchange.is_http && exchange.caller().is_none() {
         let mistake =
             "`Config::server` applies no key or issuer, so it is not served over HTTP; call `Config::service`";
         return Err(RpcError::http(StatusCode::INTERNAL_SERVER_ERROR, mistake).into());
@@ -88,16 +84,16 @@ fn check(exchange: &Exchange) -> Result<(), Error> {
     }
     if let Some(Envelope {
         kind: Kind::Invalid,
-        fault: Some(fault),
+        error: Some(error),
         ..
     }) = exchange.envelope()
     {
-        return Err(RpcError::clone(fault).into());
+        return Err(RpcError::clone(error).into());
     }
-    if let Err(fault) = &exchange.revision {
-        return Err(RpcError::clone(fault).into());
+    if let Some(error) = &exchange.revision_error {
+        return Err(RpcError::clone(error).into());
     }
-    if exchange.memory.is_refused() {
+    if exchange.origin.memory.is_refused() {
         return Err(CallError::NoMemory { has_run: false }.into());
     }
     Ok(())
@@ -108,7 +104,7 @@ fn is_served(exchange: &Exchange, op: Op) -> bool {
     let registry = &exchange.inventory().registry;
     // Legacy clients list every kind without looking at the capabilities, and show an error as a failure.
     let lists = |kind| registry.has(kind) || !exchange.is_modern();
-    exchange.revision().has_method(op)
+    exchange.origin.revision.has_method(op)
         && match op {
             Op::ListTools => lists(ItemKind::Tool),
             Op::ListPrompts => lists(ItemKind::Prompt),
@@ -133,7 +129,7 @@ fn take_notice(exchange: &Exchange, envelope: &Envelope) {
         id: &'a RawValue,
     }
 
-    let Some(session) = &exchange.request.session else {
+    let Some(session) = &exchange.session else {
         return;
     };
     if envelope.kind == Kind::Response {

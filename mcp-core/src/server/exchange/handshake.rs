@@ -4,8 +4,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
-use super::state::Exchange;
-use crate::handler::context::Origin;
+use super::shared::Exchange;
 use crate::handler::error::Error;
 use crate::handler::item::ItemKind;
 use crate::protocol::{Cache, Envelope, LogLevel, Message, Recipient, Revision, RpcError, Writer};
@@ -29,7 +28,7 @@ pub(super) fn initialize(exchange: &Exchange, envelope: &Envelope) -> Result<Mes
         return Err(RpcError::invalid_params(format!("`params` must hold {expected}")).into());
     }
     let revision = Revision::negotiate(params.protocol_version.as_deref());
-    if let Some(session) = &exchange.request.session {
+    if let Some(session) = &exchange.session {
         session.initialize(revision, capabilities);
     }
     let mut reply = exchange.reply(256);
@@ -106,7 +105,7 @@ fn capabilities(exchange: &Exchange) -> Map<String, Value> {
 
 /// A legacy client can ask for logs and changes only where a session remembers that it did.
 fn can_notify(exchange: &Exchange) -> bool {
-    !exchange.request.reply_only && (exchange.is_modern() || exchange.request.session.is_some())
+    !exchange.origin.is_reply_only && (exchange.is_modern() || exchange.session.is_some())
 }
 
 pub(super) fn sends_logs(exchange: &Exchange) -> bool {
@@ -124,7 +123,7 @@ pub(super) fn set_log_level(exchange: &Exchange, envelope: &Envelope) -> Result<
     }
 
     let Params { level } = envelope.params("`level`").map_err(|_| LogLevel::invalid())?;
-    if let Some(session) = &exchange.request.session {
+    if let Some(session) = &exchange.session {
         session.set_log_level(level);
     }
     Ok(exchange.reply(0).finish())

@@ -1,87 +1,101 @@
 //! Answers a request that names an item, by running it.
 
-use std::sync::Arc;
-use std::time::Duration;
-
-use super::state::{Answered, Exchange};
-use super::{asking, tasks};
-use crate::handler::context::Origin;
+use super::asking;
+use super::shared::{Answered, Exchange};
 use crate::handler::error::{CallError, Error, OutcomeKind};
 use crate::handler::item::ItemKind;
-use crate::handler::output::Output;
+use crate::handler::questions::Claim;
 use crate::items::registry::Entry;
 use crate::protocol::Envelope;
-use crate::run::encode;
-use crate::run::{Target, Turn};
+use crate::run::{Starter, Target, Turn, encode};
 use crate::support::json;
+use crate::support::limits::Permit;
 
-pub(super) async fn invoke(exchange: &Arc<Exchange>, envelope: &Envelope, target: &Target) -> Result<Answered, Error> {
-    let mut place = exchange.take_permit(&exchange.settings().calls)?;
-    let origin = exchange.origin();
-    let run = target.permit(&origin).await?;
-    tasks::check_client(exchange, run.entry)?;
-    let admitted = run.admit().await?;
-    check_mirrored_headers(exchange, run.entry, &admitted.arguments)?;
-    let is_retry = exchange.is_modern() && envelope.is_retry() && run.entry.item.kind != ItemKind::Method;
-    let mut claim = None;
-    if is_retry {
-        let recorded = || exchange.conversation.with_journal(|journal| journal.len());
-        claim = asking::resume(exchange, envelope, run.entry, &admitted.arguments)?.map(|claim| (claim, recorded()));
-    }
-    let answered = async {
-        run.before(&admitted).await?;
-        loop {
-            match run.attempt(&admitted).await? {
-                Turn::Finished(output) => return Ok(finished(exchange, envelope, run.entry, &output)),
-                Turn::Paused(_) => return Box::pin(tasks::start(exchange, run.entry, &admitted.arguments)).await,
-                Turn::Asked if exchange.is_modern() => {
-                    let reply = asking::input_required(exchange, &admitted.arguments)?;
-                    return Ok(Answered {
-                        reply: Some(reply),
-                        kind: OutcomeKind::InputRequired,
-                    });
-                }
-                Turn::Asked => {
-                    Box::pin(place.while_idle(asking::ask_in_session(exchange))).await??;
-                    exchange.control.allow(target.timeout());
-                }
-            }
-        }
+struct RequestStarter<'a> {
+    exchange: &'a Exchange,
+    envelope: &'a Envelope,
+    permit: Permit<'a>,
+    /// The claim on the request's state, and how many records its journal came with.
+    claim: Option<Box<(Claim<'a>, usize)>>,
+}
+
+pub(super) async fn invoke(exchange: &Exchange, envelope: &Envelope, target: &Target) -> Result<Answered, Error> {
+    let origin = &exchange.origin;
+    let permit = origin.take_permit(&exchange.settings().calls)?;
+    let mut starter = RequestStarter {
+        exchange,
+        envelope,
+        permit,
+        claim: None,
     };
-    let answered: Result<Answered, Error> = answered.await;
-    if let Some((claim, recorded)) = claim {
+    let turn = target.run(origin, &mut starter).await;
+    if let Some((claim, recorded)) = starter.claim.take().map(|claim| *claim) {
         // A client may correct an answer, or send it again, as long as nothing has come of it.
-        let only_asked = match &answered {
-            Ok(answered) => answered.kind == OutcomeKind::InputRequired,
+        let only_asked = match &turn {
+            Ok(turn) => matches!(turn, Turn::Asked(_)),
             Err(error) => matches!(error.inner(), CallError::InvalidAnswer(_)) || !target.has_started(),
         };
-        if only_asked && exchange.conversation.with_journal(|journal| journal.len()) == recorded {
+        if only_asked && origin.conversation.with_journal(|journal| journal.len()) == recorded {
             claim.release();
         }
     }
-    answered
-}
-
-fn check_mirrored_headers(exchange: &Exchange, entry: &Entry, arguments: &str) -> Result<(), Error> {
-    if let Some(headers) = exchange.request.routing_headers()
-        && !entry.mirrored.is_empty()
-        // A client mirrors only the arguments of the tool that it names.
-        && !exchange.is_redirected()
-    {
-        let arguments = json::parse(arguments)?;
-        for mirrored in &entry.mirrored {
-            mirrored.check(headers, &arguments, exchange.revision())?;
+    let turn = turn?;
+    let entry = target.entry.as_ref().ok_or("an unknown item was run")?;
+    let (reply, kind) = match turn {
+        Turn::Finished(output) => {
+            let uri = envelope.target.as_deref().unwrap_or_default();
+            (
+                encode::output(exchange.recipient(), entry, &output, uri, envelope.is_retry()),
+                output.outcome(),
+            )
         }
-    }
-    Ok(())
+        Turn::Asked(arguments) => (
+            asking::input_required(exchange, &arguments)?,
+            OutcomeKind::InputRequired,
+        ),
+        Turn::Paused(_, arguments) => {
+            let mut extensions = exchange.server.extensions.iter();
+            let reply = extensions
+                .find_map(|extension| extension.take_over(exchange.for_extension(envelope), entry, &arguments));
+            (reply.ok_or("the server has no tasks")?.await?, OutcomeKind::Task)
+        }
+    };
+    Ok(Answered {
+        reply: Some(reply),
+        kind,
+    })
 }
 
-fn finished(exchange: &Exchange, envelope: &Envelope, entry: &Entry, output: &Output) -> Answered {
-    let uri = envelope.target.as_deref().unwrap_or_default();
-    // Contents that depend on answers are not worth keeping.
-    let ttl = if envelope.is_retry() { Duration::ZERO } else { entry.ttl };
-    Answered {
-        reply: Some(encode::output(exchange.recipient(), entry, output, uri, ttl)),
-        kind: output.outcome(),
+impl Starter for RequestStarter<'_> {
+    fn permitted(&mut self, entry: &Entry) -> Result<(), Error> {
+        let mut extensions = self.exchange.server.extensions.iter();
+        extensions.try_for_each(|extension| extension.permit(self.exchange.for_extension(self.envelope), entry))
+    }
+
+    fn admitted(&mut self, entry: &Entry, arguments: &str) -> Result<(), Error> {
+        let exchange = self.exchange;
+        // A client mirrors only the arguments of the tool that it names.
+        if let Some(headers) = exchange.routing_headers().filter(|_| !exchange.is_redirected())
+            && let Some(tool) = entry.tool().filter(|tool| !tool.mirrored.is_empty())
+        {
+            let arguments = json::parse(arguments)?;
+            for mirrored in &tool.mirrored {
+                mirrored.check(headers, &arguments, exchange.origin.revision)?;
+            }
+        }
+        if exchange.is_modern() && self.envelope.is_retry() && entry.item.kind != ItemKind::Method {
+            let recorded = || exchange.origin.conversation.with_journal(|journal| journal.len());
+            self.claim =
+                asking::resume(exchange, self.envelope, entry, arguments)?.map(|claim| Box::new((claim, recorded())));
+        }
+        Ok(())
+    }
+
+    async fn ask(&mut self) -> Result<bool, Error> {
+        if self.exchange.is_modern() {
+            return Ok(false);
+        }
+        Box::pin(self.permit.while_idle(asking::ask_in_session(self.exchange))).await??;
+        Ok(true)
     }
 }

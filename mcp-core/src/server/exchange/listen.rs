@@ -1,29 +1,26 @@
 //! Delivers changes: on a modern `subscriptions/listen`, or on a legacy session's stream.
 
 use std::collections::HashSet;
-use std::future::poll_fn;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::task::Poll;
 
+use futures_util::future::try_join_all;
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
+use serde_json::{Map, Value, json};
 
-use super::outbox::Post;
-use super::request::Host;
-use super::session::{NotSubscribed, Session};
-use super::state::{Answered, Exchange};
-use super::{handshake, tasks};
+use super::handshake;
+use super::session::{Session, SubscribeError};
+use super::shared::{Answered, Exchange};
 use crate::backend::changes::{Change, Interest, Subscription};
-use crate::extensions::tasks::{Task, View};
+use crate::extensions::{Host, Incoming};
 use crate::handler::caller::Caller;
-use crate::handler::context::{Items, Origin};
-use crate::handler::error::{CallError, Error, OutcomeKind};
+use crate::handler::error::{CallError, Error};
 use crate::handler::item::ItemKind;
+use crate::handler::origin::Post;
+use crate::items::inventory::Inventory;
 use crate::protocol::{AdmissionError, Envelope, Message, Op, RpcError};
-use crate::run::{Inventory, Target};
+use crate::run::Target;
 use crate::support::limits::{Displaced, Permit};
-use crate::support::util::{BoxFuture, join_all};
+use crate::support::util::BoxFuture;
 
 /// How many resources one listener or session may follow.
 const MAX_URIS: usize = 256;
@@ -50,42 +47,14 @@ struct Filter {
     resources_list_changed: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     resource_subscriptions: Option<Vec<String>>,
-    /// Read apart, and only on a server with tasks.
-    #[serde(skip_deserializing, skip_serializing_if = "Vec::is_empty")]
-    task_ids: Vec<String>,
+    /// What extensions have granted. Each reads its own part of the filter.
+    #[serde(flatten, skip_deserializing)]
+    of_extensions: Map<String, Value>,
 }
 
-#[derive(Default, Serialize)]
-struct Params<'a> {
-    #[serde(rename = "_meta", skip_serializing_if = "Option::is_none")]
-    meta: Option<Meta<'a>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    uri: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    notifications: Option<&'a Filter>,
-    #[serde(flatten)]
-    task: Option<View<'a>>,
-}
-
-#[derive(Serialize)]
-struct Meta<'a> {
-    #[serde(rename = "io.modelcontextprotocol/subscriptionId")]
-    id: &'a RawValue,
-}
-
-fn notification(exchange: &Exchange, method: &str, params: Params<'_>) -> Message {
-    let id = exchange.id().and_then(|id| serde_json::from_str(id).ok());
-    Message::notification(
-        method,
-        &Params {
-            meta: id.map(|id| Meta { id }),
-            ..params
-        },
-    )
-}
-
-fn notify(exchange: &Exchange, method: &str, params: Params<'_>) {
-    exchange.post(Post::Essential, notification(exchange, method, params));
+fn notify(exchange: &Exchange, method: &str, params: &Value) {
+    let origin = &exchange.origin;
+    origin.post(Post::Essential, Message::on_stream(origin.id(), method, params));
 }
 
 fn over_limit() -> Error {
@@ -94,18 +63,12 @@ fn over_limit() -> Error {
     RpcError::invalid_params(limits).into()
 }
 
-/// A stream has no timeout, so its authorizers are given that of a call.
-async fn may_follow(exchange: &Arc<Exchange>, inventory: &Arc<Inventory>, uri: &str) -> Result<bool, Error> {
+async fn may_follow(exchange: &Exchange, inventory: &Arc<Inventory>, uri: &str) -> Result<bool, Error> {
     let target = Target::resource(inventory, uri);
-    let after = target.timeout();
-    let is_permitted = exchange
-        .clock()
-        .within(after, target.is_permitted(&exchange.origin()))
-        .await;
-    is_permitted.unwrap_or_else(|| Err(format!("an authorizer did not answer within {after:?}").into()))
+    target.in_time(target.is_permitted(&exchange.origin)).await
 }
 
-pub(super) async fn listen(exchange: &Arc<Exchange>, envelope: &Envelope) -> Result<Message, Error> {
+pub(super) async fn listen(exchange: &Exchange, envelope: &Envelope) -> Result<Message, Error> {
     #[derive(Deserialize)]
     struct Listen {
         notifications: Filter,
@@ -121,98 +84,39 @@ pub(super) async fn listen(exchange: &Arc<Exchange>, envelope: &Envelope) -> Res
         Filter::default()
     };
     let inventory = exchange.choose_inventory().await?;
-    let permit = exchange.take_permit(&exchange.settings().listeners)?;
+    let permit = exchange.origin.take_permit(&exchange.settings().listeners)?;
     let mut granted = grant(exchange, &inventory, asked).await?;
-    let followed = grant_tasks(exchange, envelope, &inventory).await?;
-    granted.task_ids = followed.iter().map(|(id, _)| id.clone()).collect();
+    let mut relays: Vec<BoxFuture<'_, _>> = Vec::new();
+    for extension in &exchange.server.extensions {
+        let request = Incoming {
+            inventory: &inventory,
+            ..exchange.for_extension(envelope)
+        };
+        if let Some(feed) = extension.clone().listen(request).await? {
+            let (field, value) = feed.granted;
+            granted.of_extensions.insert(field.to_owned(), value);
+            relays.push(feed.relay);
+        }
+    }
     let saw_any = LISTS.map(|(_, kind)| sees_any(exchange, &inventory, kind));
     drop(inventory);
 
     // Subscribed before it is acknowledged, so that nothing announced after the acknowledgement is missed.
     let changes = granted.changes();
-    let mut subscription = None;
-    if !changes.is_empty() {
-        subscription = subscribe_to(exchange, Box::new(move |change| changes.contains(change)))?;
-    }
-    if !exchange.request.reply_only {
-        let params = Params {
-            notifications: Some(&granted),
-            ..Params::default()
-        };
-        notify(exchange, "notifications/subscriptions/acknowledged", params);
-    }
-    let mut relays: Vec<BoxFuture<'_, _>> = Vec::new();
-    if let Some(subscription) = &subscription {
+    if !changes.is_empty()
+        && let Some(subscription) = subscribe_to(exchange, Box::new(move |change| changes.contains(change)))?
+    {
         relays.push(Box::pin(relay(exchange, subscription, saw_any)));
     }
-    for (id, items) in followed {
-        relays.push(Box::pin(relay_task(exchange, id, items)));
+    if !exchange.origin.is_reply_only {
+        notify(
+            exchange,
+            "notifications/subscriptions/acknowledged",
+            &json!({ "notifications": granted }),
+        );
     }
-    until_displaced(permit, async { join_all(relays).await.map(drop) }).await?;
+    until_ended(exchange, permit, async { try_join_all(relays).await.map(drop) }).await?;
     Ok(closing(exchange))
-}
-
-/// The tasks that the caller may follow, each with no more of the catalog than its tool.
-async fn grant_tasks(
-    exchange: &Arc<Exchange>,
-    envelope: &Envelope,
-    inventory: &Arc<Inventory>,
-) -> Result<Vec<(String, Arc<dyn Items>)>, Error> {
-    let mut followed = Vec::new();
-    for id in tasks::grant(exchange, envelope).await? {
-        let mut items: Arc<dyn Items> = inventory.clone();
-        if let Some(engine) = exchange.server.tasks.as_ref().filter(|_| exchange.has_source()) {
-            let task = match engine.get(&id, &exchange.origin(), &items).await {
-                Ok(task) => task,
-                Err(error) if matches!(error.kind(), OutcomeKind::Invalid | OutcomeKind::Denied) => continue,
-                Err(error) => return Err(error),
-            };
-            items = Arc::new(Inventory {
-                registry: inventory.registry.with_only(task.tool()),
-                rules: inventory.rules.clone(),
-            });
-        }
-        followed.push((id, items));
-    }
-    Ok(followed)
-}
-
-/// Sends the task's status now and whenever it changes, until it has ended or the stream must.
-async fn relay_task(exchange: &Arc<Exchange>, id: String, items: Arc<dyn Items>) -> Result<(), Error> {
-    let engine = exchange.server.tasks.as_ref().ok_or("the server has no tasks")?;
-    let mut last_sent = None;
-    let must_end =
-        || exchange.server.is_shutting_down() || exchange.request.session.as_ref().is_some_and(Session::is_closed);
-    let has_room = || exchange.outbox.waiting() < tasks::MAX_FOLLOWED;
-    let is_behind = AtomicBool::new(false);
-    let must_look = || must_end() || (is_behind.load(Relaxed) && has_room());
-    let look = |task: &Task| {
-        if must_end() {
-            return Ok(Some(()));
-        }
-        let view = View::of(&id, task)?;
-        let status = Some(view.summary());
-        // A slow client misses a status, and gets the latest when it has caught up.
-        is_behind.store(status != last_sent, Relaxed);
-        if status != last_sent && has_room() {
-            let mut message = notification(
-                exchange,
-                "notifications/tasks",
-                Params {
-                    task: Some(view),
-                    ..Params::default()
-                },
-            );
-            if exchange.memory.cover(&mut message) {
-                exchange.post(Post::Essential, message);
-                last_sent = status;
-                is_behind.store(false, Relaxed);
-                return Ok(task.has_ended().then_some(()));
-            }
-        }
-        Ok(None)
-    };
-    engine.follow(&id, &exchange.origin(), &items, must_look, look).await
 }
 
 impl Filter {
@@ -242,7 +146,7 @@ fn may_gain_items(exchange: &Exchange) -> bool {
 }
 
 /// The part of a filter that exists and that the caller may follow.
-async fn grant(exchange: &Arc<Exchange>, inventory: &Arc<Inventory>, asked: Filter) -> Result<Filter, Error> {
+async fn grant(exchange: &Exchange, inventory: &Arc<Inventory>, asked: Filter) -> Result<Filter, Error> {
     let list = |asked: Option<bool>, kind| {
         let mut family = inventory.registry.family(kind);
         let exists = may_gain_items(exchange) || family.any(|entry| entry.item.public || !exchange.is_restricted());
@@ -264,53 +168,53 @@ async fn grant(exchange: &Arc<Exchange>, inventory: &Arc<Inventory>, asked: Filt
         prompts_list_changed: list(asked.prompts_list_changed, ItemKind::Prompt),
         resources_list_changed: list(asked.resources_list_changed, ItemKind::Resource),
         resource_subscriptions: Some(uris).filter(|uris| !uris.is_empty()),
-        task_ids: Vec::new(),
+        of_extensions: Map::new(),
     })
 }
 
 /// The reply that tells a listener that its stream ended on purpose.
 pub(super) fn closing(exchange: &Exchange) -> Message {
-    let id = exchange.id().unwrap_or("null");
+    let id = exchange.origin.id().unwrap_or("null");
     exchange
         .reply(64)
         .finish_with("complete", &format!(r#""io.modelcontextprotocol/subscriptionId":{id}"#))
 }
 
 /// Delivers the changes of every list once the session is initialized, and those of the resources that it follows.
-pub(super) async fn session_stream(exchange: &Arc<Exchange>) -> Result<Answered, Error> {
-    if let Some(session) = exchange.request.session.clone()
+pub(super) async fn session_stream(exchange: &Exchange) -> Result<Answered, Error> {
+    if let Some(session) = exchange.session.clone()
         && handshake::sends_changes(exchange)
     {
-        let permit = exchange.take_permit(&exchange.settings().listeners)?;
+        let permit = exchange.origin.take_permit(&exchange.settings().listeners)?;
         let is_wanted = move |change: &Change| match change.uri() {
             Some(uri) => session.is_subscribed(uri),
             None => session.is_initialized(),
         };
         if let Some(subscription) = subscribe_to(exchange, Box::new(is_wanted))? {
             let saw_any = LISTS.map(|(_, kind)| sees_any(exchange, exchange.inventory(), kind));
-            until_displaced(permit, relay(exchange, &subscription, saw_any)).await?;
+            until_ended(exchange, permit, relay(exchange, subscription, saw_any)).await?;
         }
     }
     Ok(Answered::SILENTLY)
 }
 
 /// `resources/subscribe` and `resources/unsubscribe`.
-pub(super) async fn subscribe(exchange: &Arc<Exchange>, envelope: &Envelope) -> Result<Message, Error> {
-    if let (Some(session), Some(uri)) = (&exchange.request.session, &envelope.target) {
+pub(super) async fn subscribe(exchange: &Exchange, envelope: &Envelope) -> Result<Message, Error> {
+    if let (Some(session), Some(uri)) = (&exchange.session, &envelope.target) {
         if envelope.op == Op::Unsubscribe {
-            session.unsubscribe(uri, &exchange.memory);
+            session.unsubscribe(uri, &exchange.origin.memory);
         } else {
             Target::resource(exchange.inventory(), uri)
-                .permit(&exchange.origin())
+                .permit(&exchange.origin)
                 .await?;
             if uri.len() > MAX_URI_BYTES {
                 return Err(over_limit());
             }
             session
-                .subscribe(uri, MAX_URIS, &exchange.memory)
+                .subscribe(uri, MAX_URIS, &exchange.origin.memory)
                 .map_err(|cause| match cause {
-                    NotSubscribed::TooMany => over_limit(),
-                    NotSubscribed::NoMemory => CallError::Refused(AdmissionError::Unavailable).into(),
+                    SubscribeError::TooMany => over_limit(),
+                    SubscribeError::NoMemory => CallError::Refused(AdmissionError::Unavailable).into(),
                 })?;
         }
     }
@@ -321,14 +225,14 @@ fn subscribe_to(exchange: &Exchange, interest: Interest) -> Result<Option<Subscr
     let Some(notifier) = &exchange.settings().notifier else {
         return Ok(None);
     };
-    if matches!(exchange.request.host, Host::Fleeting) && notifier.is_per_process() {
+    if exchange.host == Host::Serverless && notifier.is_per_process() {
         let cause = "this server's notifier is in memory, so a listener would hear no change from another instance: \
                      use `Redis::notifier` or `Notifier::with_broadcast`";
         tracing::error!(target: "mcp_tower::request", "{cause}");
         return Err(RpcError::internal(cause).into());
     }
     // Over stdio a legacy client has no way to ask again, so its stream sits out an outage.
-    let can_resubscribe = exchange.request.is_http || exchange.is_modern();
+    let can_resubscribe = exchange.is_http || exchange.is_modern();
     match notifier.listeners().subscribe(
         Caller::or_anonymous(exchange.caller()).clone(),
         interest,
@@ -339,9 +243,19 @@ fn subscribe_to(exchange: &Exchange, interest: Interest) -> Result<Option<Subscr
     }
 }
 
-/// A displaced stream ends as it does at shutdown.
-async fn until_displaced(mut permit: Permit<'_>, relay: impl Future<Output = Result<(), Error>>) -> Result<(), Error> {
-    permit.while_idle(relay).await.unwrap_or_else(|Displaced| Ok(()))
+/// A stream also ends when the server shuts down, its session closes, or it gives way to another caller's.
+async fn until_ended(
+    exchange: &Exchange,
+    mut permit: Permit<'_>,
+    relay: impl Future<Output = Result<(), Error>>,
+) -> Result<(), Error> {
+    let mut is_shut_down = exchange.server.lifecycle.is_shut_down.subscribe();
+    tokio::select! {
+        biased;
+        _ = async { is_shut_down.wait_for(|is_shut_down| *is_shut_down).await.is_ok() } => Ok(()),
+        () = exchange.origin.control.until(|| exchange.session.as_ref().is_some_and(Session::is_closed)) => Ok(()),
+        relayed = permit.while_idle(relay) => relayed.unwrap_or_else(|Displaced| Ok(())),
+    }
 }
 
 fn sees_any(exchange: &Exchange, inventory: &Inventory, kind: ItemKind) -> bool {
@@ -350,11 +264,16 @@ fn sees_any(exchange: &Exchange, inventory: &Inventory, kind: ItemKind) -> bool 
 }
 
 /// `saw_any` says, for each of [`LISTS`], whether the caller could see any item when the stream began.
-async fn relay(exchange: &Arc<Exchange>, subscription: &Subscription, mut saw_any: [bool; 3]) -> Result<(), Error> {
-    let origin = exchange.origin();
+async fn relay(exchange: &Exchange, subscription: Subscription, mut saw_any: [bool; 3]) -> Result<(), Error> {
+    let origin = &exchange.origin;
     // The catalog may have changed since the stream began.
-    let current = || exchange.server.catalogs.choose(&origin);
-    while let Some(change) = next_change(exchange, subscription).await {
+    let current = || exchange.server.catalogs.choose(origin);
+    loop {
+        // Until the last message is taken, changes pile up in the subscription, where repeats merge.
+        origin.control.until(|| origin.outbox.waiting() == 0).await;
+        let Some(change) = subscription.next().await else {
+            return Ok(());
+        };
         let mut may_hear = false;
         if let Some(uri) = change.uri() {
             may_hear = may_follow(exchange, &current().await?, uri).await?;
@@ -370,27 +289,8 @@ async fn relay(exchange: &Arc<Exchange>, subscription: &Subscription, mut saw_an
             notify(
                 exchange,
                 change.method(),
-                Params {
-                    uri: change.uri(),
-                    ..Params::default()
-                },
+                &change.uri().map_or(json!({}), |uri| json!({ "uri": uri })),
             );
         }
     }
-    Ok(())
-}
-
-/// Waits for the last message to be taken first, so that changes pile up in the subscription, where repeats merge.
-async fn next_change(exchange: &Exchange, subscription: &Subscription) -> Option<Change> {
-    poll_fn(|cx| {
-        if exchange.request.session.as_ref().is_some_and(Session::is_closed) {
-            Poll::Ready(None)
-        } else if exchange.outbox.waiting() == 0 {
-            subscription.poll_next(cx.waker())
-        } else {
-            // Whoever takes that message polls the call again.
-            Poll::Pending
-        }
-    })
-    .await
 }

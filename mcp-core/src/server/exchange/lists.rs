@@ -1,15 +1,14 @@
 //! The four lists.
 
 use std::borrow::Cow;
-use std::sync::Arc;
 
-use super::paging::{Cursor, Row, bad_cursor, page};
-use super::state::Exchange;
+use super::shared::Exchange;
 use crate::handler::caller::Caller;
-use crate::handler::context::Origin;
 use crate::handler::error::Error;
 use crate::handler::guard;
 use crate::handler::item::{ItemKind, ListedResource};
+use crate::items::registry::Details;
+use crate::protocol::paging::{Cursor, Row, bad_cursor, page};
 use crate::protocol::{Cache, Envelope, Message, RpcError};
 use crate::run::Target;
 use crate::support::util::cut;
@@ -58,14 +57,15 @@ pub(super) fn fixed(exchange: &Exchange, envelope: &Envelope, kind: ItemKind) ->
         return Ok(reply.finish());
     }
     Ok(page(
-        exchange,
+        exchange.recipient(),
+        exchange.settings().page_size,
         field(kind),
         &registered(exchange, kind, cursor.as_ref())?,
         cache,
     ))
 }
 
-pub(super) async fn resources(exchange: &Arc<Exchange>, envelope: &Envelope) -> Result<Message, Error> {
+pub(super) async fn resources(exchange: &Exchange, envelope: &Envelope) -> Result<Message, Error> {
     let cursor = Cursor::read(envelope)?;
     let inventory = exchange.inventory();
     let has_listers = inventory.registry.has_listers;
@@ -87,7 +87,13 @@ pub(super) async fn resources(exchange: &Arc<Exchange>, envelope: &Envelope) -> 
         });
     }
     let cache = cache(exchange, !has_listers && !inventory.varies_by_caller(exchange.caller()));
-    Ok(page(exchange, field(ItemKind::Resource), &rows, cache))
+    Ok(page(
+        exchange.recipient(),
+        exchange.settings().page_size,
+        field(ItemKind::Resource),
+        &rows,
+        cache,
+    ))
 }
 
 fn cache(exchange: &Exchange, public: bool) -> Cache {
@@ -118,7 +124,7 @@ fn registered<'a>(exchange: &'a Exchange, kind: ItemKind, after: Option<&Cursor>
         .iter()
         .map(|entry| (section, entry))
         .chain(added.iter().map(|entry| (added_section, entry)));
-    let visible = entries.filter(|(_, entry)| !entry.is_unlisted && entry.is_visible_to(caller));
+    let visible = entries.filter(|(_, entry)| !entry.is_unlisted() && entry.is_visible_to(caller));
     let rows = visible.map(|(section, entry)| Row {
         section,
         key: &entry.key,
@@ -131,21 +137,20 @@ fn registered<'a>(exchange: &'a Exchange, kind: ItemKind, after: Option<&Cursor>
 const MIN_ASKED: usize = 256;
 
 /// The first `count` resources after the URI `after` that templates list and the caller may read.
-async fn listed(exchange: &Arc<Exchange>, after: &str, count: usize) -> Result<Vec<ListedResource>, Error> {
-    let _place = exchange.take_permit(&exchange.settings().calls)?;
-    let origin = exchange.origin();
+async fn listed(exchange: &Exchange, after: &str, count: usize) -> Result<Vec<ListedResource>, Error> {
+    let _permit = exchange.origin.take_permit(&exchange.settings().calls)?;
     let mut readable = Vec::new();
     let mut unserved = Vec::new();
     let mut next = Some(after.to_owned());
     // A lister that works a page at a time is asked again if the caller may not read some of what it gave.
     'pages: while let Some(after) = next {
         let found;
-        (found, next) = from_listers(exchange, &origin, &after, count.max(MIN_ASKED)).await?;
+        (found, next) = from_listers(exchange, &after, count.max(MIN_ASKED)).await?;
         for resource in found {
             // Each is judged by the template that would serve it, which need not be the one that listed it.
             let target = Target::resource(exchange.inventory(), &resource.uri);
-            let is_templates = target.entry.as_ref().is_some_and(|entry| entry.template.is_some());
-            if is_templates && target.is_permitted(&origin).await? {
+            let is_templates = target.entry.as_ref().is_some_and(|entry| entry.template().is_some());
+            if is_templates && target.is_permitted(&exchange.origin).await? {
                 readable.push(resource);
             } else if target.entry.is_none() {
                 unserved.push(resource.uri);
@@ -168,7 +173,6 @@ async fn listed(exchange: &Arc<Exchange>, after: &str, count: usize) -> Result<V
 /// The resources after the URI `after`, in order and with none missing, and the URI after which there may be more.
 async fn from_listers(
     exchange: &Exchange,
-    origin: &Arc<dyn Origin>,
     after: &str,
     count: usize,
 ) -> Result<(Vec<ListedResource>, Option<String>), Error> {
@@ -177,13 +181,18 @@ async fn from_listers(
     let mut found = Vec::new();
     let mut stops = Vec::new();
     for entry in inventory.registry.entries(ItemKind::ResourceTemplate) {
-        let Some(lister) = &entry.lister else {
+        let Details::Template {
+            lister: Some(lister),
+            contents,
+            ..
+        } = &entry.details
+        else {
             continue;
         };
         if !entry.is_visible_to(caller) || !entry.item.is_in_scope_of(Caller::or_anonymous(caller)) {
             continue;
         }
-        let cx = Target::new(inventory, Some(entry), None).hook_context(origin);
+        let cx = Target::new(inventory, Some(entry), None).hook_context(&exchange.origin);
         let listed = lister(cx, after, count).await?;
         stops.extend(listed.stopped_at);
         for resource in listed.resources {
@@ -193,7 +202,7 @@ async fn from_listers(
                 );
             }
             let mut resource = resource.into_listed();
-            resource.mime_type = resource.mime_type.or_else(|| entry.mime_type.clone());
+            resource.mime_type = resource.mime_type.or_else(|| contents.mime_type.clone());
             if guard::review_listed(&entry.policy.output_guards, &mut resource) {
                 found.push(resource);
             }

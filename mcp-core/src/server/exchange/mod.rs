@@ -4,30 +4,25 @@
 //! parse -> revision -> which method? -> run the item, or list, complete, listen -> encode for the revision
 //! ```
 //!
-//! A transport makes a [`Request`] and polls its [`Call`]. The `Exchange` between them is the origin of any run.
+//! A transport makes a [`Request`] and polls its [`Call`]. The call and the future that answers it share an `Exchange`.
 
 mod asking;
 mod call;
 mod completion;
 mod dispatch;
 mod handshake;
+mod invocation;
 mod invoke;
 mod listen;
 mod lists;
-mod memory;
-mod outbox;
-mod paging;
 mod probe;
 mod request;
 mod session;
-#[cfg(feature = "skills")]
-mod skills;
-mod state;
-mod tasks;
+mod shared;
 mod telemetry;
 
 pub use call::Call;
+pub use invocation::Invocation;
 pub(crate) use probe::Probe;
-pub(crate) use request::Host;
 pub use request::Request;
 pub use session::Session;

@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use super::state::Exchange;
+use super::shared::Exchange;
 use crate::handler::error::{Outcome, OutcomeKind};
-use crate::run::Inventory;
+use crate::items::inventory::Inventory;
 use crate::support::util::lock;
 
 /// Travels in a request's extensions. Only the test client can make one.
@@ -22,7 +22,7 @@ struct Seen {
 
 impl Probe {
     pub(super) fn of(exchange: &Exchange) -> Option<&Self> {
-        exchange.request.extensions.get()
+        exchange.origin.extensions.get()
     }
 
     pub(super) fn note_question(&self, id: u64, key: &str) {

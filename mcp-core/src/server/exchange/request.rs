@@ -1,17 +1,16 @@
 //! What a transport hands to the server: a message, and what it knows about the sender.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use http::{Extensions, HeaderMap, Uri};
 
+use super::invocation::Invocation;
 use super::session::Session;
+use crate::extensions::Host;
 use crate::handler::caller::Caller;
 use crate::protocol::{AdmissionError, Envelope, Kind, Op, Revision, RpcError};
 use crate::run::encode::Challenger;
-use crate::support::clock::Clock;
 use crate::support::limits;
-use crate::support::unwind::Panic;
 use crate::support::util::opaque_debug;
 
 /// One incoming message. Only a transport needs this type: see [`Server::call`](crate::Server::call).
@@ -28,29 +27,17 @@ pub struct Request {
     pub(crate) is_http: bool,
     pub(crate) extensions: Extensions,
     pub(crate) session: Option<Session>,
-    pub(crate) deadline: Option<Instant>,
-    pub(crate) max_reply_size: usize,
+    pub(crate) is_only_caller: bool,
+    pub(crate) invocation: Option<Box<Invocation>>,
     /// The largest message that the transport takes, which a retry with its state must fit.
     pub(crate) max_size: usize,
     pub(crate) reply_only: bool,
-    pub(crate) clock: &'static Clock,
     pub(crate) host: Host,
-    pub(crate) refusal: Option<AdmissionError>,
-    pub(crate) challenger: Option<Box<Challenger>>,
+    pub(crate) admission_error: Option<AdmissionError>,
+    pub(crate) challenger: Option<Challenger>,
 }
 
 opaque_debug!(Request);
-
-/// What becomes of this process once the request has been answered.
-#[derive(Clone, Copy)]
-pub(crate) enum Host {
-    /// It goes on, with any workers that it has.
-    Lasting,
-    /// It may be frozen or ended.
-    Fleeting,
-    /// It is a test, which runs tasks by itself.
-    Test,
-}
 
 impl Request {
     /// Reads one JSON-RPC message. A malformed one is still a `Request`, whose call replies with the error.
@@ -78,13 +65,12 @@ impl Request {
             is_http: false,
             extensions: Extensions::new(),
             session: None,
-            deadline: None,
-            max_reply_size: usize::MAX,
+            is_only_caller: false,
+            invocation: None,
             max_size: usize::MAX,
             reply_only: false,
-            clock: Clock::WITHOUT_TIMER,
-            host: Host::Lasting,
-            refusal: None,
+            host: Host::LongRunning,
+            admission_error: None,
             challenger: None,
         }
     }
@@ -93,6 +79,12 @@ impl Request {
     pub fn caller(mut self, caller: Caller) -> Self {
         self.caller = Some(caller);
         self
+    }
+
+    /// Like [`caller`](Self::caller), for a transport that can have no other. It need leave no share of a limit for others.
+    pub fn only_caller(mut self, caller: Caller) -> Self {
+        self.is_only_caller = true;
+        self.caller(caller)
     }
 
     /// Adds the HTTP request's headers. The revision and routing headers are then checked against the message.
@@ -120,48 +112,33 @@ impl Request {
         self
     }
 
-    /// Ends the call by this time, if its own timeout has not ended it sooner.
-    pub fn deadline(mut self, deadline: Instant) -> Self {
-        self.deadline = Some(deadline);
-        self
-    }
-
-    /// Replaces a reply of more than this many bytes with an error that says so. The reply is measured as escaped
-    /// inside a JSON string, which is how a serverless host carries it.
-    pub fn max_reply_size(mut self, bytes: usize) -> Self {
-        self.max_reply_size = bytes;
+    /// Holds the call to what a serverless host allows.
+    pub fn invocation(mut self, invocation: Invocation) -> Self {
+        self.reply_only |= invocation.reply_only;
+        self.invocation = Some(Box::new(invocation));
+        self.host = Host::Serverless;
         self
     }
 
     /// Says how large a message the transport takes.
-    #[doc(hidden)] // For mcp-tower, which pins this crate's version.
     pub fn max_size(mut self, bytes: usize) -> Self {
         self.max_size = bytes;
         self
     }
 
-    /// Lends the call a timer, for the waits that its deadline does not cover.
-    #[doc(hidden)] // For mcp-tower, which pins this crate's version.
-    pub fn clock(mut self, clock: &'static Clock) -> Self {
-        self.clock = clock;
-        self
-    }
-
-    /// Says that the process may be frozen once the request has been answered, so it cannot run tasks itself.
-    #[doc(hidden)] // For mcp-tower, which pins this crate's version.
-    pub fn fleeting(mut self) -> Self {
-        self.host = Host::Fleeting;
-        self
-    }
-
-    /// Makes a tool call that lacks a scope end in a failed result, with the challenges that this gives for the
-    /// required scopes. If it gives none, the call is refused as usual.
-    #[doc(hidden)] // For mcp-tower, which pins this crate's version.
-    pub fn challenge_in_result(
+    /// Gives a 401 or a 403 the HTTP challenges that `challenges` makes of the required scopes.
+    ///
+    /// With `uses_results`, a tool call that lacks a scope ends in a failed result that holds the bearer challenges.
+    pub fn challenger(
         mut self,
-        challenger: impl Fn(&[String]) -> Vec<String> + Send + Sync + 'static,
+        uses_results: bool,
+        challenges: impl Fn(&[String]) -> Vec<String> + Send + Sync + 'static,
     ) -> Self {
-        self.challenger = Some(Box::new(challenger));
+        let challenges = Box::new(challenges);
+        self.challenger = Some(Challenger {
+            challenges,
+            uses_results,
+        });
         self
     }
 
@@ -172,8 +149,8 @@ impl Request {
     }
 
     /// Turns the request away without running it.
-    pub fn refuse(mut self, refusal: AdmissionError) -> Self {
-        self.refusal = Some(refusal);
+    pub fn refuse(mut self, admission_error: AdmissionError) -> Self {
+        self.admission_error = Some(admission_error);
         self
     }
 
@@ -201,19 +178,13 @@ impl Request {
     }
 
     /// Whether this asks for notifications, and so has no timeout.
-    pub(super) fn is_stream(&self) -> bool {
+    pub fn is_stream(&self) -> bool {
         self.envelope.as_ref().is_none_or(|envelope| envelope.op == Op::Listen)
-    }
-
-    /// The session, if this is something that it can cancel: a request or its stream.
-    pub(super) fn tracking_session(&self) -> Option<&Session> {
-        let session = self.session.as_ref()?;
-        (self.expects_reply() || self.envelope.is_none()).then_some(session)
     }
 
     /// The revision that the request speaks: by its `_meta`, or else its header, or else its session.
     pub(super) fn revision(&self) -> Result<Revision, RpcError> {
-        let headers = self.routing_headers();
+        let headers = self.is_http.then_some(&self.headers);
         let named = match &self.envelope {
             Some(envelope) => envelope.revision(headers)?,
             None => Revision::in_header(headers)?,
@@ -221,21 +192,5 @@ impl Request {
         Ok(named
             .or_else(|| self.session.as_ref()?.revision())
             .unwrap_or(Revision::ASSUMED))
-    }
-
-    pub(crate) fn routing_headers(&self) -> Option<&HeaderMap> {
-        self.is_http.then_some(&self.headers)
-    }
-}
-
-impl Drop for Request {
-    fn drop(&mut self) {
-        // These hold values of the application's.
-        let held = (
-            self.caller.take(),
-            self.challenger.take(),
-            std::mem::take(&mut self.extensions),
-        );
-        Panic::catch_and_log("an extension's destructor", || drop(held));
     }
 }

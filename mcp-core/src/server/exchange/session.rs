@@ -5,8 +5,7 @@ use std::sync::{Arc, Mutex, Weak};
 
 use serde_json::Value;
 
-use super::memory::Memory;
-use super::state::Exchange;
+use crate::handler::origin::{Memory, Origin};
 use crate::protocol::{LogLevel, Revision};
 use crate::support::limits::Hold;
 use crate::support::util::{lock, opaque_debug};
@@ -16,27 +15,27 @@ use crate::support::util::{lock, opaque_debug};
 ///
 /// Only a transport needs this type. Modern requests use a session for nothing but cancellation.
 #[derive(Clone, Default)]
-pub struct Session(Arc<Mutex<State>>);
+pub struct Session(Arc<Mutex<Connection>>);
 
 opaque_debug!(Session);
 
 #[derive(Default)]
-struct State {
+struct Connection {
     revision: Option<Revision>,
     /// As JSON text, since few requests read them.
-    capabilities: String,
-    log_level: Option<LogLevel>,
+    capabilities: Option<Arc<str>>,
+    log_level: Arc<Mutex<Option<LogLevel>>>,
     subscriptions: HashSet<String>,
     /// The part of the memory budget that the subscriptions take.
     hold: Hold,
     /// Keyed by request id. The notification stream, which has none, is under the empty key.
-    calls: HashMap<String, Weak<Exchange>>,
-    questions: HashMap<u64, (Weak<Exchange>, String)>,
+    calls: HashMap<String, Weak<Origin>>,
+    questions: HashMap<u64, (Weak<Origin>, String)>,
     last_question: u64,
     closed: bool,
 }
 
-pub(super) enum NotSubscribed {
+pub(super) enum SubscribeError {
     TooMany,
     NoMemory,
 }
@@ -62,11 +61,16 @@ impl Session {
     /// Says that the client will send no more. Streams end and open questions fail; other calls go on to their reply.
     pub fn close(&self) {
         let calls: Vec<_> = {
-            let mut state = lock(&self.0);
-            state.closed = true;
+            let mut connection = lock(&self.0);
+            connection.closed = true;
             // A call whose id the client has reused is no longer in `calls`.
-            let askers = state.questions.values().map(|(asker, _)| asker);
-            state.calls.values().chain(askers).filter_map(Weak::upgrade).collect()
+            let askers = connection.questions.values().map(|(asker, _)| asker);
+            connection
+                .calls
+                .values()
+                .chain(askers)
+                .filter_map(Weak::upgrade)
+                .collect()
         };
         calls.iter().for_each(|call| call.control.wake());
     }
@@ -81,46 +85,46 @@ impl Session {
     }
 
     pub(crate) fn initialize(&self, revision: Revision, capabilities: &str) {
-        let mut state = lock(&self.0);
-        state.revision = Some(revision);
-        state.capabilities = capabilities.to_owned();
+        let mut connection = lock(&self.0);
+        connection.revision = Some(revision);
+        connection.capabilities = Some(capabilities.into());
     }
 
     pub(crate) fn revision(&self) -> Option<Revision> {
         lock(&self.0).revision
     }
 
-    pub(crate) fn capabilities(&self) -> Option<Value> {
-        crate::support::json::parse(&lock(&self.0).capabilities).ok()
+    pub(crate) fn capabilities(&self) -> Option<Arc<str>> {
+        lock(&self.0).capabilities.clone()
     }
 
-    pub(crate) fn log_level(&self) -> Option<LogLevel> {
-        lock(&self.0).log_level
+    pub(crate) fn log_level(&self) -> Arc<Mutex<Option<LogLevel>>> {
+        lock(&self.0).log_level.clone()
     }
 
     pub(crate) fn set_log_level(&self, level: LogLevel) {
-        lock(&self.0).log_level = Some(level);
+        *lock(&self.log_level()) = Some(level);
     }
 
-    pub(super) fn subscribe(&self, uri: &str, max: usize, memory: &Memory) -> Result<(), NotSubscribed> {
-        let State {
+    pub(super) fn subscribe(&self, uri: &str, max: usize, memory: &Memory) -> Result<(), SubscribeError> {
+        let Connection {
             subscriptions, hold, ..
         } = &mut *lock(&self.0);
         if subscriptions.contains(uri) {
             return Ok(());
         }
         if subscriptions.len() >= max {
-            return Err(NotSubscribed::TooMany);
+            return Err(SubscribeError::TooMany);
         }
         if !memory.resize(hold, size(subscriptions) + uri.len()) {
-            return Err(NotSubscribed::NoMemory);
+            return Err(SubscribeError::NoMemory);
         }
         subscriptions.insert(uri.to_owned());
         Ok(())
     }
 
     pub(super) fn unsubscribe(&self, uri: &str, memory: &Memory) {
-        let State {
+        let Connection {
             subscriptions, hold, ..
         } = &mut *lock(&self.0);
         subscriptions.remove(uri);
@@ -132,7 +136,7 @@ impl Session {
     }
 
     /// Notes a call in flight. A new notification stream ends the one before it.
-    pub(crate) fn enter(&self, call: &Arc<Exchange>) {
+    pub(crate) fn enter(&self, call: &Arc<Origin>) {
         let id = call.id();
         let replaced = lock(&self.0).calls.insert(key(id), Arc::downgrade(call));
         if let (None, Some(stream)) = (id, replaced.as_ref().and_then(Weak::upgrade)) {
@@ -141,14 +145,14 @@ impl Session {
     }
 
     /// Returns the ids of the questions that the call leaves unanswered.
-    pub(crate) fn leave(&self, call: &Exchange) -> Vec<u64> {
+    pub(crate) fn leave(&self, call: &Origin) -> Vec<u64> {
         let key = key(call.id());
-        let mut state = lock(&self.0);
-        let is_it = |other: &Weak<Exchange>| std::ptr::eq(other.as_ptr(), call);
-        if state.calls.get(&key).is_some_and(is_it) {
-            state.calls.remove(&key);
+        let mut connection = lock(&self.0);
+        let is_it = |other: &Weak<Origin>| std::ptr::eq(other.as_ptr(), call);
+        if connection.calls.get(&key).is_some_and(is_it) {
+            connection.calls.remove(&key);
         }
-        state
+        connection
             .questions
             .extract_if(|_, (asker, _)| is_it(asker))
             .map(|(id, _)| id)
@@ -163,16 +167,16 @@ impl Session {
     }
 
     /// The id under which to send the question `key` of `call`.
-    pub(crate) fn expect_answer(&self, call: &Arc<Exchange>, key: &str) -> u64 {
-        let mut state = lock(&self.0);
-        state.last_question += 1;
-        let id = state.last_question;
-        state.questions.insert(id, (Arc::downgrade(call), key.to_owned()));
+    pub(crate) fn expect_answer(&self, call: &Arc<Origin>, key: &str) -> u64 {
+        let mut connection = lock(&self.0);
+        connection.last_question += 1;
+        let id = connection.last_question;
+        connection.questions.insert(id, (Arc::downgrade(call), key.to_owned()));
         id
     }
 
     /// The call and question that a response with this id answers.
-    pub(crate) fn take_question(&self, id: &str) -> Option<(Arc<Exchange>, String)> {
+    pub(crate) fn take_question(&self, id: &str) -> Option<(Arc<Origin>, String)> {
         let (call, key) = lock(&self.0).questions.remove(&id.parse().ok()?)?;
         Some((call.upgrade()?, key))
     }

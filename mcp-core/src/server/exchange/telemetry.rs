@@ -2,14 +2,11 @@
 //!
 //! Only names that the server defined are recorded, so a client can neither invent labels nor leak a URI's values.
 
-use std::sync::Arc;
-
 use tracing::Span;
 use tracing::field::Empty;
 
-use super::state::Exchange;
-use super::tasks;
-use crate::handler::context::Origin;
+use super::shared::Exchange;
+use crate::extensions::tasks;
 use crate::handler::error::{LOG_TARGET, Outcome, OutcomeKind};
 use crate::handler::item::{Item, ItemKind};
 use crate::protocol::{Kind, Op};
@@ -25,14 +22,14 @@ const NOTIFICATIONS: [&str; 3] = [
 ];
 
 /// The JSON-RPC codes that the conventions lay at the caller's door, and so do not count as a server's error.
-const CALLERS_FAULTS: [i32; 5] = [-32700, -32600, -32601, -32602, -32002];
+const CALLERS_ERRORS: [i32; 5] = [-32700, -32600, -32601, -32602, -32002];
 
 fn method(exchange: &Exchange) -> &str {
     let other_known = || {
         NOTIFICATIONS
             .into_iter()
             .chain(tasks::METHODS)
-            .find(|known| *known == exchange.method())
+            .find(|known| *known == exchange.origin.method())
     };
     exchange
         .op()
@@ -51,15 +48,18 @@ fn name(exchange: &Exchange, kind: ItemKind) -> Option<&str> {
 }
 
 /// What the application's hook returns, to be kept while the span is made.
-fn continue_trace(exchange: &Arc<Exchange>) -> Option<Box<dyn std::any::Any>> {
+fn continue_trace(exchange: &Exchange) -> Option<Box<dyn std::any::Any>> {
     let hook = exchange.settings().trace_hook.as_ref()?;
-    exchange.traceparent()?;
+    exchange.origin.traceparent()?;
     let nothing = Target::new(exchange.inventory(), None, None);
-    let view = exchange.target().unwrap_or(&nothing).view(exchange.origin(), None);
+    let view = exchange
+        .target()
+        .unwrap_or(&nothing)
+        .view(exchange.origin.clone(), None);
     Panic::catch_and_log("the trace hook", || hook(&view))
 }
 
-pub(super) fn span(exchange: &Arc<Exchange>) -> Span {
+pub(super) fn span(exchange: &Exchange) -> Span {
     if !exchange
         .envelope()
         .is_some_and(|envelope| matches!(envelope.kind, Kind::Request | Kind::Notification))
@@ -79,13 +79,13 @@ pub(super) fn span(exchange: &Arc<Exchange>) -> Span {
         otel.kind = "server",
         otel.status_code = Empty,
         mcp.method.name = method(exchange),
-        mcp.protocol.version = exchange.revision().as_str(),
-        jsonrpc.request.id = exchange.id().map(|id| cut(id.trim_matches('"'), 64).into_owned()),
+        mcp.protocol.version = exchange.origin.revision.as_str(),
+        jsonrpc.request.id = exchange.origin.id().map(|id| cut(id.trim_matches('"'), 64).into_owned()),
         gen_ai.operation.name = (exchange.op() == Op::CallTool).then_some("execute_tool"),
         gen_ai.tool.name = tool,
         gen_ai.prompt.name = prompt,
         mcp.resource.uri = item(exchange).and_then(Item::uri),
-        traceparent = exchange.traceparent(),
+        traceparent = exchange.origin.traceparent(),
         "error.type" = Empty,
         rpc.status_code = Empty,
     )
@@ -101,7 +101,7 @@ pub(super) fn record(span: &Span, exchange: &Exchange, outcome: &Outcome, code: 
         )
     {
         let status = code.map(|code| code.to_string());
-        if code.is_none_or(|code| !CALLERS_FAULTS.contains(&code)) {
+        if code.is_none_or(|code| !CALLERS_ERRORS.contains(&code)) {
             span.record("otel.status_code", "error")
                 .record("error.type", status.as_deref().unwrap_or("tool_error"));
         }

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use super::{Charge, Owner, Pool};
 use crate::support::json::container_limit;
-use crate::support::util::opaque_debug;
 
 /// This much is never counted, so small requests take no lock and are served however full the budget is.
 pub(crate) const FREE: usize = 64 * 1024;
@@ -40,9 +39,7 @@ pub(crate) struct Budget(Arc<Pool>);
 
 /// A part of the budget, which is given back when this is dropped.
 #[derive(Default)]
-pub struct Hold(Option<Box<Charge>>);
-
-opaque_debug!(Hold);
+pub(crate) struct Hold(Option<Box<Charge>>);
 
 impl Budget {
     pub(crate) fn new(max: usize) -> Self {

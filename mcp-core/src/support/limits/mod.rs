@@ -6,9 +6,9 @@ mod pool;
 mod shares;
 mod threads;
 
-pub use budget::Hold;
+pub(crate) use budget::Hold;
 pub(crate) use budget::{Budget, FREE, weight};
 pub(crate) use permits::{Displaced, Permit, PermitError, Permits};
 pub(crate) use pool::{Charge, Pool};
-pub use shares::{Owner, Shares};
+pub(crate) use shares::{Owner, Shares};
 pub(crate) use threads::Threads;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 /// Whose use is being counted. No tenant has the same name here as any caller.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Owner {
+pub(crate) struct Owner {
     tenant: Option<Arc<str>>,
     caller: Option<Arc<str>>,
 }
@@ -46,14 +46,14 @@ impl Owner {
 
 /// How much of one thing each tenant and each caller holds.
 #[derive(Clone, Debug, Default)]
-pub struct Shares {
+pub(crate) struct Shares {
     total: usize,
     held: HashMap<Arc<str>, usize>,
 }
 
 impl Shares {
     /// How much more `owner` may take, when `free` is held by nobody.
-    pub fn room(&self, owner: &Owner, free: usize) -> usize {
+    pub(crate) fn room(&self, owner: &Owner, free: usize) -> usize {
         owner.levels().fold(free, |free, level| {
             let own = self.held(level);
             let left = free.saturating_add(own);
@@ -67,7 +67,11 @@ impl Shares {
     ///
     /// That is whoever is furthest over its share, and so holds most. It must hold two more than the newcomer, or they
     /// would only take turns at displacing each other.
-    pub fn who_gives_way<'a>(&self, newcomer: &Owner, owners: impl Iterator<Item = &'a Owner>) -> Option<&'a Owner> {
+    pub(crate) fn who_gives_way<'a>(
+        &self,
+        newcomer: &Owner,
+        owners: impl Iterator<Item = &'a Owner>,
+    ) -> Option<&'a Owner> {
         let holds_more = |owner: &&Owner| {
             let parting = owner.levels().zip(newcomer.levels()).find(|(a, b)| a != b);
             parting.is_some_and(|(theirs, ours)| self.held(theirs) > self.held(ours) + 1)
@@ -78,7 +82,7 @@ impl Shares {
     }
 
     /// Counts `amount` more for `owner`, whether or not it has room.
-    pub fn add(&mut self, owner: &Owner, amount: usize) {
+    pub(crate) fn add(&mut self, owner: &Owner, amount: usize) {
         self.total += amount;
         for level in owner.levels().filter(|_| amount > 0) {
             *self.held.entry(level.clone()).or_default() += amount;
@@ -86,7 +90,7 @@ impl Shares {
     }
 
     /// Takes back what was added.
-    pub fn remove(&mut self, owner: &Owner, amount: usize) {
+    pub(crate) fn remove(&mut self, owner: &Owner, amount: usize) {
         self.total -= amount;
         for level in owner.levels() {
             match self.held.get_mut(level) {

@@ -5,7 +5,6 @@ use std::num::NonZero;
 use std::sync::{Arc, LazyLock, Mutex, Weak};
 use std::{panic, thread};
 
-use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 
 use super::Owner;
@@ -21,12 +20,9 @@ pub(crate) struct Threads(Mutex<HashMap<Owner, Weak<Semaphore>>>);
 impl Threads {
     /// Once begun, `work` runs to its end and keeps the tenant's turn, even if this future is dropped.
     pub(crate) async fn run<T: Send + 'static>(&self, owner: &Owner, work: impl FnOnce() -> T + Send + 'static) -> T {
-        let Ok(runtime) = Handle::try_current() else {
-            return work();
-        };
         let turn = self.turns(owner.whole_tenant()).acquire_owned().await;
         let (subscriber, span) = (tracing::dispatcher::get_default(Clone::clone), tracing::Span::current());
-        let job = runtime.spawn_blocking(move || {
+        let job = tokio::task::spawn_blocking(move || {
             let _turn = turn;
             tracing::dispatcher::with_default(&subscriber, || span.in_scope(work))
         });

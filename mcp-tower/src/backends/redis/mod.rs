@@ -100,7 +100,13 @@ impl Redis {
     /// }
     /// ```
     pub fn tasks(&self) -> Tasks {
-        Tasks::new(self.clone()).queue(Queue::new(self.store.clone()))
+        let tasks = Tasks::new(self.clone()).queue(Queue::new(self.store.clone()));
+        // Lambda freezes an instance between events, so a worker there would only take tasks and stall them.
+        if std::env::var_os("AWS_LAMBDA_RUNTIME_API").is_some() {
+            tasks.workers(0)
+        } else {
+            tasks
+        }
     }
 }
 

@@ -235,7 +235,10 @@ async fn a_rule_about_a_field_sees_it_being_cleared() {
     let call = async |arguments| client.call::<Value>(name.as_str().unwrap(), arguments).await;
     assert!(call(json!({ "body": { "note": null } })).await.is_ok());
     assert_eq!(
-        call(json!({ "clear": ["body.note"] })).await.unwrap_err().message(),
+        call(json!({ "body": {}, "clear": ["body.note"] }))
+            .await
+            .unwrap_err()
+            .message(),
         "not permitted"
     );
 }

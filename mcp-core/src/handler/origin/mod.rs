@@ -1,0 +1,168 @@
+//! Whoever started a run and waits for its end: a request, or a task's worker.
+
+mod control;
+mod memory;
+mod outbox;
+mod progress;
+
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
+
+use http::{Extensions, HeaderMap, Uri};
+use serde::Serialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+pub(crate) use control::{Control, Counted, DeadlineTimer, Pause};
+pub(crate) use memory::Memory;
+pub(crate) use outbox::{Outbox, Post};
+pub use progress::Progress;
+
+use super::caller::Caller;
+use super::error::Error;
+use super::questions::Conversation;
+use crate::protocol::{Capability, Envelope, LogLevel, Message, Revision};
+use crate::support::json;
+use crate::support::limits::{Owner, Permit, Permits};
+use crate::support::unwind::Panic;
+use crate::support::util::BoxFuture;
+
+pub(crate) struct Origin {
+    /// `None` where nobody is authenticated, and so nothing is private.
+    pub(crate) caller: Option<Caller>,
+    pub(crate) revision: Revision,
+    /// `None` in a task, and for a session's stream of notifications.
+    pub(crate) envelope: Option<Arc<Envelope>>,
+    /// The task that is being run, if any.
+    pub(crate) task: Option<Arc<dyn Durable>>,
+    pub(crate) uri: Option<Uri>,
+    pub(crate) headers: HeaderMap,
+    pub(crate) extensions: Extensions,
+    /// The client's capabilities as JSON, if they were declared before this message.
+    pub(crate) capabilities: Option<Arc<str>>,
+    /// Whether a run may stop for answers at all. Answers that are already known need no more than this.
+    pub(crate) takes_answers: bool,
+    /// Whether a question can be delivered.
+    pub(crate) reaches_client: bool,
+    /// Whether progress, logs and changes cannot be.
+    pub(crate) is_reply_only: bool,
+    pub(crate) logs: ClientLogs,
+    /// Set if the call may become a task.
+    pub(crate) task_offer: OnceLock<TaskOffer>,
+    pub(crate) control: Control,
+    pub(crate) conversation: Conversation,
+    pub(crate) outbox: Outbox,
+    pub(crate) memory: Memory,
+}
+
+/// The least level of the log messages that the client wants.
+pub(crate) enum ClientLogs {
+    /// The server has not said that it sends any.
+    Undeclared,
+    Fixed(Option<LogLevel>),
+    /// A legacy client may change it during a call.
+    OfSession(Arc<Mutex<Option<LogLevel>>>),
+}
+
+/// What would happen if the call became a task.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum TaskOffer {
+    /// The client would wait for it all the same.
+    Wait,
+    /// The client would get its handle.
+    Handle,
+}
+
+/// What a running task keeps from one run to the next.
+pub(crate) trait Durable: Send + Sync {
+    fn id(&self) -> &str;
+    fn traceparent(&self) -> Option<&str>;
+    fn set_status(&self, message: String);
+    /// Returns `false` if the task should be handed over instead, as it may be.
+    fn begin_step(&self, may_hand_over: bool) -> bool;
+    fn end_step(&self, took: Duration);
+    fn store_step<'a>(&'a self, key: &'a str, json: Box<RawValue>) -> BoxFuture<'a, Result<(), Error>>;
+    /// The JSON or the error that another system has reported.
+    fn delivered(&self) -> Option<Result<&str, &str>>;
+}
+
+impl Origin {
+    pub(crate) fn caller(&self) -> Option<&Caller> {
+        self.caller.as_ref()
+    }
+
+    /// Whose use of shared limits this is.
+    pub(crate) fn owner(&self) -> &Owner {
+        &self.memory.owner
+    }
+
+    pub(crate) fn take_permit<'a>(&'a self, permits: &'a Permits) -> Result<Permit<'a>, Error> {
+        let is_signed_in = self.caller().and_then(Caller::key).is_some();
+        Ok(permits.take(self.owner(), is_signed_in)?)
+    }
+
+    pub(crate) fn method(&self) -> &str {
+        match (&self.envelope, &self.task) {
+            (Some(envelope), _) => &envelope.method,
+            (None, Some(_)) => "tools/call",
+            (None, None) => "",
+        }
+    }
+
+    /// The request's id exactly as it was written.
+    pub(crate) fn id(&self) -> Option<&str> {
+        self.envelope.as_ref()?.id()
+    }
+
+    pub(crate) fn traceparent(&self) -> Option<&str> {
+        const LENGTH: usize = 55;
+        let text = match &self.task {
+            Some(task) => task.traceparent()?,
+            None => self.envelope.as_ref()?.meta.traceparent.as_deref()?,
+        };
+        let is_plausible = text.len() == LENGTH && text.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-');
+        is_plausible.then_some(text)
+    }
+
+    /// Capabilities that cannot be read declare nothing.
+    pub(crate) fn client_capabilities(&self) -> Value {
+        let declared = match &self.envelope {
+            Some(envelope) if self.revision.is_modern() => envelope.client_capabilities(),
+            _ => self.capabilities.as_deref(),
+        };
+        declared.and_then(|json| json::parse(json).ok()).unwrap_or_default()
+    }
+
+    pub(crate) fn can_ask(&self, capability: Capability) -> bool {
+        self.takes_answers
+            && self.reaches_client
+            && capability.exists_in(self.revision)
+            && capability.is_in(&self.client_capabilities())
+    }
+
+    /// Queues a message that goes before the reply.
+    pub(crate) fn post(&self, post: Post, message: Message) {
+        if self.outbox.post(post, message) {
+            self.control.wake();
+        }
+    }
+
+    /// Progress and logs may be lost, so one that does not fit the memory budget is.
+    pub(crate) fn notify(&self, post: Post, method: &str, params: &impl Serialize) {
+        if self.is_reply_only {
+            return;
+        }
+        let mut message = Message::notification(method, params);
+        if self.memory.cover(&mut message) {
+            self.post(post, message);
+        }
+    }
+}
+
+impl Drop for Origin {
+    fn drop(&mut self) {
+        // These hold values of the application's.
+        let held = (self.caller.take(), std::mem::take(&mut self.extensions));
+        Panic::catch_and_log("an extension's destructor", || drop(held));
+    }
+}
