@@ -1,6 +1,6 @@
 """usage: layout.py SRC...
 
-Fails if a crate's `src/` has too many entries, or if the files and folders of any folder import one another in a circle.
+Fails if a crate's `src/` has too many entries, or if the entries of any folder import one another in a circle.
 """
 
 import re
@@ -67,7 +67,9 @@ class Crate:
 
     def uses(self, module: Module) -> set[Module]:
         """The modules that its code names. Re-exporting is no use."""
-        paths = {tuple(path.split("::")) for path in re.findall(r"(?<![\w.:])(?<!mod )\w+(?:::\w+)*", self.code[module])}
+        paths = {
+            tuple(path.split("::")) for path in re.findall(r"(?<![\w.:])(?<!mod )\w+(?:::\w+)*", self.code[module])
+        }
         homes = (self.home(module, path) for path in paths if len(path) > 1 or path[0] in self.imports[module])
         return {home for home in homes if home is not None and home != module}
 
@@ -75,7 +77,8 @@ class Crate:
         graphs: dict[Module, dict[str, set[str]]] = {}
         for module in self.code:
             for used in self.uses(module):
-                common = next((at for at, (a, b) in enumerate(zip(module, used)) if a != b), min(len(module), len(used)))
+                differing = (at for at, (a, b) in enumerate(zip(module, used, strict=False)) if a != b)
+                common = next(differing, min(len(module), len(used)))
                 source, target = ((*each, "mod.rs")[common] for each in (module, used))
                 graphs.setdefault(module[:common], {}).setdefault(source, set()).add(target)
         for folder, graph in sorted(graphs.items()):
