@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use serde_json::{Map, Value};
 
 use crate::handler::error::{CallError, Error};
@@ -13,7 +15,7 @@ use crate::support::json;
 ///
 /// Arguments and the answers to questions come in. Results, errors, questions, progress reports, log messages and a
 /// task's status go out. So does what a template lists. A blocked progress message, log message or listed resource is
-/// left out, and its call goes on.
+/// left out, and its call goes on. Bytes count as text if they have no NUL, or if their MIME type is `text/*`.
 ///
 /// A closure from `&str` to [`Verdict`] is a guard.
 pub trait Guard: Send + Sync + 'static {
@@ -40,7 +42,7 @@ pub enum Verdict {
     Allow,
     /// Fail the call with `Blocked: ` and this reason, which should not repeat the text.
     Block(String),
-    /// Send this in its place. Arguments are never altered, so there it blocks the call.
+    /// Send this in its place. Arguments and text that is not UTF-8 are never altered, so there it blocks the call.
     Redact(String),
 }
 
@@ -100,7 +102,12 @@ fn judge(guard: &dyn Guard, text: &str) -> Result<Option<String>, Error> {
     }
 }
 
-pub(crate) fn review_output(guards: &[Arc<dyn Guard>], output: &mut Output) -> Result<(), Error> {
+/// `default_type` is the MIME type of contents that have none of their own.
+pub(crate) fn review_output(
+    guards: &[Arc<dyn Guard>],
+    output: &mut Output,
+    default_type: Option<&str>,
+) -> Result<(), Error> {
     for guard in guards {
         for text in output.texts() {
             match text {
@@ -111,10 +118,34 @@ pub(crate) fn review_output(guards: &[Arc<dyn Guard>], output: &mut Output) -> R
                     review_fields(&**guard, fields)?;
                 }
                 Text::Json(text) => review_json(&**guard, text)?,
+                Text::Bytes { base64, mime_type } => {
+                    let bytes = STANDARD.decode(&*base64)?;
+                    if let Some(replacement) = judge_bytes(&**guard, &bytes, mime_type.or(default_type))? {
+                        *base64 = STANDARD.encode(replacement);
+                    }
+                }
             }
         }
     }
     Ok(())
+}
+
+/// Shows the guard whatever a reader could take for text, so that one stray byte does not hide a whole file from it.
+pub(crate) fn judge_bytes(guard: &dyn Guard, bytes: &[u8], mime_type: Option<&str>) -> Result<Option<String>, Error> {
+    if let Ok(text) = str::from_utf8(bytes)
+        && !text.contains('\0')
+    {
+        return judge(guard, text);
+    }
+    let kind = mime_type.and_then(|mime_type| Some(mime_type.split_once('/')?.0));
+    if bytes.contains(&0) && !kind.is_some_and(|kind| kind.eq_ignore_ascii_case("text")) {
+        return Ok(None);
+    }
+    // Without its NULs, ASCII in UTF-16 reads as it does in UTF-8.
+    match judge(guard, &String::from_utf8_lossy(bytes).replace('\0', ""))? {
+        Some(_) => Err(CallError::Blocked("text in an unknown encoding cannot be redacted".into()).into()),
+        None => Ok(None),
+    }
 }
 
 /// Works on the text that the client will get, so nothing in it goes unseen and only what is redacted changes.
@@ -135,9 +166,9 @@ fn review_json(guard: &dyn Guard, text: &mut String) -> Result<(), Error> {
     }
     redacted.push_str(&text[copied..]);
     if has_new_keys {
-        json::vet(&redacted).map_err(|flaw| match flaw.kind() {
+        json::vet(&redacted).map_err(|error| match error.kind() {
             json::JsonErrorKind::RepeatedKey(_) => merged_fields(),
-            _ => flaw.into(),
+            _ => error.into(),
         })?;
     }
     *text = redacted;

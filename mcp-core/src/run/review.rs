@@ -23,7 +23,8 @@ pub(super) async fn review(run: Run<'_>, result: Result<Output, Error>) -> Resul
             return Err(error);
         }
     };
-    guard::review_output(guards, &mut output)?;
+    let mime_type = run.entry.contents().and_then(|contents| contents.mime_type.as_deref());
+    guard::review_output(guards, &mut output, mime_type)?;
     if let (Some(bundle), Some(uri)) = (run.entry.bundle(), &run.target.name) {
         bundle.check(uri, &output)?;
     }

@@ -281,3 +281,44 @@ async fn a_result_or_an_error_over_the_cap_says_what_to_do() {
         assert!(message.contains("the limit is 1000); ask for less"), "{message}");
     }
 }
+
+#[tokio::test]
+async fn bytes_that_can_be_read_as_text_pass_the_output_guards() {
+    let cases: [(&[u8], &str, Option<&[u8]>); 7] = [
+        (b"a secret", "application/octet-stream", Some(b"a [hidden]")),
+        (b"caf\xe9", "text/plain", Some(b"caf\xe9")),
+        (b"\x89PNG\0bad", "image/png", Some(b"\x89PNG\0bad")),
+        (b"caf\xe9 bad", "text/plain", None),
+        (b"caf\xe9 bad", "application/octet-stream", None),
+        (b"caf\xe9 secret", "text/plain", None),
+        (b"b\0a\0d\0", "Text/CSV; charset=utf-16le", None),
+    ];
+    for (bytes, mime_type, expected) in cases {
+        let contents = ResourceContents::binary(bytes).mime_type(mime_type);
+        let server = builder()
+            .output_guard(block)
+            .output_guard(redact)
+            .resource(
+                Resource::new("x://early", "early").mime_type(mime_type),
+                async move |_| Ok(bytes.to_vec()),
+            )
+            .resource(Resource::new("x://late", "late"), async move |_| Ok(contents));
+        let client = client(server);
+        for uri in ["x://early", "x://late"] {
+            match client.read::<Vec<u8>>(uri).await {
+                Ok(read) => assert_eq!(Some(&read[..]), expected, "{uri} {bytes:?}"),
+                Err(error) => assert!(expected.is_none() && error.message().contains("Blocked"), "{error}"),
+            }
+        }
+    }
+}
+
+#[tokio::test]
+async fn an_image_that_is_text_passes_the_output_guards() {
+    let server = builder()
+        .output_guard(block)
+        .tool(open_tool("draw").read_only(), async |_: Value, _| {
+            Ok(Content::image("<svg>bad</svg>", "image/svg+xml"))
+        });
+    assert_eq!(refusal(&client(server), "draw", json!({})).await, "Blocked: not nice");
+}

@@ -7,7 +7,7 @@ use bytes::Bytes;
 
 use super::definition::{MANIFEST, SkillFolder, Skills};
 use super::front_matter::{FrontMatter, FrontMatterError};
-use super::skill::{Skill, SkillFile};
+use super::skill::{Skill, SkillFile, mime_type};
 use crate::handler::context::CallInfo;
 use crate::handler::error::Error;
 use crate::handler::guard::{self, Guard};
@@ -57,7 +57,7 @@ fn compile(mut check: Check<'_>, folder: SkillFolder) -> Option<Entry> {
     for (path, bytes) in folder.files {
         let uri = SkillFolder::uri_of(&path);
         check.unique("URI", uri.clone());
-        match reviewed(&guards, bytes) {
+        match reviewed(&guards, &path, bytes) {
             Ok(bytes) => drop(files.insert(uri.into(), SkillFile::new(&path, bytes))),
             Err(error) => check.mistake(format_args!("has the file {path:?}, which a guard refuses. {error}")),
         }
@@ -88,15 +88,13 @@ fn compile(mut check: Check<'_>, folder: SkillFolder) -> Option<Entry> {
     )
 }
 
-fn reviewed(guards: &[Arc<dyn Guard>], bytes: Bytes) -> Result<Bytes, Error> {
-    match str::from_utf8(&bytes) {
-        Ok(text) if !guards.is_empty() => {
-            let mut text = text.to_owned();
-            guard::review_all(guards, &mut text)?;
-            Ok(text.into())
+fn reviewed(guards: &[Arc<dyn Guard>], path: &str, mut bytes: Bytes) -> Result<Bytes, Error> {
+    for guard in guards {
+        if let Some(replacement) = guard::judge_bytes(&**guard, &bytes, Some(mime_type(path, &bytes)))? {
+            bytes = replacement.into();
         }
-        _ => Ok(bytes),
     }
+    Ok(bytes)
 }
 
 /// Serves the file that a read names.

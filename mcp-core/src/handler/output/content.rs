@@ -105,7 +105,11 @@ impl Content {
     pub(super) fn texts(&mut self) -> Vec<Text<'_>> {
         match &mut self.block {
             Block::Text(text) => vec![Text::Plain(text)],
-            Block::Media { .. } | Block::Encoded(_) => Vec::new(),
+            Block::Media { base64, mime_type, .. } => vec![Text::Bytes {
+                base64,
+                mime_type: Some(mime_type),
+            }],
+            Block::Encoded(_) => Vec::new(),
             Block::Embedded(contents) => contents.texts().collect(),
             Block::Link(resource) => {
                 let listing = &mut resource.listing;

@@ -38,6 +38,11 @@ pub(crate) enum Text<'a> {
     Plain(&'a mut String),
     Json(&'a mut String),
     Meta(&'a mut Map<String, Value>),
+    /// Bytes, which may be text all the same.
+    Bytes {
+        base64: &'a mut String,
+        mime_type: Option<&'a str>,
+    },
 }
 
 impl Output {

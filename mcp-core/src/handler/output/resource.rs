@@ -96,11 +96,14 @@ impl ResourceContents {
 
     pub(super) fn texts(&mut self) -> impl Iterator<Item = Text<'_>> {
         let body = match self.form {
-            Form::Text => Some(Text::Plain(&mut self.body)),
-            Form::Json => Some(Text::Json(&mut self.body)),
-            Form::Binary => None,
+            Form::Text => Text::Plain(&mut self.body),
+            Form::Json => Text::Json(&mut self.body),
+            Form::Binary => Text::Bytes {
+                base64: &mut self.body,
+                mime_type: self.mime_type.as_deref(),
+            },
         };
-        body.into_iter()
+        std::iter::once(body)
             .chain(self.uri.as_mut().map(Text::Plain))
             .chain([Text::Meta(&mut self.meta)])
     }
