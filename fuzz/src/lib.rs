@@ -95,7 +95,10 @@ pub fn uri_templates(input: &[u8]) {
     let encode = |value: &str| utf8_percent_encode(value, NON_ALPHANUMERIC).to_string();
     let uri = format!("test://{}/-/{}", encode(a), encode(b).replace("%2F", "/"));
     let is_safe = |value: &str| {
-        !value.is_empty() && !value.contains('\0') && value.split(['/', '\\']).all(|part| part != "." && part != "..")
+        !value.is_empty()
+            && !value.contains('\0')
+            && !value.starts_with(['/', '\\'])
+            && value.split(['/', '\\']).all(|part| part != "." && part != "..")
     };
     let expected = (is_safe(a) && is_safe(b) && uri.len() <= 8192).then(|| json!({ "a": a, "b": b }));
     assert_eq!(read("test://{a}/-/{+b}", &uri), expected, "{uri}");

@@ -129,6 +129,24 @@ async fn adding_a_query_to_a_protected_uri_does_not_reach_a_broader_template() {
     }
 }
 
+#[tokio::test]
+async fn no_value_in_the_path_is_an_absolute_path() {
+    let server = showing(builder(), template("doc:///admin/{+path}").scope("read"));
+    let server = showing(server, template("doc:///{+path}"));
+    let client = client(showing(server, template("log://{name}{?group}")));
+    for uri in [
+        "doc:////etc/passwd",
+        "doc:///%2Fetc/passwd",
+        "doc:///%5C%5Chost/share",
+        "doc:///admin//a",
+        "log://%2Fetc",
+    ] {
+        assert_eq!(code(&client, uri).await, Some(-32602), "{uri}");
+    }
+    let read = client.read::<Value>("log://a?group=/aws/b").await.unwrap();
+    assert_eq!(read[0], json!({ "name": "a", "group": "/aws/b" }));
+}
+
 #[test]
 fn filling_in_a_template_encodes_its_values() {
     let products = Products {
@@ -146,6 +164,7 @@ fn filling_in_a_template_encodes_its_values() {
         (json!({ "name": "" }), "`name` is empty"),
         (json!({ "name": [1] }), "`name` is not a string"),
         (json!({ "name": "a/../b" }), "`name` has a NUL, or a segment"),
+        (json!({ "name": "/a" }), "`name` is an absolute path"),
     ] {
         let error = template("x:///{name}").expand(values).unwrap_err();
         assert!(format!("{error:?}").contains(problem), "{error:?}");

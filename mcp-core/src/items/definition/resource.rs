@@ -38,7 +38,7 @@ opaque_debug!(Resource);
 ///
 /// `{name}` stands for one segment, `{+name}` for several, and `{?page,limit}` at the end for a query. Values are
 /// percent-decoded, and bind to the fields of the handler's argument type. A value with a `.` or `..` segment in it
-/// matches nothing.
+/// matches nothing. Nor does an absolute path, except in the query.
 #[derive(Clone)]
 #[must_use]
 pub struct ResourceTemplate {

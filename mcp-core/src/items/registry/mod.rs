@@ -242,6 +242,9 @@ impl Registry {
         let (entry, values) = self.bind(uri)?;
         let template = entry.template()?;
         let values = Value::from(values);
+        if template.has_absolute_value(&values) {
+            return None;
+        }
         let placeholders = values.to_string();
         let usual = template.usual_spelling(&entry.input.as_ref()?.mend(values));
 

@@ -1,6 +1,7 @@
 //! Parses URI templates (RFC 6570), reads their placeholders out of a URI, and fills them in.
 
 use std::cmp::Reverse;
+use std::path::{Component, Path};
 use std::sync::OnceLock;
 
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, percent_encode_byte, utf8_percent_encode};
@@ -66,6 +67,8 @@ pub(crate) enum ValueError {
     Empty,
     #[error("has a NUL, or a segment that is `.` or `..`")]
     UnsafeInPath,
+    #[error("is an absolute path")]
+    Absolute,
 }
 
 pub(crate) struct UriTemplate {
@@ -178,6 +181,14 @@ impl UriTemplate {
         Some(values)
     }
 
+    /// Whether a placeholder of the path has a value that would replace a folder to which it is joined.
+    ///
+    /// Such a URI still [binds](Self::bind), or a broader template would serve it without this one's policy.
+    pub(super) fn has_absolute_value(&self, values: &Value) -> bool {
+        let mut texts = self.path_names().iter().filter_map(|name| values[name].as_str());
+        texts.any(is_absolute)
+    }
+
     fn pattern(&self) -> String {
         let mut pattern = String::from("^");
         for (at, literal) in literals(&self.path_shape).enumerate() {
@@ -210,6 +221,7 @@ impl UriTemplate {
                 None if *position != Position::Query => ValueError::Missing,
                 Some(text) if text.is_empty() && *position != Position::Query => ValueError::Empty,
                 Some(text) if is_unsafe_in_path(&text) => ValueError::UnsafeInPath,
+                Some(text) if is_absolute(&text) && *position != Position::Query => ValueError::Absolute,
                 _ => continue,
             };
             let name = name.clone();
@@ -309,4 +321,9 @@ fn decode(written: &str) -> Option<Value> {
 
 fn is_unsafe_in_path(value: &str) -> bool {
     value.contains('\0') || value.split(['/', '\\']).any(|part| part == "." || part == "..")
+}
+
+/// On Windows a drive such as `C:` counts too.
+fn is_absolute(value: &str) -> bool {
+    value.starts_with(['/', '\\']) || matches!(Path::new(value).components().next(), Some(Component::Prefix(_)))
 }
