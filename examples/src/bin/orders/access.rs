@@ -4,7 +4,7 @@ use std::net::{IpAddr, SocketAddr};
 
 use axum::Router;
 use axum::extract::{ConnectInfo, Request, State};
-use axum::http::header::WWW_AUTHENTICATE;
+use axum::http::header::{FORWARDED, WWW_AUTHENTICATE};
 use axum::http::{Extensions, StatusCode};
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
@@ -161,6 +161,14 @@ fn peer(extensions: &Extensions) -> Option<IpAddr> {
         .map(|peer| peer.ip().to_canonical())
 }
 
+/// A proxy on this machine is a local peer too, so every client that it names must be local as well.
 fn is_local(request: &Request) -> bool {
-    peer(request.extensions()).is_some_and(|peer| peer.is_loopback())
+    let headers = request.headers();
+    let lists = headers.get_all("x-forwarded-for").iter();
+    let clients = lists.flat_map(|list| list.to_str().unwrap_or_default().split(','));
+    let mut addresses = clients
+        .map(|client| client.trim().parse().ok())
+        .chain([peer(request.extensions())]);
+    !headers.contains_key(FORWARDED)
+        && addresses.all(|address| address.is_some_and(|ip| ip.to_canonical().is_loopback()))
 }
