@@ -25,6 +25,7 @@ mod credentials;
 mod definition;
 mod error;
 mod headers;
+mod integers;
 #[cfg(feature = "openapi")]
 mod openapi;
 mod payload;

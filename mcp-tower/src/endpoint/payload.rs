@@ -11,6 +11,7 @@ use mcp_core::{BoxError, Content, Error, Json, ToolResult};
 use mediatype::{MediaType, MediaTypeBuf, ReadParams, names};
 use serde::de::DeserializeOwned;
 
+use super::integers::quote_inexact;
 use super::reserved::has_reserved_key;
 
 /// A response's body, or its beginning, with what says how to read it.
@@ -124,7 +125,10 @@ impl Payload {
         let block = match self.media_type.as_ref().map(MediaTypeBuf::to_ref) {
             _ if self.bytes.is_empty() => Content::text(self.summary()),
             Some(kind) if is_json(&kind) => match self.parse()? {
-                Ok(value) => return Ok(ToolResult::new().structured(value)),
+                Ok(value) => {
+                    let exact = quote_inexact(&self.text()).and_then(|json| serde_json::from_str(&json).ok());
+                    return Ok(ToolResult::new().structured(exact.unwrap_or(value)));
+                }
                 // A model can read lines of JSON, or whatever else was sent under that name.
                 Err(_) => self.text_block(Some(&kind))?,
             },

@@ -290,3 +290,15 @@ async fn a_key_that_serde_json_reserves_cannot_reshape_a_response() {
     let returned = result(answering(200, JSON, harmless.to_string()), Endpoint::get("/")).await;
     assert_eq!(returned["structuredContent"], harmless);
 }
+
+#[tokio::test]
+async fn an_integer_beyond_64_bits_keeps_its_digits_as_a_string() {
+    let body = r#"{"wide": [18446744073709551617, -9223372036854775809], "fits": 18446744073709551615,
+        "float": 100000000000000000000, "text": "\" 18446744073709551617"}"#;
+    let result = result(answering(200, JSON, body), Endpoint::get("/")).await;
+    let data = &result["structuredContent"];
+    assert_eq!(data["wide"], json!(["18446744073709551617", "-9223372036854775809"]));
+    assert_eq!(data["fits"], u64::MAX);
+    assert_eq!(data["float"].as_f64(), Some(1e20));
+    assert_eq!(data["text"], "\" 18446744073709551617");
+}
