@@ -272,3 +272,45 @@ async fn what_a_handler_prints_and_the_build_warns_of_goes_to_standard_error() {
         "{printed} {logged}"
     );
 }
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_child_process_cannot_read_the_requests() {
+    use std::process::Stdio;
+
+    use tokio::io::{AsyncBufReadExt, BufReader};
+
+    const CHILD: &str = "STDIO_TEST_CHILD";
+    if std::env::var_os(CHILD).is_some() {
+        let server = Server::builder("test", "1.0").tool(Tool::new("cat", "Run cat."), async |_: NoArgs, _cx| {
+            let status = Command::new("cat").kill_on_drop(true).status().await?;
+            Ok(format!("cat succeeded: {}", status.success()))
+        });
+        return mcp_tower::stdio::serve(server.build().unwrap()).await.unwrap();
+    }
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    command.args([
+        "--exact",
+        "--nocapture",
+        "stdio::a_child_process_cannot_read_the_requests",
+    ]);
+    command.env(CHILD, "").stdin(Stdio::piped()).stdout(Stdio::piped());
+    let mut server = command.kill_on_drop(true).spawn().unwrap();
+    // The input stays open, so a `cat` that read it would never end.
+    let mut requests = server.stdin.take().unwrap();
+    requests
+        .write_all(format!("{}\n", call(1, "cat")).as_bytes())
+        .await
+        .unwrap();
+    let mut lines = BufReader::new(server.stdout.take().unwrap()).lines();
+    let replied = async {
+        while !lines
+            .next_line()
+            .await
+            .unwrap()
+            .unwrap()
+            .contains("cat succeeded: true")
+        {}
+    };
+    timeout(Duration::from_secs(30), replied).await.unwrap();
+}

@@ -7,8 +7,9 @@ mod output;
 use std::io::{self, Write};
 use std::time::Duration;
 
-use filedescriptor::{FileDescriptor, StdioDescriptor};
+use filedescriptor::{AsRawFileDescriptor, FileDescriptor, StdioDescriptor};
 use mcp_core::{Caller, Server};
+use tokio::fs::File;
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use self::connection::StdioSettings;
@@ -76,12 +77,12 @@ impl Stdio {
     /// Serves standard input and output until the input ends.
     ///
     /// Meanwhile anything else that the process writes to standard output, such as a stray `println!`, goes to
-    /// standard error. A child process still inherits standard input, so give it another.
+    /// standard error. Standard input reads as empty, so a child process cannot take a request.
     pub async fn serve(self) -> io::Result<()> {
-        let real_stdout = Diverted::stdout().map_err(io::Error::other)?;
-        let file = real_stdout.0.as_file().map_err(io::Error::other)?;
-        let output = tokio::fs::File::from_std(file);
-        self.serve_streams(tokio::io::stdin(), output).await
+        let (empty, _) = io::pipe()?;
+        let input = Diverted::new(StdioDescriptor::Stdin, &empty)?;
+        let output = Diverted::new(StdioDescriptor::Stdout, &io::stderr())?;
+        self.serve_streams(input.file()?, output.file()?).await
     }
 
     /// Serves any pair of streams with the same framing, such as the halves of a Unix socket.
@@ -97,12 +98,20 @@ impl Stdio {
     }
 }
 
-/// The real standard output, while the process's own leads to standard error.
-struct Diverted(FileDescriptor);
+/// One of the real standard streams, while the process's own leads elsewhere.
+struct Diverted {
+    real: FileDescriptor,
+    stream: StdioDescriptor,
+}
 
 impl Diverted {
-    fn stdout() -> filedescriptor::Result<Self> {
-        FileDescriptor::redirect_stdio(&io::stderr(), StdioDescriptor::Stdout).map(Self)
+    fn new(stream: StdioDescriptor, to: &impl AsRawFileDescriptor) -> io::Result<Self> {
+        let real = FileDescriptor::redirect_stdio(to, stream).map_err(io::Error::other)?;
+        Ok(Self { real, stream })
+    }
+
+    fn file(&self) -> io::Result<File> {
+        self.real.as_file().map(File::from_std).map_err(io::Error::other)
     }
 }
 
@@ -110,6 +119,6 @@ impl Drop for Diverted {
     fn drop(&mut self) {
         // A `print!` with no newline is still in the buffer, and must not follow the last reply.
         let _ = io::stdout().flush();
-        let _ = FileDescriptor::redirect_stdio(&self.0, StdioDescriptor::Stdout);
+        let _ = FileDescriptor::redirect_stdio(&self.real, self.stream);
     }
 }
