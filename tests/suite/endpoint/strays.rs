@@ -178,12 +178,12 @@ async fn a_documented_redirect_or_server_error_can_be_shown_without_its_body() {
 }
 
 #[tokio::test]
-async fn a_tool_that_is_unlisted_or_opted_out_has_no_output_schema_to_break() {
+async fn a_tool_that_is_unlisted_or_not_opted_in_has_no_output_schema_to_break() {
     let api = answering(201, &[JSON], r#"{"id":null}"#);
     for tools in [
         Group::new().merge(api.import(checked())).unlisted(),
         api.import(checked().customize(|_, tool| tool.unlisted())),
-        api.import(checked().without_output_schemas()),
+        api.import(create()),
     ] {
         let result = result_of(&server(tools), json!({})).await;
         assert_eq!(result["structuredContent"], json!({ "id": null }));

@@ -181,12 +181,6 @@ impl Operations {
         self
     }
 
-    /// Undoes [`with_output_schemas`](Self::with_output_schemas).
-    pub fn without_output_schemas(mut self) -> Self {
-        self.output_schemas = false;
-        self
-    }
-
     /// Tells the model of a 5xx response that the operation documents, by its status and the document's description of
     /// it. Otherwise only the log has the status. The response's body is never shown.
     pub fn show_server_errors(mut self) -> Self {
