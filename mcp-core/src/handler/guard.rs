@@ -142,7 +142,8 @@ pub(crate) fn judge_bytes(guard: &dyn Guard, bytes: &[u8], mime_type: Option<&st
         return Ok(None);
     }
     // Without its NULs, ASCII in UTF-16 reads as it does in UTF-8.
-    match judge(guard, &String::from_utf8_lossy(bytes).replace('\0', ""))? {
+    let text = String::from_utf8_lossy(bytes).replace('\0', "");
+    match judge(guard, &text)?.filter(|replacement| *replacement != text) {
         Some(_) => Err(CallError::Blocked("text in an unknown encoding cannot be redacted".into()).into()),
         None => Ok(None),
     }

@@ -137,3 +137,17 @@ fn a_folder_that_cannot_be_read_whole_is_a_mistake() {
     assert_mistake(disk.folder(), "holds \"tea/link\", which is a symbolic link");
     assert!(mistakes(builder().skills(disk.folder())).starts_with(file!()));
 }
+
+#[test]
+fn a_guard_sees_a_file_that_is_not_quite_text() {
+    let block = |text: &str| match text.contains("bad") {
+        true => Verdict::Block("it is bad".into()),
+        false => Verdict::Allow,
+    };
+    let manifest = manifest("tea");
+    for (path, bytes) in [("tea/a.txt", &b"caf\xe9 bad"[..]), ("tea/a.json", b"\0bad")] {
+        let files = [("tea/SKILL.md", manifest.as_bytes()), (path, bytes)].map(|(path, bytes)| (path, bytes.to_vec()));
+        let found = mistakes(builder().output_guard(block).skills(Skills::from_files(files)));
+        assert!(found.contains("Blocked: it is bad"), "{path}: {found}");
+    }
+}

@@ -7,7 +7,7 @@ use bytes::Bytes;
 
 use super::definition::{MANIFEST, SkillFolder, Skills};
 use super::front_matter::{FrontMatter, FrontMatterError};
-use super::skill::{Skill, SkillFile, mime_type};
+use super::skill::{Skill, SkillFile};
 use crate::handler::context::CallInfo;
 use crate::handler::error::Error;
 use crate::handler::guard::{self, Guard};
@@ -89,8 +89,13 @@ fn compile(mut check: Check<'_>, folder: SkillFolder) -> Option<Entry> {
 }
 
 fn reviewed(guards: &[Arc<dyn Guard>], path: &str, mut bytes: Bytes) -> Result<Bytes, Error> {
+    // A file in UTF-8 is served as text, whatever its name says.
+    let mime_type = match str::from_utf8(&bytes) {
+        Ok(_) => Some("text/plain"),
+        Err(_) => mime_guess::from_path(path).first_raw(),
+    };
     for guard in guards {
-        if let Some(replacement) = guard::judge_bytes(&**guard, &bytes, Some(mime_type(path, &bytes)))? {
+        if let Some(replacement) = guard::judge_bytes(&**guard, &bytes, mime_type)? {
             bytes = replacement.into();
         }
     }

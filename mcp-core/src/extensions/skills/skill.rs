@@ -56,23 +56,19 @@ impl Bundle for Skill {
     }
 }
 
-pub(super) fn mime_type(path: &str, bytes: &[u8]) -> &'static str {
-    let unknown = match str::from_utf8(bytes) {
-        Ok(_) => "text/plain",
-        Err(_) => "application/octet-stream",
-    };
-    mime_guess::from_path(path).first_raw().unwrap_or(unknown)
-}
-
 impl SkillFile {
     pub(super) fn new(path: &str, bytes: Bytes) -> Self {
         let hex: String = Sha256::digest(&bytes)
             .iter()
             .map(|byte| format!("{byte:02x}"))
             .collect();
+        let unknown = match str::from_utf8(&bytes) {
+            Ok(_) => "text/plain",
+            Err(_) => "application/octet-stream",
+        };
         Self {
             name: path.rsplit('/').next().unwrap_or(path).to_owned(),
-            mime_type: mime_type(path, &bytes),
+            mime_type: mime_guess::from_path(path).first_raw().unwrap_or(unknown),
             digest: format!("sha256:{hex}"),
             bytes,
         }
