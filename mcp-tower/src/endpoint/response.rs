@@ -18,7 +18,7 @@ pub(super) type AnyBody = UnsyncBoxBody<Bytes, BoxError>;
 /// How much of a 4xx body the model is shown.
 const SHOWN: usize = 4000;
 
-/// How long after the call's deadline a body is still read. The transport ends most calls at the deadline, and should
+/// How long after the call's deadline a body is still read. The server ends most calls at the deadline, and should
 /// be first to. It spares a tool that runs to completion, which must still not wait on a stalled body for ever.
 const GRACE: Duration = Duration::from_secs(1);
 

@@ -67,7 +67,7 @@ impl<S> Context<S> {
         let params = json!({ "message": message, "requestedSchema": published });
         let result = ask(&self.call, key, Capability::Form, params).await?;
         answer(key, &result, || {
-            let contract = Contract::new(enforced, &PatternCache::new()).map_err(|fault| format!("a form {fault}"))?;
+            let contract = Contract::new(enforced, &PatternCache::new()).map_err(|error| format!("a form {error}"))?;
             let content = result
                 .get("content")
                 .filter(|content| !content.is_null())
