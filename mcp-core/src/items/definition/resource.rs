@@ -175,7 +175,6 @@ impl ResourceTemplate {
     }
 
     /// The template as it was given.
-    #[doc(hidden)] // For mcp-tower, which pins this crate's version.
     pub fn text(&self) -> &str {
         &self.template
     }
