@@ -284,7 +284,7 @@ async fn a_result_or_an_error_over_the_cap_says_what_to_do() {
 
 #[tokio::test]
 async fn bytes_that_can_be_read_as_text_pass_the_output_guards() {
-    let cases: [(&[u8], &str, Option<&[u8]>); 7] = [
+    let cases: [(&[u8], _, Option<&[u8]>); 7] = [
         (b"a secret", "application/octet-stream", Some(b"a [hidden]")),
         (b"caf\xe9", "text/plain", Some(b"caf\xe9")),
         (b"\x89PNG\0bad", "image/png", Some(b"\x89PNG\0bad")),
