@@ -32,7 +32,7 @@ impl Census {
     fn server() -> (&'static Self, Server) {
         let census: &Self = Box::leak(Box::default());
         let server = builder().max_cached_items(LIMIT).notifier(Notifier::new());
-        let server = server.tasks(Tasks::in_memory()).catalogs(async move |cx| {
+        let server = server.tasks(Tasks::in_memory().workers(0)).catalogs(async move |cx| {
             let tenant = cx.caller().tenant().unwrap().to_owned();
             let (key, version) = (cx.path().unwrap_or_default(), census.version.load(SeqCst) as u64);
             Ok(Some(Catalog::new(key, version, async move || Ok(census.load(&tenant)))))
