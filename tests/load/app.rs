@@ -96,7 +96,9 @@ impl App {
             .tool(tool("large"), async |pause, cx| {
                 wait(pause, cx).await.map(|_| "x".repeat(MIB / 4))
             })
-            .tool(tool("huge"), async |Nothing {}, _| Ok("x".repeat(15_000_000)))
+            .tool(tool("huge").read_only(), async |Nothing {}, _| {
+                Ok("x".repeat(15_000_000))
+            })
             .tool(
                 tool("guarded").guard(|_: &str| Verdict::Allow),
                 async |Numbers { numbers }, cx| {
