@@ -20,22 +20,30 @@ Resources:
     Properties:
       RetentionInDays: 30
 
-  # Tasks, and the counts of the rate limit.
+  # The server's backend: its tasks, the counts of its rate limit, and its changes.
   Table:
     Type: AWS::DynamoDB::Table
     Properties:
       BillingMode: PAY_PER_REQUEST
       AttributeDefinitions:
         - { AttributeName: pk, AttributeType: S }
+        - { AttributeName: list, AttributeType: S }
+        - { AttributeName: place, AttributeType: S }
       KeySchema:
         - { AttributeName: pk, KeyType: HASH }
+      GlobalSecondaryIndexes:
+        - IndexName: jobs
+          KeySchema:
+            - { AttributeName: list, KeyType: HASH }
+            - { AttributeName: place, KeyType: RANGE }
+          Projection: { ProjectionType: ALL }
       TimeToLiveSpecification: { AttributeName: expires, Enabled: true }
 
   Queue:
     Type: AWS::SQS::Queue
     Properties:
-      # Lambda refuses less than the function's timeout. A run shortens this for its own message.
-      VisibilityTimeout: 120
+      # Six times the function's timeout, as AWS advises. A run shortens this for its own message.
+      VisibilityTimeout: 360
       RedrivePolicy:
         deadLetterTargetArn: !GetAtt DeadLetters.Arn
         # A message is also delivered again when the table is down or its task is busy. This allows nearly eight hours of that.
@@ -63,10 +71,13 @@ Resources:
               - Effect: Allow
                 Action: [logs:CreateLogStream, logs:PutLogEvents]
                 Resource: !GetAtt Logs.Arn
-              # Only the rate limit needs UpdateItem.
+              # Scan finds tasks that are still stored as one record.
               - Effect: Allow
-                Action: [dynamodb:GetItem, dynamodb:PutItem, dynamodb:UpdateItem]
+                Action: [dynamodb:GetItem, dynamodb:PutItem, dynamodb:UpdateItem, dynamodb:Scan]
                 Resource: !GetAtt Table.Arn
+              - Effect: Allow
+                Action: dynamodb:Query
+                Resource: !Sub "${Table.Arn}/index/jobs"
               # The program uses the first two, and the event source mapping the rest.
               - Effect: Allow
                 Action:
@@ -97,6 +108,13 @@ Resources:
           TASK_QUEUE_URL: !Ref Queue
           MCP_API_KEYS: !Sub "{{resolve:secretsmanager:${ApiKey}}}"
           MCP_STATE_KEY: !Sub "{{resolve:secretsmanager:${StateKey}}}"
+      Events:
+        # Wakes any task whose message was lost.
+        Sweep:
+          Type: Schedule
+          Properties:
+            Schedule: rate(1 minute)
+            Input: '{"sweepTasks": true}'
 
   RunTasks:
     Type: AWS::Lambda::EventSourceMapping
@@ -107,7 +125,7 @@ Resources:
       BatchSize: 1
       # Without this, Lambda removes a message that the function has put off.
       FunctionResponseTypes: [ReportBatchItemFailures]
-      # How many tasks run at once. More wait in the queue, and leave the account's concurrency to requests.
+      # How many tasks run at once, which `MCP_TASK_WORKERS` must match. The account's other concurrency is left to requests.
       ScalingConfig: { MaximumConcurrency: 32 }
 
   # The program checks the key. AWS_IAM would take the Authorization header, and MCP clients do not sign requests.

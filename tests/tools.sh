@@ -19,6 +19,13 @@ need_conda() {
     PATH=$tools/$1/bin:$PATH
 }
 
+# Debian keeps the server's programs off PATH. They refuse to run as root, who runs them as `postgres`.
+need_postgres() {
+    compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || need_debian initdb postgresql
+    local versions=(/usr/lib/postgresql/*/bin)
+    PATH=${versions[-1]}:$PATH
+}
+
 # Node 22.19 or later, with the packages of package.json.
 need_node() {
     local recent='const [major, minor] = process.versions.node.split("."); process.exit(+(major * 1000 + +minor < 22019))'

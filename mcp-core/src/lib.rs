@@ -28,7 +28,7 @@
 //! # }
 //! ```
 
-mod backend;
+pub mod backend;
 mod extensions;
 mod handler;
 mod items;
@@ -42,6 +42,7 @@ pub mod testing;
 pub use schemars;
 
 pub use backend::changes::{Addressed, Broadcast, Change, Listeners, Notifier};
+pub use backend::counts::{Allowance, RateStore, Usage};
 #[cfg(feature = "skills")]
 pub use extensions::skills::Skills;
 pub use extensions::tasks::Tasks;
@@ -88,12 +89,13 @@ pub mod apps {
     pub use crate::extensions::apps::{App, DisplayMode, Permission};
 }
 
-/// Long work that outlives its request: where it is kept, and how it reaches a worker.
+/// Long work that outlives its request: what an operator sees of it, and how it reaches a worker.
 ///
-/// An application needs only [`Tasks`]. Implement [`TaskStore`](tasks::TaskStore) to keep tasks in your own database.
 /// Every transport runs its server's tasks by itself, and [`work`](tasks::work) is for a process that does nothing else.
 pub mod tasks {
-    pub use crate::backend::store::{Delivery, Record, TaskQueue, TaskStore};
+    pub use crate::backend::earlier::{Record, TaskStore};
+    pub use crate::backend::job::Status;
+    pub use crate::extensions::tasks::{TaskFilter, TaskInfo, TaskPage, WakeUp};
     pub use crate::server::work;
 }
 

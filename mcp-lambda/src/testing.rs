@@ -65,7 +65,8 @@ impl TestFunction {
     /// Also takes SQS events, if `service` has tasks, and runs the task that each message's `body` names. A message
     /// needs a `messageId` and a `receiptHandle` too. The answer has the `batchItemFailures`.
     ///
-    /// This needs no AWS and no feature: give the server a [queue](mcp_tower::Tasks::queue) that notes what it is sent.
+    /// This needs no AWS and no feature: give the server a [`Memory`](mcp_tower::backend::Memory) backend, and a
+    /// [waker](mcp_tower::Tasks::wake_with) that notes what it is sent.
     pub fn tasks(mut self, service: &McpService) -> Self {
         self.function.consumer = worker::consumer(service, AnyQueue);
         self

@@ -16,10 +16,10 @@ use serde_json::json;
 use serde_json::value::{RawValue, to_raw_value};
 use tokio::time::{Instant, sleep_until, timeout_at};
 
-/// How long a running task's message stays hidden. Less one renewal, it outlasts a dead worker's 15-second lease, so
-/// the message comes back to a task that is free.
-const VISIBILITY: Duration = Duration::from_secs(20);
-const RENEWAL: Duration = Duration::from_secs(4);
+/// How long a running task's message stays hidden. Less one renewal, it outlasts a dead worker's 12-second lease, so
+/// the message comes back to a lease that has lapsed.
+const VISIBILITY: Duration = Duration::from_secs(16);
+const RENEWAL: Duration = Duration::from_secs(3);
 
 /// A message that is put off waits twice as long each time, up to this. Each delivery counts towards the dead-letter
 /// queue.
@@ -44,6 +44,13 @@ pub(crate) trait Source: Debug + Send + Sync {
 pub(crate) trait Consumer: Debug + Send + Sync {
     /// The answer for Lambda, or `None` if this is another kind of event.
     fn take(&self, event: &RawValue, time_left: Duration) -> Option<BoxFuture<'_, Result<Box<RawValue>, BoxError>>>;
+}
+
+/// The event that a schedule sends.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Sweep {
+    sweep_tasks: bool,
 }
 
 /// An event from SQS.
@@ -93,12 +100,22 @@ struct Worker<S> {
 
 impl<S: Source> Consumer for Worker<S> {
     fn take(&self, event: &RawValue, time_left: Duration) -> Option<BoxFuture<'_, Result<Box<RawValue>, BoxError>>> {
+        if let Ok(Sweep { sweep_tasks: true }) = serde_json::from_str(event.get()) {
+            return Some(Box::pin(self.sweep(time_left)));
+        }
         let batch = serde_json::from_str(event.get()).ok()?;
         Some(Box::pin(self.answer(batch, time_left)))
     }
 }
 
 impl<S: Source> Worker<S> {
+    async fn sweep(&self, time_left: Duration) -> Result<Box<RawValue>, BoxError> {
+        let answer_by = Instant::now() + time_left - MARGIN.min(time_left / MARGIN_SHARE);
+        let swept = timeout_at(answer_by, self.server.sweep_tasks()).await;
+        swept.map_err(|_| "the sweep of the tasks did not end within the invocation")??;
+        Ok(to_raw_value(&json!({}))?)
+    }
+
     /// Runs the batch's tasks side by side, and names the messages that Lambda must leave in the queue.
     async fn answer(&self, batch: Batch, time_left: Duration) -> Result<Box<RawValue>, BoxError> {
         let messages = &batch.messages;
@@ -111,7 +128,7 @@ impl<S: Source> Worker<S> {
         let abandon_at = deadline - margin;
         let answer_by = deadline - margin / ANSWER_SHARE;
 
-        // While the store is down, a run waits for it for longer than an invocation may last.
+        // Once a run has begun, it waits for the backend for longer than an invocation may last.
         let handle = |message| timeout_at(answer_by, self.handle(message, abandon_at));
         let results = join_all(messages.iter().map(handle)).await;
         let failures: Vec<_> = messages
@@ -152,6 +169,8 @@ impl<S: Source> Worker<S> {
             Ok(Err(error)) => mcp_tower::Error::from(error).to_string(),
             Err(_elapsed) => format!("no answer within {RENEWAL:?}"),
         };
-        tracing::warn!(target: "mcp_tower::lambda", cause, "a message's visibility timeout could not be set");
+        // A stray message may have any body.
+        let task_id: String = message.task_id.chars().take(64).collect();
+        tracing::warn!(target: "mcp_tower::lambda", task_id, cause, "a message's visibility timeout could not be set");
     }
 }

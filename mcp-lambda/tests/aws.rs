@@ -1,20 +1,25 @@
-//! DynamoDB as a store, on the moto that `tests/aws/run` starts.
+//! DynamoDB as a backend, on the moto that `tests/aws/run` starts.
 
 #[path = "../src/aws/http_client.rs"]
 mod http_client;
+#[path = "../../tests/samples/records.rs"]
+mod records;
 
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant};
 
-use aws_sdk_dynamodb::config::{BehaviorVersion, Credentials, Region};
-use aws_sdk_dynamodb::primitives::Blob;
-use aws_sdk_dynamodb::types::AttributeValue::{self, B, N, S};
+use aws_config::SdkConfig;
+use aws_sdk_dynamodb::config::{BehaviorVersion, Credentials, Region, SharedCredentialsProvider};
+use aws_sdk_dynamodb::types::AttributeValue::{self, B, N, S, Ss};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use futures_util::future::join_all;
 use mcp_lambda::aws::{DynamoDb, Sqs};
 use mcp_lambda::testing::TestFunction;
-use mcp_tower::tasks::TaskStore;
-use mcp_tower::testing::check_task_store;
-use mcp_tower::{Allowance, McpService, RateLimit, RateStore, Server};
-use serde_json::json;
+use mcp_tower::backend::Backend;
+use mcp_tower::tasks::{Status, TaskFilter};
+use mcp_tower::testing::{TestClient, check_backend};
+use mcp_tower::{Allowance, Caller, McpService, NoArgs, RateLimit, RateStore, Server, Tasks, Tool};
+use serde_json::{Value, json};
 
 const TABLE: &str = "tasks";
 const HOUR: Duration = Duration::from_secs(3600);
@@ -31,21 +36,51 @@ async fn table(name: &str) -> DynamoDb {
     DynamoDb::new(name).await.unwrap()
 }
 
-/// Stores an item without going through the library.
-async fn put(attributes: impl IntoIterator<Item = (&str, AttributeValue)>) {
-    let config = aws_sdk_dynamodb::Config::builder()
-        .behavior_version(BehaviorVersion::latest())
-        .http_client(http_client::new().unwrap())
+fn config() -> SdkConfig {
+    let credentials = SharedCredentialsProvider::new(Credentials::new("test", "test", None, None, "test"));
+    let config = SdkConfig::builder()
         .endpoint_url(moto())
-        .region(Region::new("us-east-1"))
-        .credentials_provider(Credentials::new("test", "test", None, None, "test"));
+        .region(Region::new("us-east-1"));
+    config.credentials_provider(credentials).build()
+}
+
+fn client() -> aws_sdk_dynamodb::Client {
+    let config = config().into_builder().behavior_version(BehaviorVersion::latest());
+    aws_sdk_dynamodb::Client::new(&config.http_client(http_client::new().unwrap()).build())
+}
+
+/// Stores an item without going through the library.
+async fn put(table: &str, attributes: impl IntoIterator<Item = (&str, AttributeValue)>) {
     let item = attributes.into_iter().map(|(name, value)| (name.to_owned(), value));
-    let put = aws_sdk_dynamodb::Client::from_conf(config.build()).put_item();
-    put.table_name(TABLE)
-        .set_item(Some(item.collect()))
-        .send()
-        .await
-        .unwrap();
+    let put = client().put_item().table_name(table).set_item(Some(item.collect()));
+    put.send().await.unwrap();
+}
+
+/// Stores the `items` of a sample, which are in DynamoDB's JSON. Never change the samples.
+async fn restore(table: &str, sample: &str) -> Value {
+    let sample: Value = serde_json::from_str(sample).unwrap();
+    let value = |value: &Value| match value.as_object().unwrap().iter().next().unwrap() {
+        (kind, Value::String(text)) if kind == "B" => B(STANDARD.decode(text).unwrap().into()),
+        (kind, Value::String(text)) if kind == "N" => N(text.clone()),
+        (_, Value::String(text)) => S(text.clone()),
+        (_, set) => Ss(serde_json::from_value(set.clone()).unwrap()),
+    };
+    for item in sample["items"].as_array().unwrap() {
+        put(
+            table,
+            item.as_object()
+                .unwrap()
+                .iter()
+                .map(|(name, json)| (&**name, value(json))),
+        )
+        .await;
+    }
+    sample
+}
+
+/// Tasks that run only when the test says so.
+fn woken(table: DynamoDb) -> Tasks {
+    Tasks::new(table).wake_with(async |_| Ok(()))
 }
 
 /// An instance of a function with this limit.
@@ -54,7 +89,7 @@ fn instance(table: &DynamoDb, requests: u64, window: Duration) -> TestFunction {
     TestFunction::new(McpService::new(Server::builder("empty", "1.0").build().unwrap()).rate_limit(limit))
 }
 
-async fn ping(function: &TestFunction, address: &str) -> serde_json::Value {
+async fn ping(function: &TestFunction, address: &str) -> Value {
     let event = json!({
         "rawPath": "/mcp",
         "requestContext": { "http": { "method": "POST", "sourceIp": address } },
@@ -65,46 +100,88 @@ async fn ping(function: &TestFunction, address: &str) -> serde_json::Value {
 }
 
 #[tokio::test]
-async fn the_table_keeps_the_contract_of_a_task_store() {
-    check_task_store(&table(TABLE).await).await.unwrap();
+async fn the_table_keeps_the_contract_of_a_backend() {
+    check_backend(&DynamoDb::with_config(TABLE, &config()).unwrap())
+        .await
+        .unwrap();
 }
 
 #[tokio::test]
-async fn a_task_item_of_format_1_is_read_and_a_later_format_is_refused() {
-    for format in ["1", "2"] {
-        put([
-            ("pk", S(format!("task#sample-{format}"))),
-            ("format", N(format.into())),
-            ("version", N("7".into())),
-            ("bytes", B(Blob::new([1, 0, 255]))),
-            ("expires", N("4102444800".into())),
-        ])
-        .await;
+async fn records_of_format_1_go_on_even_in_a_table_with_no_index() {
+    for name in ["upgraded", "unindexed"] {
+        let sample = restore(name, include_str!("../../tests/samples/dynamodb-records-1.json")).await;
+        let server = records::server(woken(table(name).await));
+        if name == "upgraded" {
+            server.sweep_tasks().await.unwrap();
+            assert_eq!(server.list_tasks(TaskFilter::new()).await.unwrap().tasks.len(), 8);
+        }
+        records::assert_all_go_on(&server, &sample["tasks"]).await;
     }
-    let table = table(TABLE).await;
-    let record = table.read("sample-1").await.unwrap().unwrap();
-    assert_eq!(record.version(), 7);
-    assert_eq!(record.bytes()[..], [1, 0, 255]);
-    assert_eq!(
-        record.expires_at(),
-        SystemTime::UNIX_EPOCH + Duration::from_secs(4_102_444_800)
-    );
-    let error = table.read("sample-2").await.unwrap_err();
+}
+
+#[tokio::test]
+async fn a_job_of_format_1_goes_on_and_a_later_format_is_refused() {
+    restore("sampled", include_str!("../../tests/samples/dynamodb-jobs-1.json")).await;
+    let server = Server::builder("shop", "1.0")
+        .state_keys([[7; 32]])
+        .tasks(woken(table("sampled").await));
+    let server = server.tool(Tool::new("job", "Works.").task(), async |_: NoArgs, cx| {
+        cx.step("only", async || Err::<String, _>("the step ran again".into()))
+            .await
+    });
+    let server = server.build().unwrap();
+    let id = server.list_tasks(TaskFilter::new()).await.unwrap().tasks.remove(0).id;
+    assert!(server.run_task(&id, Instant::now() + HOUR).await);
+    assert_eq!(server.task(&id).await.unwrap().unwrap().status, Status::Completed);
+
+    put(TABLE, [("pk", S("job#queue#id".into())), ("format", N("2".into()))]).await;
+    let error = table(TABLE).await.head("queue", "id").await.unwrap_err();
     assert!(error.to_string().contains("format 2"), "{error}");
 }
 
 #[tokio::test]
+async fn a_task_may_be_larger_than_an_item_and_frees_its_parts_when_it_ends() {
+    let server = Server::builder("large", "1.0")
+        .state_keys([[7; 32]])
+        .tasks(woken(table(TABLE).await));
+    let server = server.tool(Tool::new("job", "Works.").task(), async |_: NoArgs, cx| {
+        for step in ["a", "b", "c"] {
+            cx.step(step, async || Ok("x".repeat(300_000))).await?;
+        }
+        Ok("done")
+    });
+    let server = server.tool(Tool::new("wide", "Works.").task(), async |_: NoArgs, cx| {
+        cx.step("wide", async || Ok("x".repeat(500_000))).await.map(drop)
+    });
+    let ada = TestClient::new(&server.build().unwrap()).caller(Caller::new("ada"));
+    assert_eq!(ada.call::<String>("job", json!({})).await.unwrap(), "done");
+    let error = ada.call::<()>("wide", json!({})).await.unwrap_err();
+    assert!(error.message().contains("the limit is 350000"), "{error}");
+
+    let items = client().scan().table_name(TABLE).into_paginator().items().send();
+    let items = items.try_collect().await.unwrap().into_iter();
+    let parts = items.filter(|item| item["pk"].as_s().unwrap().starts_with("part#tasks.large"));
+    let stored: usize = parts
+        .filter_map(|item| Some(item.get("bytes")?.as_b().ok()?.as_ref().len()))
+        .sum();
+    assert!((1..10_000).contains(&stored), "{stored}");
+}
+
+#[tokio::test]
 async fn a_rate_item_of_format_1_is_counted_on() {
-    put([
-        (
-            "pk",
-            S("rate#3600000#DewUTrfjRyHYH1UA-RdWxBsEZLF_2zPa_lpS8NCcYsE".into()),
-        ),
-        ("format", N("1".into())),
-        ("requests", N("2".into())),
-        ("closes", N("4102444800000".into())),
-        ("expires", N("4102444800".into())),
-    ])
+    put(
+        TABLE,
+        [
+            (
+                "pk",
+                S("rate#3600000#DewUTrfjRyHYH1UA-RdWxBsEZLF_2zPa_lpS8NCcYsE".into()),
+            ),
+            ("format", N("1".into())),
+            ("requests", N("2".into())),
+            ("closes", N("4102444800000".into())),
+            ("expires", N("4102444800".into())),
+        ],
+    )
     .await;
     let function = instance(&table(TABLE).await, 3, HOUR);
     assert_eq!(ping(&function, "203.0.113.9").await["statusCode"], 200);
@@ -153,7 +230,7 @@ async fn a_caller_may_have_a_longer_name_than_a_key_and_a_window_any_length() {
 #[tokio::test]
 async fn a_missing_table_is_a_failure_and_not_an_empty_store() {
     let table = table("missing").await;
-    let error = table.read("key").await.unwrap_err();
+    let error = table.head("queue", "id").await.unwrap_err();
     assert!(format!("{error:?}").contains("ResourceNotFound"), "{error:?}");
     assert_eq!(ping(&instance(&table, 1, HOUR), "203.0.113.4").await["statusCode"], 503);
 }
@@ -176,4 +253,14 @@ async fn mistakes_in_setting_up_are_named() {
     let service = McpService::new(Server::builder("empty", "1.0").build().unwrap());
     let error = queue.run_streaming(service.clone(), service).await.unwrap_err();
     assert!(error.to_string().contains("has no tasks"), "{error}");
+}
+
+/// `tests/aws/run` builds this without the feature `redis`.
+#[test]
+fn a_backend_url_whose_feature_is_not_compiled_in_stops_start_up() {
+    let error = mcp_tower::Config::from_vars([("MCP_BACKEND_URL", "redis://127.0.0.1")]).unwrap_err();
+    assert!(
+        error.to_string().contains("needs mcp-tower's `redis` feature"),
+        "{error}"
+    );
 }

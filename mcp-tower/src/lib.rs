@@ -44,7 +44,9 @@ mod tool_catalog;
 pub use mcp_core::*;
 
 pub use self::http::{McpService, ResponseBody, ResponseFuture};
-pub use backends::rate_limit::{Allowance, RateLimit, RateStore, Usage};
+#[cfg(feature = "postgres")]
+pub use backends::postgres::{Postgres, PostgresError};
+pub use backends::rate_limit::RateLimit;
 #[cfg(feature = "redis")]
 pub use backends::redis::{Redis, RedisError};
 pub use config::{Config, ConfigError};

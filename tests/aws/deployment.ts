@@ -69,7 +69,7 @@ export function sqsEvent(message: Message, eventSourceARN: string) {
 }
 
 /** One instance of the function, whose invocations have `timeout` seconds. */
-export async function startInstance(t: TestContext, queue: Queue, timeout: number) {
+export async function startInstance(t: TestContext, queue: Queue, timeout: number, settings: Record<string, string> = {}) {
   const emulator = await rawEmulator(t, {
     ...Object.fromEntries(Object.entries(process.env).filter(([name]) => name.startsWith("AWS_"))),
     AWS_LAMBDA_FUNCTION_TIMEOUT: String(timeout),
@@ -79,6 +79,7 @@ export async function startInstance(t: TestContext, queue: Queue, timeout: numbe
     RUST_LOG: "warn,lambda_tasks=info",
     TASK_QUEUE_URL: queue.url,
     TASK_TABLE: "tasks",
+    ...settings,
   });
   return {
     ...emulator,

@@ -24,33 +24,49 @@ async function reach(instance: Instance, part: number) {
   while (!instance.parts().includes(part)) await sleep(20);
 }
 
-test("a task longer than the function's timeout finishes across invocations, and no step runs again", async (t) => {
-  const [parts, timeout] = [10, 5];
-  const queue = await createQueue();
-  const instances = [await startInstance(t, queue, timeout), await startInstance(t, queue, timeout)] as const;
-  const taskId = await startExport(instances[0], parts);
-  assert.deepEqual(instances[0].parts(), []);
+const BACKENDS = { DynamoDB: {}, Postgres: { MCP_BACKEND_URL: process.env.POSTGRES_URL ?? "" } };
 
-  let invocations = 0;
-  for (let message = await queue.poll(); message; message = await queue.poll()) {
-    assert.equal(await instances[invocations++ % 2 ? 0 : 1].deliver(message), "removed");
-  }
-  t.diagnostic(`${invocations} invocations`);
-  assert.ok(invocations >= 3);
-  assert.deepEqual(instances.flatMap((instance) => instance.parts()).sort((a, b) => a - b), upTo(parts));
-  await assertExported(instances[0], taskId, parts);
-  assert.equal(await queue.length(), 0);
-});
+for (const [name, settings] of Object.entries(BACKENDS)) {
+  test(`on ${name}, a task longer than the function's timeout finishes across invocations, and no step runs again`, async (t) => {
+    const [parts, timeout] = [10, 5];
+    const queue = await createQueue();
+    const start = () => startInstance(t, queue, timeout, settings);
+    const instances = [await start(), await start()] as const;
+    const taskId = await startExport(instances[0], parts);
+    assert.deepEqual(instances[0].parts(), []);
+
+    let invocations = 0;
+    for (let message = await queue.poll(); message; message = await queue.poll()) {
+      assert.equal(await instances[invocations++ % 2 ? 0 : 1].deliver(message), "removed");
+    }
+    t.diagnostic(`${invocations} invocations`);
+    assert.ok(invocations >= 3);
+    assert.deepEqual(instances.flatMap((instance) => instance.parts()).sort((a, b) => a - b), upTo(parts));
+    await assertExported(instances[0], taskId, parts);
+    assert.equal(await queue.length(), 0);
+  });
+
+  test(`on ${name}, the sweep wakes a task whose message was lost`, async (t) => {
+    const queue = await createQueue();
+    const instance = await startInstance(t, queue, 30, settings);
+    const taskId = await startExport(instance, 1);
+    await queue.remove(await queue.receive());
+    await sleep(10_500);
+    assert.equal(await instance.invoke({ sweepTasks: true }), "{}");
+    assert.equal(await instance.deliver(await queue.receive()), "removed");
+    await assertExported(instance, taskId, 1);
+  });
+}
 
 test("a message stays hidden while its worker lives, and its task runs again within 30 s of a crash", async (t) => {
-  const [parts, fatalPart] = [26, 24];
+  const [parts, fatalPart] = [22, 20];
   const queue = await createQueue();
   const [doomed, heir] = [await startInstance(t, queue, 120), await startInstance(t, queue, 120)];
   const taskId = await startExport(doomed, parts);
   const first = await queue.receive();
   const running = doomed.deliver(first);
 
-  // By now the message would be back, had its 20 seconds not been renewed.
+  // By now the message would be back, had its 16 seconds not been renewed.
   await reach(doomed, fatalPart - 1);
   assert.equal(await queue.poll(), undefined);
   await reach(doomed, fatalPart);
@@ -61,13 +77,15 @@ test("a message stays hidden while its worker lives, and its task runs again wit
   // No client polls, so only the queue can bring the task back.
   const second = await queue.receive();
   assert.deepEqual([second.MessageId, second.Attributes.ApproximateReceiveCount], [first.MessageId, "2"]);
-  const resumed = heir.deliver(second);
+  // The lease has lapsed. A new message comes when the worker has had its grace.
+  assert.equal(await heir.deliver(second), "removed");
+  const resumed = heir.deliver(await queue.receive());
   await reach(heir, fatalPart);
   const seconds = (performance.now() - died) / 1000;
   t.diagnostic(`running again after ${seconds.toFixed(1)} s`);
   assert.ok(seconds < 30);
   assert.equal(await resumed, "removed");
-  assert.deepEqual(heir.parts(), [24, 25, 26]);
+  assert.deepEqual(heir.parts(), [20, 21, 22]);
   await assertExported(heir, taskId, parts);
 });
 

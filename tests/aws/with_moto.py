@@ -1,4 +1,4 @@
-"""Runs a command whose AWS is a moto on loopback, with the example template's table under the name `tasks`."""
+"""Runs a command whose AWS is a moto on loopback, with the example template's table under several names."""
 
 import logging
 import os
@@ -40,14 +40,20 @@ def point_every_sdk_at(endpoint: str) -> None:
     )
 
 
-def create_table() -> None:
+def create_tables() -> None:
     # This loader passes over CloudFormation's tags.
     table = yaml.load(TEMPLATE.read_text(), yaml.BaseLoader)["Resources"]["Table"]["Properties"]
-    shape = {name: table[name] for name in ("AttributeDefinitions", "BillingMode", "KeySchema")}
-    boto3.client("dynamodb").create_table(TableName="tasks", **shape)
+    shape = {
+        name: table[name] for name in ("AttributeDefinitions", "BillingMode", "GlobalSecondaryIndexes", "KeySchema")
+    }
+    client = boto3.client("dynamodb")
+    for name in ("tasks", "upgraded", "sampled"):
+        client.create_table(TableName=name, **shape)
+    keys = {"AttributeDefinitions": shape["AttributeDefinitions"][:1], "KeySchema": shape["KeySchema"]}
+    client.create_table(TableName="unindexed", BillingMode=shape["BillingMode"], **keys)
 
 
 if __name__ == "__main__":
     point_every_sdk_at(start_moto())
-    create_table()
+    create_tables()
     sys.exit(subprocess.call(sys.argv[1:]))

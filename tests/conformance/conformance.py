@@ -153,10 +153,12 @@ def main(program: str) -> None:
         _, faults = run_suite(url, ["--requirements", LEGACY], scored(LEGACY))
         expect("the scenarios that need sessions", sorted(faults), sorted(NEED_SESSIONS))
         print(f"{LEGACY}: {len(faults)} scenarios need sessions")
-    with redis() as store, serve(program, REDIS_URL=store) as url:
-        _, faults = run_suite(url, ["--requirements", MODERN], TASKS)
-        expect("the faults with tasks in Redis", faults, {})
-        print(f"{MODERN}: all {len(TASKS)} scenarios of tasks passed with Redis too")
+    with redis() as store:
+        for name, backend in {"Redis": store, "Postgres": os.environ["POSTGRES_URL"]}.items():
+            with serve(program, MCP_BACKEND_URL=backend) as url:
+                _, faults = run_suite(url, ["--requirements", MODERN], TASKS)
+                expect(f"the faults with tasks in {name}", faults, {})
+                print(f"{MODERN}: all {len(TASKS)} scenarios of tasks passed with {name} too")
     with serve(program, "--sessions") as url:
         conforms(url, LEGACY, 30)
         asyncio.run(answers_questions(url, "legacy", LEGACY))

@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use mcp_tower::{Allowance, RateLimit, RateStore, Redis};
+use mcp_tower::{Allowance, McpService, Notifier, RateLimit, RateStore, Redis};
+use tests::serve;
 use tokio::task::JoinSet;
 
 use crate::eventually;
-use crate::instance::{KEYS, MINUTE, limited, list};
+use crate::instance::{KEYS, MINUTE, limited, list, server};
 use crate::store::Store;
 
 #[tokio::test(flavor = "multi_thread")]
@@ -44,10 +45,11 @@ async fn racing_instances_admit_exactly_the_limit_for_each_caller() {
 #[tokio::test]
 async fn keys_are_prefixed_versioned_and_expiring_and_name_nobody() {
     let store = Store::up().await;
-    let client = limited(RateLimit::new(60, MINUTE).store(store.client())).await;
+    let limit = || RateLimit::new(60, MINUTE).store(store.client());
+    let client = limited(limit()).await;
     list(&client).await;
     list(&client).await;
-    list(&client.with("authorization", "Bearer wrong")).await;
+    list(&serve(McpService::new(server(Notifier::new())).rate_limit(limit())).await).await;
 
     // The SHA-256 of `caller:ada`, and of `address:127.0.0.1`.
     for (digest, count) in [

@@ -12,6 +12,7 @@ use tokio::net::TcpStream;
 use tokio::process::{Child, Command};
 use tokio::task::JoinSet;
 
+use crate::database::Database;
 use crate::eventually;
 use crate::instance::{KEYS, assert_ends, list, listen_to};
 use crate::store::Store;
@@ -43,15 +44,12 @@ struct Fleet {
 impl Fleet {
     async fn start() -> Self {
         let (store, mut instances, mut config) = (Store::up().await, Vec::new(), PROXY.to_owned());
-        let (orders, url) = (
-            std::env::var("ORDERS").expect("tests/fleet/run sets ORDERS"),
-            store.url(),
-        );
+        let (orders, url) = (example("orders"), store.url());
         let env = [
             ("MCP_RATE_LIMIT", "60/60s"),
             ("MCP_STATE_KEY", "a state key that all three instances share"),
             ("MCP_API_KEYS", KEYS[0]),
-            ("REDIS_URL", &url),
+            ("MCP_BACKEND_URL", &url),
             ("RUST_LOG", "error"),
         ];
         for number in 0..3 {
@@ -124,6 +122,13 @@ impl Fleet {
         assert_eq!(next_status(&mut socket).await, "100");
         socket
     }
+}
+
+fn example(name: &str) -> String {
+    format!(
+        "{}/{name}",
+        std::env::var("EXAMPLES").expect("tests/fleet/run sets EXAMPLES")
+    )
 }
 
 fn instance(reply: &Reply) -> usize {
@@ -219,4 +224,26 @@ async fn a_redis_restart_is_survived() {
         [60 - 4, 30 + 4],
         "three listeners and a call had been counted"
     );
+}
+
+#[tokio::test]
+async fn the_examples_share_one_postgres_and_count_apart() {
+    let database = Database::up().await;
+    let (url, keys) = (
+        database.url(),
+        json!([{ "key": KEYS[0], "subject": "acme/ada" }]).to_string(),
+    );
+    let env = [
+        ("MCP_RATE_LIMIT", "2/60s"),
+        ("MCP_STATE_KEY", "a state key that all the instances share"),
+        ("MCP_API_KEYS", &keys),
+        ("MCP_BACKEND_URL", &url),
+    ];
+    for name in ["orders", "helpdesk", "conformance"] {
+        for status in [200, 200, 429] {
+            let program = Program::start(&example(name), &[], &env).await;
+            let client = program.client.with("authorization", &format!("Bearer {}", KEYS[0]));
+            assert_eq!(list(&client).await.status, status, "{name}");
+        }
+    }
 }

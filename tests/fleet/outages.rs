@@ -40,11 +40,16 @@ impl Outage {
             self.begin(&mut store).await;
         }
         let strict = limited(RateLimit::new(10_000, MINUTE).store(store.client())).await;
-        let lenient = limited(RateLimit::new(1, MINUTE).store(store.client()).allow_when_store_fails()).await;
+        let lenient = limited(
+            RateLimit::new(1, MINUTE / 2)
+                .store(store.client())
+                .allow_when_store_fails(),
+        )
+        .await;
         let (client, notifier) = soon(notifying(store.client())).await;
         if !from_the_start {
             assert_eq!(list(&strict).await.status, 200);
-            assert_eq!(list(&lenient).await.status, 429);
+            assert_eq!(list(&lenient).await.status, 200);
             let stream = listen(&client).await.unwrap();
             self.begin(&mut store).await;
             soon(assert_ends(stream)).await;

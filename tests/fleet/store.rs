@@ -12,7 +12,6 @@ use tokio::process::{Child, Command};
 pub(crate) const DURABLE: &[&str] = &["--appendonly", "yes", "--appendfsync", "always"];
 
 pub(crate) struct Store {
-    /// Bound but not listening, so that nobody else is given the port while the server is down.
     reservation: TcpSocket,
     pub(crate) folder: TempDir,
     child: Option<Child>,
@@ -20,11 +19,8 @@ pub(crate) struct Store {
 
 impl Store {
     pub(crate) fn down() -> Self {
-        let reservation = TcpSocket::new_v4().unwrap();
-        reservation.set_reuseaddr(true).unwrap();
-        reservation.bind(([127, 0, 0, 1], 0).into()).unwrap();
         Self {
-            reservation,
+            reservation: reserve_port(),
             folder: TempDir::new().unwrap(),
             child: None,
         }
@@ -103,6 +99,14 @@ impl Store {
     pub(crate) async fn ask(&self, command: &str) -> String {
         output(&mut self.cli(&command.split(' ').collect::<Vec<_>>())).await
     }
+}
+
+/// Bound but not listening, so that nobody else is given the port while its server is down.
+pub(crate) fn reserve_port() -> TcpSocket {
+    let reservation = TcpSocket::new_v4().unwrap();
+    reservation.set_reuseaddr(true).unwrap();
+    reservation.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    reservation
 }
 
 pub(crate) async fn signal(child: &Child, name: &str) {

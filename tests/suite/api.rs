@@ -4,7 +4,7 @@
 use std::fmt::Debug;
 
 use mcp_tower::apps::App;
-use mcp_tower::tasks::{Delivery, Record};
+use mcp_tower::tasks::{Record, TaskInfo};
 use mcp_tower::{Catalog, Change, Context, Folder, Next, Progress, Reply, Server, Skills, Tasks, WithText};
 
 const fn is_sent<T: Send + Debug>() {}
@@ -17,7 +17,7 @@ const _: () = {
     is_shared_and_cloned::<(
         App,
         Change,
-        Delivery,
+        TaskInfo,
         Folder,
         Next<'_>,
         Record,

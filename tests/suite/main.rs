@@ -5,6 +5,7 @@
 mod api;
 mod apps;
 mod auth;
+mod backend;
 mod catalogs;
 mod changes;
 mod compile;

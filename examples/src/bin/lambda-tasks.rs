@@ -1,12 +1,12 @@
 //! A task that outlasts its Lambda function's timeout. `lambda-tasks.yaml` deploys it, and `docs/lambda.md` says how.
 //!
-//! `TASK_TABLE` names the DynamoDB table, and `TASK_QUEUE_URL` the SQS queue. The `MCP_*` variables apply, and
-//! `MCP_STATE_KEY` is required. `MCP_RATE_LIMIT` is counted in the same table.
+//! `TASK_QUEUE_URL` names the SQS queue, and `TASK_TABLE` the DynamoDB table, unless `MCP_BACKEND_URL` names another
+//! backend. The `MCP_*` variables apply, and `MCP_STATE_KEY` is required.
 
 use std::time::Duration;
 
 use mcp_lambda::aws::{DynamoDb, Sqs};
-use mcp_tower::{BoxError, Config, Context, Error, Json, Progress, Server, Tool};
+use mcp_tower::{BoxError, Config, Context, Error, Json, Progress, Server, Tasks, Tool};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tracing_subscriber::EnvFilter;
@@ -54,17 +54,15 @@ async fn main() -> Result<(), BoxError> {
         .without_time()
         .init();
 
-    let table = DynamoDb::new(variable("TASK_TABLE")?).await?;
     let queue = Sqs::new(variable("TASK_QUEUE_URL")?).await?;
     let tool = Tool::new("export", "Export the data in parts.").task().idempotent(true);
-    let server = Server::builder("lambda-tasks", "1.0")
-        .tasks(queue.tasks(table.clone()))
+    let mut server = Server::builder("lambda-tasks", "1.0")
+        .tasks(queue.wakes(Tasks::default()))
         .tool(tool, export);
-
-    let config = Config::from_env()?;
-    let mut service = config.service(server)?;
-    if let Some(limit) = config.rate_limit() {
-        service = service.rate_limit(limit.store(table));
+    if variable("MCP_BACKEND_URL").is_err() {
+        server = server.backend(DynamoDb::new(variable("TASK_TABLE")?).await?);
     }
+
+    let service = Config::from_env()?.service(server)?;
     queue.run(service.clone(), service).await
 }

@@ -1,174 +1,268 @@
-//! The store and the queue of one process.
+//! The backend of one process.
 
-use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
-use std::sync::Mutex;
-use std::time::SystemTime;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::convert::Infallible;
+use std::hash::{BuildHasher, RandomState};
+use std::ops::Bound::{Excluded, Unbounded};
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
 
-use tokio::sync::Notify;
+use bytes::Bytes;
+use tokio::sync::broadcast;
+use tokio::time::Instant;
 
-use super::store::{Delivery, Record, TaskQueue, TaskStore};
+use super::counts::{Allowance, RateStore, Usage};
+use super::interface::{Backend, Due, Listing, Signal, Signals, Write, Written};
+use super::job::{Job, Status};
 use crate::handler::error::BoxError;
-use crate::support::limits::Shares;
-use crate::support::util::lock;
+use crate::support::util::{lock, opaque_debug};
 
-/// No new record is taken beyond this. Those that are there may still grow, since their tasks were accepted.
-const MAX_BYTES: usize = 256 << 20;
+const CAPACITY: u64 = 256 << 20;
 
-/// About what a record costs besides its bytes.
-const OVERHEAD: usize = 256;
+/// How many windows one generation of counts holds.
+const GENERATION_SIZE: usize = 50_000;
+
+/// How many messages a subscriber may be behind.
+const MAX_BACKLOG: usize = 1024;
+
+/// A backend in this process's memory, which is what a server has if it is given none.
+///
+/// Clones share what they hold, so in a test several servers can stand for the instances of a fleet.
+#[derive(Clone, Default)]
+pub struct Memory(Arc<Shared>);
+
+opaque_debug!(Memory);
 
 #[derive(Default)]
-pub(crate) struct MemoryStore(Mutex<Shelf>);
-
-#[derive(Default)]
-struct Shelf {
-    records: HashMap<String, Kept>,
-    by_expiry: BTreeSet<(SystemTime, String)>,
-    /// What counts toward [`MAX_BYTES`].
-    shares: Shares,
-    /// What records have grown by beyond their owners' shares. It is held against those owners alone.
-    excess: Shares,
-}
-
-struct Kept {
-    record: Record,
-    /// How much of it is among the excess.
-    excess: usize,
-}
-
-fn size(record: &Record) -> usize {
-    record.bytes().len() + OVERHEAD
-}
-
-impl Shelf {
-    fn room_for(&self, record: &Record) -> usize {
-        self.shares.room(&record.owner, MAX_BYTES - self.shares.total())
-    }
-
-    fn takes(&self, new: &Record) -> bool {
-        // The slots that count every caller's tasks have no owner of their own, and must not pay for anyone's excess.
-        let excess = if new.owner.is_sole() {
-            0
-        } else {
-            self.excess.held_by(&new.owner)
-        };
-        excess + size(new) <= self.room_for(new)
-    }
-
-    fn insert(&mut self, key: &str, record: Record) {
-        self.remove(key);
-        let excess = size(&record).saturating_sub(self.room_for(&record));
-        self.shares.add(&record.owner, size(&record) - excess);
-        self.excess.add(&record.owner, excess);
-        self.by_expiry.insert((record.expires_at(), key.to_owned()));
-        self.records.insert(key.to_owned(), Kept { record, excess });
-    }
-
-    fn remove(&mut self, key: &str) {
-        if let Some((key, Kept { record, excess })) = self.records.remove_entry(key) {
-            self.shares.remove(&record.owner, size(&record) - excess);
-            self.excess.remove(&record.owner, excess);
-            self.by_expiry.remove(&(record.expires_at(), key));
-        }
-    }
-
-    fn sweep(&mut self, now: SystemTime) {
-        while let Some((_, key)) = self.by_expiry.first().filter(|(expiry, _)| *expiry < now) {
-            self.remove(&key.clone());
-        }
-    }
-}
-
-impl TaskStore for MemoryStore {
-    async fn read(&self, key: &str) -> Result<Option<Record>, BoxError> {
-        Ok(lock(&self.0).records.get(key).map(|kept| kept.record.clone()))
-    }
-
-    async fn write(&self, key: &str, record: Record) -> Result<bool, BoxError> {
-        let mut shelf = lock(&self.0);
-        shelf.sweep(SystemTime::now());
-        let stored = shelf.records.get(key).map_or(0, |kept| kept.record.version());
-        if record.version() != stored + 1 {
-            return Ok(false);
-        }
-        if stored == 0 && !shelf.takes(&record) {
-            return Err(format!("the caller has no share left of the {MAX_BYTES} bytes for tasks in memory").into());
-        }
-        shelf.insert(key, record);
-        Ok(true)
-    }
-}
-
-/// Never delivers twice: its workers die only with it. A task that is dropped is queued again when its client polls.
-#[derive(Default)]
-pub(crate) struct MemoryQueue {
-    line: Mutex<Line>,
-    sent: Notify,
+struct Shared {
+    queues: Mutex<HashMap<String, Queue>>,
+    hasher: RandomState,
+    windows: Mutex<Generations>,
+    channel: Mutex<Option<broadcast::Sender<String>>>,
 }
 
 #[derive(Default)]
-struct Line {
-    waiting: VecDeque<String>,
-    members: HashSet<String>,
+struct Queue {
+    jobs: HashMap<String, Stored>,
+    /// The id at each position.
+    by_status: BTreeMap<Status, BTreeMap<String, String>>,
+    /// When each id is due.
+    lanes: BTreeMap<String, BTreeSet<(u64, String)>>,
+    /// How many jobs of each caller have not ended.
+    open: HashMap<String, u64>,
+    accounts: HashMap<String, u64>,
+    /// What each account is charged until each time.
+    charges: BTreeMap<(u64, String), u64>,
 }
 
-impl Line {
-    fn pop(&mut self) -> Option<String> {
-        self.waiting
-            .pop_front()
-            .inspect(|task_id| _ = self.members.remove(task_id))
+struct Stored {
+    job: Job,
+    parts: BTreeMap<u32, Bytes>,
+}
+
+fn add(sums: &mut HashMap<String, u64>, key: &str, amount: i64) {
+    match sums.get(key).unwrap_or(&0).saturating_add_signed(amount) {
+        0 => sums.remove(key),
+        sum => sums.insert(key.to_owned(), sum),
+    };
+}
+
+impl Queue {
+    fn insert(&mut self, stored: Stored) {
+        let job = &stored.job;
+        let positions = self.by_status.entry(job.status).or_default();
+        positions.insert(job.position(), job.id.clone());
+        if let Some(due) = job.due {
+            self.lanes.entry(job.lane()).or_default().insert((due, job.id.clone()));
+        }
+        add(&mut self.open, &job.caller, (!job.status.has_ended()).into());
+        self.jobs.insert(job.id.clone(), stored);
+    }
+
+    fn remove(&mut self, id: &str) -> Option<Stored> {
+        let stored = self.jobs.remove(id)?;
+        let (job, lane) = (&stored.job, stored.job.lane());
+        self.by_status.entry(job.status).or_default().remove(&job.position());
+        if let Some((due, waiting)) = job.due.zip(self.lanes.get_mut(&lane)) {
+            waiting.remove(&(due, job.id.clone()));
+            if waiting.is_empty() {
+                self.lanes.remove(&lane);
+            }
+        }
+        add(&mut self.open, &job.caller, -i64::from(!job.status.has_ended()));
+        Some(stored)
+    }
+
+    fn sweep(&mut self, now: u64) {
+        let first = Job::first_position(now);
+        let expired = self.by_status.values().flat_map(|ids| ids.range::<String, _>(..&first));
+        for id in expired.map(|(_, id)| id.clone()).collect::<Vec<_>>() {
+            self.remove(&id);
+        }
+        while let Some(charge) = self.charges.first_entry().filter(|charge| charge.key().0 <= now) {
+            let ((_, account), bytes) = charge.remove_entry();
+            add(&mut self.accounts, &account, -bytes.cast_signed());
+        }
+    }
+
+    fn write(&mut self, write: Write<'_>) -> Written {
+        let job = write.job;
+        if self.jobs.get(&job.id).map(|stored| stored.job.version) != write.previous.map(|job| job.version) {
+            return Written::Conflict;
+        }
+        let open = self.open.get(&job.caller).unwrap_or(&0);
+        if write.quota.is_some_and(|quota| *open >= quota) {
+            return Written::OverQuota;
+        }
+        let mut parts = self.remove(&job.id).map(|stored| stored.parts).unwrap_or_default();
+        parts.extend((write.first_part()..).zip(write.parts.iter().cloned()));
+        let parts = parts.split_off(&job.parts.start);
+        self.insert(Stored {
+            job: job.clone(),
+            parts,
+        });
+        if write.growth() != 0 {
+            for account in job.accounts() {
+                add(&mut self.accounts, &account, write.growth());
+                let charge = self.charges.entry((job.charged_until(), account)).or_default();
+                *charge = charge.saturating_add_signed(write.growth());
+            }
+        }
+        Written::Stored
+    }
+
+    fn head(&self, id: &str) -> Option<Bytes> {
+        Some(self.jobs.get(id)?.job.to_bytes().into())
     }
 }
 
-impl TaskQueue for MemoryQueue {
-    async fn send(&self, task_id: &str) -> Result<(), BoxError> {
-        let mut line = lock(&self.line);
-        if line.members.insert(task_id.to_owned()) {
-            line.waiting.push_back(task_id.to_owned());
+impl Memory {
+    /// An empty backend. It remembers the counts of the 50,000 to 100,000 most recent callers.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Looks at a queue, without what has expired by `now`.
+    fn with<T>(&self, queue: &str, now: u64, act: impl FnOnce(&mut Queue) -> T) -> Result<T, BoxError> {
+        let mut queues = lock(&self.0.queues);
+        let queue = queues.entry(queue.to_owned()).or_default();
+        queue.sweep(now);
+        Ok(act(queue))
+    }
+}
+
+impl Backend for Memory {
+    async fn write(&self, write: Write<'_>) -> Result<Written, BoxError> {
+        self.with(&write.job.queue, write.now, |queue| queue.write(write))
+    }
+
+    async fn head(&self, queue: &str, id: &str) -> Result<Option<Bytes>, BoxError> {
+        Ok(lock(&self.0.queues).get(queue).and_then(|queue| queue.head(id)))
+    }
+
+    async fn parts(&self, job: &Job, numbers: Range<u32>) -> Result<Vec<Bytes>, BoxError> {
+        let queues = lock(&self.0.queues);
+        let stored = queues.get(&job.queue).and_then(|queue| queue.jobs.get(&job.id));
+        let parts = stored
+            .into_iter()
+            .flat_map(|stored| stored.parts.range(numbers.clone()));
+        Ok(parts.map(|(_, part)| part.clone()).collect())
+    }
+
+    async fn due(&self, due: Due<'_>) -> Result<Vec<Bytes>, BoxError> {
+        self.with(due.queue, due.now, |queue| {
+            let is_due = |(time, _): &&(u64, String)| *time <= due.now;
+            let lanes = queue.lanes.range::<str, _>((Excluded(due.after), Unbounded));
+            lanes
+                .filter(|(_, waiting)| waiting.first().as_ref().is_some_and(is_due))
+                .take(due.lanes)
+                .flat_map(|(_, waiting)| waiting.iter().take_while(is_due).take(due.per_lane))
+                .filter_map(|(_, id)| queue.head(id))
+                .collect()
+        })
+    }
+
+    async fn list(&self, listing: Listing<'_>) -> Result<Vec<Bytes>, BoxError> {
+        self.with(listing.queue, listing.now, |queue| {
+            let ids = queue.by_status.entry(listing.status).or_default();
+            ids.range::<str, _>((Unbounded, Excluded(listing.before)))
+                .rev()
+                .filter_map(|(_, id)| Some(&queue.jobs.get(id)?.job))
+                .filter(|job| listing.matches(&job.tenant, &job.caller, &job.tool))
+                .take(listing.limit)
+                .map(|job| job.to_bytes().into())
+                .collect()
+        })
+    }
+
+    async fn total(&self, queue: &str, status: Status, now: u64) -> Result<u64, BoxError> {
+        self.with(queue, now, |queue| {
+            queue.by_status.get(&status).map_or(0, |ids| ids.len() as u64)
+        })
+    }
+
+    async fn stored_bytes(&self, job: &Job, now: u64) -> Result<[u64; 3], BoxError> {
+        self.with(&job.queue, now, |queue| {
+            job.accounts()
+                .map(|account| *queue.accounts.get(&account).unwrap_or(&0))
+        })
+    }
+
+    async fn publish(&self, message: &str) -> Result<(), BoxError> {
+        if let Some(channel) = &*lock(&self.0.channel) {
+            // It fails only if nobody listens.
+            let _ = channel.send(message.to_owned());
         }
-        self.sent.notify_waiters();
         Ok(())
     }
 
-    async fn receive(&self, _max: usize) -> Result<Vec<Delivery>, BoxError> {
+    async fn subscribe(&self, signals: Signals) -> Result<Infallible, BoxError> {
+        let mut messages = lock(&self.0.channel)
+            .get_or_insert_with(|| broadcast::Sender::new(MAX_BACKLOG))
+            .subscribe();
+        signals.send(Signal::Subscribed);
         loop {
-            let sent = self.sent.notified();
-            if let Some(task_id) = lock(&self.line).pop() {
-                return Ok(vec![Delivery::new(task_id, "")]);
-            }
-            sent.await;
+            signals.send(Signal::Message(messages.recv().await?.as_bytes()));
         }
     }
 
-    async fn finish(&self, _: Delivery) -> Result<(), BoxError> {
-        Ok(())
+    fn capacity(&self) -> u64 {
+        CAPACITY
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use std::time::Duration;
+/// Windows by the hash of their key. When the newer generation fills up, the older is forgotten.
+#[derive(Default)]
+struct Generations {
+    newer: HashMap<u64, Window>,
+    older: HashMap<u64, Window>,
+}
 
-    use bytes::Bytes;
+#[derive(Clone, Copy)]
+struct Window {
+    opened: Instant,
+    requests: u64,
+}
 
-    use super::*;
-    use crate::handler::caller::Caller;
-
-    #[tokio::test]
-    async fn growth_beyond_a_share_is_held_against_its_owner_alone() {
-        let (store, large) = (MemoryStore::default(), Bytes::from(vec![0; 4 << 20]));
-        let write = async |key: &str, caller: Option<&str>, version, bytes| {
-            let mut record = Record::new(version, bytes, SystemTime::now() + Duration::from_secs(3600));
-            record.owner = Caller::owner(caller.map(Caller::new).as_ref()).clone();
-            store.write(key, record).await.is_ok_and(|is_written| is_written)
+impl RateStore for Memory {
+    async fn count(&self, allowance: Allowance<'_>) -> Result<Usage, BoxError> {
+        let key = self.0.hasher.hash_one((allowance.key(), allowance.window()));
+        let now = Instant::now();
+        let fresh = Window {
+            opened: now,
+            requests: 0,
         };
-        for (version, bytes) in [(1, Bytes::new()), (2, large.clone())] {
-            for task in 0..100 {
-                assert!(write(&task.to_string(), Some("ada"), version, bytes.clone()).await);
-            }
+
+        let Generations { newer, older } = &mut *lock(&self.0.windows);
+        if newer.len() >= GENERATION_SIZE {
+            *older = std::mem::take(newer);
         }
-        assert!(!write("hers", Some("ada"), 1, Bytes::new()).await);
-        assert!(write("his slot", None, 1, Bytes::new()).await);
-        assert!(write("his", Some("bob"), 1, large).await);
+        let window = newer.entry(key).or_insert_with(|| older.remove(&key).unwrap_or(fresh));
+        if now.duration_since(window.opened) >= allowance.window() {
+            *window = fresh;
+        }
+        window.requests += 1;
+        let remaining = allowance.window().saturating_sub(now.duration_since(window.opened));
+        Ok(Usage::new(window.requests, remaining))
     }
 }

@@ -46,6 +46,9 @@ pub(crate) trait Extension: Any + Send + Sync {
         None
     }
 
+    /// Ends whatever of its own would keep a shutdown waiting.
+    fn shut_down(&self) {}
+
     /// What keeps it from working on a serverless host, with the fix.
     fn serverless_mistake(&self) -> Option<&'static str> {
         None

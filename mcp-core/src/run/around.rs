@@ -132,7 +132,7 @@ impl Rest<'_, '_> {
             None => (entry.handler.decode)(&self.admitted.arguments).map_err(|_| "the arguments no longer decode")?,
         };
         if matches!(entry.item.task, TaskUse::Always | TaskUse::Required) {
-            Box::pin(self.run.view(self.admitted).hand_over_if_offered()).await;
+            Box::pin(self.run.view(self.admitted).begin_task_work()).await?;
         }
         if entry.policy.run_to_completion {
             self.shield.get_or_init(|| origin.control.shield());

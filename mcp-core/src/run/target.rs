@@ -157,6 +157,10 @@ impl Target {
         self.has_reached(Stage::HandlerStarted)
     }
 
+    pub(crate) fn has_succeeded(&self) -> bool {
+        self.has_reached(Stage::Succeeded)
+    }
+
     /// Adds to the error of a write what it had done by then.
     pub(crate) fn explain(&self, origin: &Origin, error: Error) -> Error {
         if self.entry.as_ref().is_some_and(|entry| entry.item.read_only) {

@@ -13,6 +13,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use self::exchange::{Call, Request};
 use self::settings::Core;
+use crate::backend::RateStore;
 use crate::extensions::Host;
 use crate::handler::caller::Caller;
 use crate::support::limits::{Budget, Hold, Owner};
@@ -53,6 +54,7 @@ impl Server {
     /// Call it when shutdown begins, or those streams keep a graceful shutdown waiting. Other calls are not affected.
     pub fn shutdown(&self) {
         self.0.lifecycle.shut_down();
+        self.0.extensions.iter().for_each(|extension| extension.shut_down());
     }
 }
 
@@ -71,6 +73,12 @@ impl Server {
     /// Whether an anonymous caller can be served anything. If not, its request need not be read.
     pub fn has_public_items(&self) -> bool {
         self.0.catalogs.fixed.registry.has_public_items
+    }
+
+    /// Where to count a rate limit for all instances, if the server has a backend.
+    pub fn rate_store(&self) -> Option<impl RateStore + use<>> {
+        let settings = &self.0.settings;
+        Some(settings.backend.as_ref()?.counts_of(settings.name()))
     }
 
     /// What keeps the server from working on a serverless host, each with its fix.

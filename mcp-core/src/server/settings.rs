@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde_json::{Map, Value};
 
 use super::lifecycle::Lifecycle;
+use crate::backend::SharedBackend;
 use crate::backend::changes::Notifier;
 use crate::extensions::{Extension, Host};
 use crate::handler::context::CallInfo;
@@ -65,6 +66,7 @@ pub(crate) struct ServerSettings {
     pub(crate) calls: Permits,
     pub(crate) listeners: Permits,
     pub(crate) budget: Budget,
+    pub(crate) backend: Option<SharedBackend>,
     pub(crate) notifier: Option<Notifier>,
     pub(crate) trace_hook: Option<TraceHook>,
 }
@@ -87,8 +89,13 @@ impl ServerSettings {
             calls: Permits::new(1024),
             listeners: Permits::new(1024),
             budget: Budget::new(256 << 20),
+            backend: None,
             notifier: None,
             trace_hook: None,
         }
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        self.identity["name"].as_str().unwrap_or_default()
     }
 }

@@ -9,6 +9,11 @@ pub(crate) fn now_millis() -> u64 {
     now.duration_since(SystemTime::UNIX_EPOCH).map_or(0, millis)
 }
 
+/// The moment that a stored time stands for.
+pub(crate) fn system_time(millis: u64) -> SystemTime {
+    SystemTime::UNIX_EPOCH + Duration::from_millis(millis)
+}
+
 pub(crate) fn millis(time: Duration) -> u64 {
     u64::try_from(time.as_millis()).unwrap_or(u64::MAX)
 }

@@ -1,5 +1,6 @@
 //! For unit tests: a client that goes through the whole pipeline, with no socket.
 
+mod backend;
 mod calls;
 mod client;
 mod contract;
@@ -7,11 +8,10 @@ mod direct;
 mod error;
 mod http;
 mod rounds;
-mod store;
 mod task;
 
+pub use backend::check_backend;
 pub use client::TestClient;
 pub use contract::{Contract, ContractError};
 pub use error::TestError;
-pub use store::check_task_store;
 pub use task::TestTask;

@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
 use super::{TestClient, TestError};
-use crate::extensions::tasks::{Engine, Handled, Stop};
+use crate::extensions::tasks::Engine;
 use crate::support::util::opaque_debug;
 
 /// The longest wait between two looks at a task that a service's worker has.
@@ -17,12 +17,11 @@ const MAX_PAUSE: Duration = Duration::from_millis(250);
 /// ```
 /// # use mcp_core as mcp_tower;
 /// use mcp_tower::testing::TestClient;
-/// use mcp_tower::{Json, NoArgs, Server, Tasks, Tool};
+/// use mcp_tower::{Json, NoArgs, Server, Tool};
 ///
 /// # #[tokio::main(flavor = "current_thread")]
 /// # async fn main() -> Result<(), mcp_tower::BoxError> {
 /// let server = Server::builder("sums", "1.0")
-///     .tasks(Tasks::in_memory())
 ///     .tool(Tool::new("sum", "Add up slowly.").task().read_only(), |_: NoArgs, cx| async move {
 ///         let first = cx.step("first", async || Ok(2)).await?;
 ///         Ok(Json(first + cx.step("second", async || Ok(40)).await?))
@@ -65,9 +64,10 @@ impl TestTask {
         self.client.request("tasks/get", json!({ "taskId": self.id })).await
     }
 
-    /// Runs the task once, until it ends, asks a question or delegates. Returns what [`get`](Self::get) then gives.
+    /// Runs the task once, until it ends, asks a question, sleeps or delegates. Returns what [`get`](Self::get) then
+    /// gives. It does not wait for a sleep or a retry's delay to end first.
     ///
-    /// Behind a service, this waits for the service's worker to do so.
+    /// Behind a service, this waits until the service's workers can do no more.
     pub async fn run(&self) -> Result<Value, TestError> {
         self.advance().await?;
         self.get().await
@@ -89,7 +89,7 @@ impl TestTask {
     /// Runs the task to its end, answering its questions. `T` is as for [`TestClient::call`].
     pub async fn finish<T: DeserializeOwned>(&self) -> Result<T, TestError> {
         let (mut task, replied) = loop {
-            self.advance().await?;
+            while self.advance().await? {}
             let (task, replied) = self.client.exchange("tasks/get", json!({ "taskId": self.id })).await?;
             let Some(questions) = task["inputRequests"].as_object() else {
                 break (task, replied);
@@ -117,14 +117,15 @@ impl TestTask {
             .map_err(|error| TestError::new(error.to_string()))
     }
 
-    async fn advance(&self) -> Result<(), TestError> {
+    /// Returns whether the task may run again by itself.
+    async fn advance(&self) -> Result<bool, TestError> {
         match &self.client.service {
-            Some(_) => self.wait_for_worker().await,
+            Some(_) => self.wait_for_worker().await.map(|()| false),
             None => self.attempt(None).await,
         }
     }
 
-    /// This looks in the store, since polling the service would use up the caller's rate limit.
+    /// This looks in the backend, since polling the service would use up the caller's rate limit.
     async fn wait_for_worker(&self) -> Result<(), TestError> {
         let engine = self.engine()?;
         let unreadable = |error| TestError::new(format!("the task cannot be read: {error}"));
@@ -136,14 +137,9 @@ impl TestTask {
         Ok(())
     }
 
-    async fn attempt(&self, die_after_steps: Option<usize>) -> Result<(), TestError> {
+    async fn attempt(&self, die_after_steps: Option<usize>) -> Result<bool, TestError> {
         let catalogs = &self.client.server.0.catalogs;
-        let stop = Stop::after_steps(die_after_steps);
-        if self.engine()?.run(catalogs, &self.id, stop).await == Handled::TryLater {
-            return Err(TestError::new(
-                "another worker has the task, or its store, its `restore_caller` or its catalog failed",
-            ));
-        }
-        Ok(())
+        let running = self.engine()?.run_now(catalogs, &self.id, die_after_steps);
+        running.await.map_err(|error| TestError::new(error.to_string()))
     }
 }

@@ -1,14 +1,14 @@
-//! Tasks that outlast an invocation: kept in DynamoDB, and delivered by SQS to the same function. Needs the feature
-//! `aws`.
+//! Tasks that outlast an invocation: kept in DynamoDB or another backend, while SQS wakes the same function to run
+//! them. Needs the feature `aws`.
 //!
 //! ```no_run
 //! use mcp_lambda::aws::{DynamoDb, Sqs};
-//! use mcp_tower::{BoxError, Builder, Config};
+//! use mcp_tower::{BoxError, Builder, Config, Tasks};
 //!
 //! async fn serve(server: Builder) -> Result<(), BoxError> {
 //!     let table = DynamoDb::new(std::env::var("TASK_TABLE")?).await?;
 //!     let queue = Sqs::new(std::env::var("TASK_QUEUE_URL")?).await?;
-//!     let service = Config::from_env()?.service(server.tasks(queue.tasks(table)))?;
+//!     let service = Config::from_env()?.service(server.backend(table).tasks(queue.wakes(Tasks::default())))?;
 //!     let app = axum::Router::new().nest_service("/mcp", service.clone());
 //!     queue.run(service, app).await
 //! }

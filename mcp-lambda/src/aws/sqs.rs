@@ -3,30 +3,31 @@
 use std::fmt;
 use std::time::Duration;
 
+use aws_config::SdkConfig;
 use aws_sdk_sqs::Client;
 use futures_util::future::BoxFuture;
 use http::{Response, Uri};
 use http_body::Body;
 use lambda_http::Request;
-use mcp_tower::tasks::{self, TaskQueue};
+use mcp_tower::backend::Backend;
+use mcp_tower::tasks::WakeUp;
 use mcp_tower::{BoxError, McpService, Tasks};
 use tower::Service;
 
-use super::{DynamoDb, sdk};
+use super::sdk;
 use crate::function::Function;
 use crate::gateway::front_door::Delivery;
 use crate::runtime;
 use crate::worker::{self, Source};
 
-/// An item holds 400 KB. The rest is for what the limit does not count: the caller, the status message and the seal.
-const MAX_TASK_SIZE: usize = 350_000;
-
-const ONLY_LAMBDA_RECEIVES: &str = "only Lambda takes messages from SQS; leave the tasks' `workers` at 0";
+/// SQS delays a message for no longer. One for a later task is sent again when it arrives.
+const MAX_DELAY: Duration = Duration::from_secs(900);
 
 /// A standard SQS queue that invokes this function to run its tasks.
 ///
 /// The event source mapping must have `ReportBatchItemFailures`, and the function `RecursiveLoop: Allow`. Besides what
-/// the mapping needs, the function needs `sqs:SendMessage` and `sqs:ChangeMessageVisibility`.
+/// the mapping needs, the function needs `sqs:SendMessage` and `sqs:ChangeMessageVisibility`. Invoke it each minute with
+/// `{"sweepTasks": true}`, which wakes any task whose message was lost.
 #[derive(Clone)]
 pub struct Sqs {
     client: Client,
@@ -42,13 +43,22 @@ impl Sqs {
     ///
     /// If that is not the URL of a standard queue, or no region is configured.
     pub async fn new(url: impl Into<String>) -> Result<Self, BoxError> {
+        Self::with_config(url, &sdk::load().await?)
+    }
+
+    /// Like [`new`](Self::new), with your own region, credentials and endpoint.
+    ///
+    /// # Errors
+    ///
+    /// As for [`new`](Self::new).
+    pub fn with_config(url: impl Into<String>, config: &SdkConfig) -> Result<Self, BoxError> {
         let url = url.into();
         let arn_suffix = arn_suffix(&url)
             .ok_or_else(|| format!("{url:?} is not the URL of an SQS queue, which ends in /ACCOUNT/NAME"))?;
         if arn_suffix.ends_with(".fifo") {
             return Err(format!("{url:?} is a FIFO queue, but tasks need a standard one").into());
         }
-        let client = Client::new(&sdk::config().await?);
+        let client = Client::new(&sdk::complete(config)?);
         Ok(Self {
             client,
             url,
@@ -56,13 +66,23 @@ impl Sqs {
         })
     }
 
-    /// Tasks that are kept in `table` and delivered by this queue. One may hold 350,000 bytes, and none is run except
-    /// by [`run`](Self::run) or [`run_streaming`](Self::run_streaming).
-    pub fn tasks(&self, table: DynamoDb) -> Tasks {
-        Tasks::new(table)
-            .queue(Sender(self.clone()))
-            .workers(0)
-            .max_size(MAX_TASK_SIZE)
+    /// Has this queue wake the function for each of these tasks, whatever their backend. None is then run except by
+    /// [`run`](Self::run) or [`run_streaming`](Self::run_streaming).
+    ///
+    /// Callers share [`workers`](Tasks::workers), so set that to the mapping's `MaximumConcurrency` if it is not 32.
+    pub fn wakes(&self, tasks: Tasks) -> Tasks {
+        let Self { client, url, .. } = self.clone();
+        tasks.wake_with(async move |WakeUp { task_id, delay, .. }| {
+            let seconds = delay.min(MAX_DELAY).as_secs_f32().ceil() as i32;
+            let message = client.send_message().queue_url(url).message_body(task_id);
+            message.delay_seconds(seconds).send().await?;
+            Ok(())
+        })
+    }
+
+    /// Like [`wakes`](Self::wakes), for tasks that are kept in this backend and not in the server's own.
+    pub fn tasks(&self, backend: impl Backend) -> Tasks {
+        self.wakes(Tasks::new(backend))
     }
 
     /// Answers HTTP events with `application`, as [`run`](crate::run) does, and this queue's events by running the
@@ -98,7 +118,7 @@ impl Sqs {
 
     async fn serve(self, service: McpService, mut function: Function) -> Result<(), BoxError> {
         let consumer =
-            worker::consumer(&service, self).ok_or("the server has no tasks; give it those of `Sqs::tasks`")?;
+            worker::consumer(&service, self).ok_or("the server has no tasks; give it those of `Sqs::wakes`")?;
         function.consumer = Some(consumer);
         runtime::serve(function).await
     }
@@ -134,29 +154,5 @@ impl Source for Sqs {
 impl fmt::Debug for Sqs {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Sqs").field("url", &self.url).finish_non_exhaustive()
-    }
-}
-
-/// The queue as the server sees it. Lambda receives its messages, and removes those that the function has handled.
-struct Sender(Sqs);
-
-impl TaskQueue for Sender {
-    async fn send(&self, task_id: &str) -> Result<(), BoxError> {
-        let Sqs { client, url, .. } = &self.0;
-        client
-            .send_message()
-            .queue_url(url)
-            .message_body(task_id)
-            .send()
-            .await?;
-        Ok(())
-    }
-
-    async fn receive(&self, _max: usize) -> Result<Vec<tasks::Delivery>, BoxError> {
-        Err(ONLY_LAMBDA_RECEIVES.into())
-    }
-
-    async fn finish(&self, _: tasks::Delivery) -> Result<(), BoxError> {
-        Err(ONLY_LAMBDA_RECEIVES.into())
     }
 }

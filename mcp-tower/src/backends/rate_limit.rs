@@ -1,22 +1,25 @@
 //! A limit on how many requests each caller may make.
 
-use std::collections::HashMap;
 use std::fmt;
-use std::hash::{BuildHasher, RandomState};
 use std::net::IpAddr;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use mcp_core::backend::Memory;
 use mcp_core::transport::AdmissionError;
-use mcp_core::{BoxError, Caller};
+use mcp_core::{Allowance, BoxError, Caller, RateStore, Server, Usage};
+use quick_cache::sync::Cache;
 use tokio::time::Instant;
 
 use crate::support::callback::run_callback;
-use crate::support::util::{BoxFuture, lock, subscriber};
+use crate::support::util::{BoxFuture, subscriber};
 
 /// For how many addresses the unknown ones count together. One allowance would let one client lock the others out, and
 /// none would be no limit.
 pub(crate) const UNKNOWN_ADDRESSES: u64 = 100;
+
+/// How many refusals of a shared store are remembered.
+const MAX_REFUSALS: usize = 10_000;
 
 /// Allows each caller so many requests in a window that opens with the first of them. More get 429 and `Retry-After`.
 ///
@@ -31,57 +34,8 @@ pub struct RateLimit {
     store: Arc<dyn DynRateStore>,
     pub(crate) is_per_process: bool,
     allow_when_store_fails: bool,
-}
-
-/// Counts requests, for example in a database that every instance shares.
-pub trait RateStore: Send + Sync + 'static {
-    /// Atomically counts one request against an allowance, first opening a window if none is open. Taking over 10
-    /// seconds counts as a failure.
-    fn count(&self, allowance: Allowance<'_>) -> impl Future<Output = Result<Usage, BoxError>> + Send;
-}
-
-/// What one caller may use.
-#[derive(Clone, Copy, Debug)]
-pub struct Allowance<'a> {
-    key: &'a str,
-    requests: u64,
-    window: Duration,
-}
-
-impl<'a> Allowance<'a> {
-    /// An allowance to test a store with.
-    pub const fn new(key: &'a str, requests: u64, window: Duration) -> Self {
-        Self { key, requests, window }
-    }
-
-    /// Names the caller or its address.
-    pub fn key(&self) -> &'a str {
-        self.key
-    }
-
-    /// How many requests a window admits. The request is refused if the store counts more.
-    pub fn requests(&self) -> u64 {
-        self.requests
-    }
-
-    /// How long a window lasts.
-    pub fn window(&self) -> Duration {
-        self.window
-    }
-}
-
-/// The state of one key's window.
-#[derive(Clone, Copy, Debug)]
-pub struct Usage {
-    requests: u64,
-    remaining: Duration,
-}
-
-impl Usage {
-    /// `requests` includes the one just counted; `remaining` is the time until the window closes.
-    pub fn new(requests: u64, remaining: Duration) -> Self {
-        Self { requests, remaining }
-    }
+    /// When each key that a shared store has refused was, and for how long. A flood then costs the store nothing.
+    refusals: Arc<OnceLock<Cache<String, (Instant, Duration)>>>,
 }
 
 /// [`RateStore`] with a boxed future, so that [`RateLimit`] needs no type parameter.
@@ -96,16 +50,17 @@ impl<T: RateStore> DynRateStore for T {
 }
 
 impl RateLimit {
-    /// A limit that this process counts by itself. It remembers the 50,000 to 100,000 most recent callers. A
+    /// A limit that is counted in the server's [backend](crate::Builder::backend), or else by this process alone. A
     /// window is at least a millisecond long.
     pub fn new(requests: u64, window: Duration) -> Self {
         let window = window.max(Duration::from_millis(1));
         Self {
             requests,
             window,
-            store: Arc::new(MemoryStore::default()),
+            store: Arc::new(Memory::new()),
             is_per_process: true,
             allow_when_store_fails: false,
+            refusals: Arc::default(),
         }
     }
 
@@ -113,7 +68,16 @@ impl RateLimit {
     pub fn store(mut self, store: impl RateStore) -> Self {
         self.store = Arc::new(store);
         self.is_per_process = false;
+        self.refusals = Arc::default();
         self
+    }
+
+    /// Counts in the server's backend, unless it has none or this has a store of its own.
+    pub(crate) fn on_backend_of(self, server: &Server) -> Self {
+        match server.rate_store().filter(|_| self.is_per_process) {
+            Some(store) => self.store(store),
+            None => self,
+        }
     }
 
     /// Admits requests while the store is failing. The default is to refuse them with 503.
@@ -135,12 +99,25 @@ impl RateLimit {
             // With neither an authenticator nor addresses, the service has only one caller.
             (None, None) => ("address:unknown".into(), 1),
         };
+        let refusal = self.refusals.get().and_then(|refusals| refusals.get(&key));
+        if let Some(remaining) = refusal.and_then(|(at, time)| time.checked_sub(at.elapsed())) {
+            return Err((AdmissionError::RateLimited, remaining));
+        }
+        let asked = Instant::now();
         let allowance = Allowance::new(&key, self.requests.saturating_mul(allowances), self.window);
         let counted = run_callback(async { self.store.count(allowance).await }).await;
         match counted.unwrap_or_else(|error| Err(error.into())) {
-            Ok(usage) if usage.requests > allowance.requests => Err((AdmissionError::RateLimited, usage.remaining)),
+            Ok(usage) if usage.requests() > allowance.requests() => {
+                if !self.is_per_process {
+                    let refusals = self.refusals.get_or_init(|| Cache::new(MAX_REFUSALS));
+                    refusals.insert(key, (asked, usage.remaining()));
+                }
+                Err((AdmissionError::RateLimited, usage.remaining()))
+            }
             Ok(_) => Ok(()),
             Err(error) => {
+                #[cfg(feature = "metrics")]
+                metrics::counter!("mcp_backend_errors", "operation" => "count").increment(1);
                 tracing::warn!(
                     cause = mcp_core::Error::from(error).to_string(),
                     "the rate limit's store failed"
@@ -161,51 +138,5 @@ impl fmt::Debug for RateLimit {
             .field("requests", &self.requests)
             .field("window", &self.window)
             .finish_non_exhaustive()
-    }
-}
-
-/// How many windows one generation of the [`MemoryStore`] holds.
-const GENERATION_SIZE: usize = 50_000;
-
-/// The default store, which counts in this process.
-#[derive(Default)]
-struct MemoryStore {
-    hasher: RandomState,
-    generations: Mutex<Generations>,
-}
-
-/// Windows by the hash of their key. When the newer generation fills up, the older is forgotten.
-#[derive(Default)]
-struct Generations {
-    newer: HashMap<u64, Window>,
-    older: HashMap<u64, Window>,
-}
-
-#[derive(Clone, Copy)]
-struct Window {
-    opened: Instant,
-    requests: u64,
-}
-
-impl RateStore for MemoryStore {
-    async fn count(&self, allowance: Allowance<'_>) -> Result<Usage, BoxError> {
-        let key = self.hasher.hash_one(allowance.key);
-        let now = Instant::now();
-        let fresh = Window {
-            opened: now,
-            requests: 0,
-        };
-
-        let Generations { newer, older } = &mut *lock(&self.generations);
-        if newer.len() >= GENERATION_SIZE {
-            *older = std::mem::take(newer);
-        }
-        let window = newer.entry(key).or_insert_with(|| older.remove(&key).unwrap_or(fresh));
-        if now.duration_since(window.opened) >= allowance.window {
-            *window = fresh;
-        }
-        window.requests += 1;
-        let remaining = allowance.window.saturating_sub(now.duration_since(window.opened));
-        Ok(Usage::new(window.requests, remaining))
     }
 }

@@ -16,7 +16,7 @@ impl Config {
     /// Unless a setting or later code gives it an authenticator, the service answers only peers that are
     /// [known](McpService::peer_address) to be on loopback. [`McpService::allow_unauthenticated`] lifts that.
     ///
-    /// A value or a ring of state keys replaces the builder's. Guards and denied tools add to the builder's, and an
+    /// A value, a backend or a ring of state keys replaces the builder's. Guards and denied tools add to the builder's, and an
     /// allow list only narrows it. `false` does not undo what the code switched on.
     #[track_caller]
     pub fn service<S: Send + Sync + 'static>(&self, builder: Builder<S>) -> Result<McpService, BuildError> {
@@ -94,6 +94,7 @@ impl Config {
             .with(settings.guards.iter().flatten().copied(), Builder::guard)
             .with(settings.output_guards.iter().flatten().copied(), Builder::output_guard)
             .with(settings.state_key.as_ref().map(|keys| &keys.0), Builder::state_keys)
+            .with(&settings.backend_url, |builder, url| url.apply(builder))
             .with(&settings.title, Builder::title)
             .with(&settings.instructions, Builder::instructions)
             .with(&settings.public_instructions, Builder::public_instructions)
@@ -132,6 +133,10 @@ impl Config {
             .with(settings.max_tasks_per_caller, Tasks::max_per_caller)
             .with(settings.max_task_attempts, Tasks::max_attempts)
             .with(settings.max_task_size.map(|size| size.0), Tasks::max_size)
+            .with(
+                settings.max_stored_task_bytes.map(|size| size.0 as u64),
+                Tasks::max_stored_bytes,
+            )
             .with(settings.task_lifetime.map(Timeout::get), Tasks::lifetime)
             .with(
                 settings.task_shutdown_timeout.map(|period| period.0),

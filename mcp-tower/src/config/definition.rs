@@ -6,7 +6,7 @@ use mcp_core::Caller;
 use serde::{Serialize, Serializer};
 
 use super::fluent::Fluent;
-use super::settings::ServerSettings;
+use super::settings::ConfigValues;
 use crate::auth::ApiKeys;
 use crate::backends::rate_limit::RateLimit;
 
@@ -30,7 +30,7 @@ use crate::backends::rate_limit::RateLimit;
 #[derive(Clone, Default)]
 #[must_use = "a configuration does nothing until `service` or `stdio` applies it"]
 pub struct Config {
-    pub(super) settings: ServerSettings,
+    pub(super) settings: ConfigValues,
     own_keys: Option<ApiKeys>,
     default_key_scopes: Vec<String>,
     /// One for each issuer. They are made once, so that their copies share what the issuer has said.
@@ -56,15 +56,14 @@ impl Config {
         self.own_keys.is_some() || self.settings.api_keys.is_some() || self.settings.oauth_issuer.is_some()
     }
 
-    /// Whether the setting `state_key` was given. Tasks in a store that instances share need it, so a program can fall
-    /// back to [`Tasks::in_memory`](crate::Tasks::in_memory) where it is missing.
+    /// Whether the setting `state_key` was given, which tasks in a shared backend need.
     pub fn has_state_key(&self) -> bool {
         self.settings.state_key.is_some()
     }
 
     /// The keys that [`service`](Self::service) accepts, to check on other routes as well.
     pub fn api_keys(&self) -> Option<ApiKeys> {
-        let ServerSettings {
+        let ConfigValues {
             api_keys,
             api_key_scopes,
             api_key_prefix,
@@ -93,8 +92,8 @@ impl Config {
         self.oauth.first().cloned()
     }
 
-    /// A new limit at the configured rate. To share it between instances, give it a [`store`](RateLimit::store) and
-    /// pass it to [`McpService::rate_limit`](crate::McpService::rate_limit), where it replaces the configured one.
+    /// A new limit at the configured rate. To count it elsewhere than in the server's backend, give it a
+    /// [`store`](RateLimit::store) and pass it to [`McpService::rate_limit`](crate::McpService::rate_limit).
     pub fn rate_limit(&self) -> Option<RateLimit> {
         let (requests, window) = self.settings.rate_limit.as_ref()?.0?;
         let limit = RateLimit::new(requests, window);

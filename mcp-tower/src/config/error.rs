@@ -45,8 +45,11 @@ pub(super) enum ValueError {
     NotJsonArray { column: usize },
     #[error("is given twice")]
     Repeated,
-    #[error("needs mcp-tower's `oauth` feature, which this program was built without")]
-    NeedsOAuth,
+    #[error("needs mcp-tower's `{0}` feature, which this program was built without")]
+    NeedsFeature(&'static str),
+    #[cfg(any(feature = "postgres", feature = "redis"))]
+    #[error("cannot be used: {0}")]
+    Unusable(mcp_core::BoxError),
     #[error(transparent)]
     UnknownGuard(#[from] UnknownGuardError),
     #[error("is a placeholder that nothing has replaced with a secret")]

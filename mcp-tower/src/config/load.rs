@@ -90,7 +90,9 @@ impl Config {
                     continue;
                 }
                 Some(_) if !seen.insert(key) => ValueError::Repeated,
-                Some(_) if key.starts_with("oauth_") && cfg!(not(feature = "oauth")) => ValueError::NeedsOAuth,
+                Some(_) if key.starts_with("oauth_") && cfg!(not(feature = "oauth")) => {
+                    ValueError::NeedsFeature("oauth")
+                }
                 Some(Err(error)) => error,
                 Some(Ok(())) => continue,
             };

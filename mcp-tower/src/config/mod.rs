@@ -1,6 +1,7 @@
 //! Settings that an operator gives at start-up, in a file or in the environment.
 
 mod apply;
+mod backend;
 mod definition;
 mod error;
 mod fluent;

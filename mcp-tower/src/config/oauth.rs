@@ -2,19 +2,19 @@
 
 use super::error::ConfigError;
 use super::fluent::Fluent;
-use super::settings::{OtherIssuer, ServerSettings};
+use super::settings::{ConfigValues, OtherIssuer};
 use super::spelling::Spelling;
 use crate::auth::{OAuth, OAuthError};
 
 /// One for each issuer.
-pub(super) fn authenticators(settings: &ServerSettings, spell: Spelling) -> Result<Vec<OAuth>, ConfigError> {
+pub(super) fn authenticators(settings: &ConfigValues, spell: Spelling) -> Result<Vec<OAuth>, ConfigError> {
     if !has_any(settings, "oauth_") {
         return Ok(Vec::new());
     }
     let mut all = vec![authenticator(settings, spell)?];
     let others = spell("oauth_other_issuers");
     for (number, OtherIssuer(own)) in (1..).zip(settings.oauth_other_issuers.iter().flatten()) {
-        let whole = ServerSettings {
+        let whole = ConfigValues {
             oauth_resource: settings.oauth_resource.clone(),
             oauth_metadata_url: settings.oauth_metadata_url.clone(),
             ..own.clone()
@@ -52,13 +52,13 @@ pub(super) fn authenticators(settings: &ServerSettings, spell: Spelling) -> Resu
 }
 
 /// The settings of each issuer.
-fn issuers(settings: &ServerSettings) -> impl Iterator<Item = &ServerSettings> {
+fn issuers(settings: &ConfigValues) -> impl Iterator<Item = &ConfigValues> {
     let others = settings.oauth_other_issuers.iter().flatten();
     others.map(|other| &other.0).chain([settings])
 }
 
 /// Whether one credential could be meant as an API key or as an opaque token of this issuer.
-fn shares_tokens_with_keys(issuer: &ServerSettings, settings: &ServerSettings) -> bool {
+fn shares_tokens_with_keys(issuer: &ConfigValues, settings: &ConfigValues) -> bool {
     let (Some(keys), Some(_)) = (&settings.api_keys, &issuer.oauth_introspection_client_id) else {
         return false;
     };
@@ -69,7 +69,7 @@ fn shares_tokens_with_keys(issuer: &ServerSettings, settings: &ServerSettings) -
 }
 
 /// Whether one opaque token could be meant for two of these issuers.
-fn share_opaque_tokens<'a>(issuers: impl Iterator<Item = &'a ServerSettings>) -> bool {
+fn share_opaque_tokens<'a>(issuers: impl Iterator<Item = &'a ConfigValues>) -> bool {
     let introspecting = issuers.filter(|own| own.oauth_introspection_client_id.is_some());
     let mut prefixes: Vec<_> = introspecting
         .map(|own| own.oauth_introspection_prefix.as_deref())
@@ -83,13 +83,13 @@ fn share_opaque_tokens<'a>(issuers: impl Iterator<Item = &'a ServerSettings>) ->
 }
 
 /// Whether a setting whose key begins like this was given.
-fn has_any(settings: &ServerSettings, start: &str) -> bool {
+fn has_any(settings: &ConfigValues, start: &str) -> bool {
     let given = serde_json::to_value(settings).unwrap_or_default();
     let mut keys = given.as_object().into_iter().flat_map(|given| given.keys());
     keys.any(|key| key.starts_with(start))
 }
 
-fn authenticator(settings: &ServerSettings, spell: Spelling) -> Result<OAuth, ConfigError> {
+fn authenticator(settings: &ConfigValues, spell: Spelling) -> Result<OAuth, ConfigError> {
     let (Some(issuer), Some(resource)) = (&settings.oauth_issuer, &settings.oauth_resource) else {
         let [issuer, resource] = ["oauth_issuer", "oauth_resource"].map(spell);
         return Err(ConfigError::new(format!(
@@ -121,7 +121,7 @@ fn authenticator(settings: &ServerSettings, spell: Spelling) -> Result<OAuth, Co
     with_introspection(with_tenants(oauth, settings, spell)?, settings, spell)
 }
 
-fn with_tenants(oauth: OAuth, settings: &ServerSettings, spell: Spelling) -> Result<OAuth, ConfigError> {
+fn with_tenants(oauth: OAuth, settings: &ConfigValues, spell: Spelling) -> Result<OAuth, ConfigError> {
     const KEYS: [&str; 2] = ["oauth_tenant_issuers", "oauth_tenants"];
 
     match (&settings.oauth_tenant_issuers, &settings.oauth_tenants) {
@@ -136,7 +136,7 @@ fn with_tenants(oauth: OAuth, settings: &ServerSettings, spell: Spelling) -> Res
     }
 }
 
-fn with_introspection(mut oauth: OAuth, settings: &ServerSettings, spell: Spelling) -> Result<OAuth, ConfigError> {
+fn with_introspection(mut oauth: OAuth, settings: &ConfigValues, spell: Spelling) -> Result<OAuth, ConfigError> {
     if !has_any(settings, "oauth_introspection_") {
         return Ok(oauth);
     }

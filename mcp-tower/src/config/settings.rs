@@ -3,6 +3,7 @@
 use serde::Serialize;
 use serde_json::Value;
 
+use super::backend::BackendUrl;
 use super::error::ValueError;
 use super::secrets::{ApiKey, Secret, StateKeys};
 use super::values::{AllowList, Host, Origin, Period, Rate, Scopes, Setting, Size, Timeout, Workers};
@@ -11,13 +12,13 @@ use crate::guards::Named;
 macro_rules! settings {
     ($($key:ident: $type:ty,)*) => {
         #[derive(Clone, Default, Serialize)]
-        pub(super) struct ServerSettings {
+        pub(super) struct ConfigValues {
             $(#[serde(skip_serializing_if = "Option::is_none")] pub(super) $key: Option<$type>,)*
         }
 
         pub(super) const KEYS: &[&str] = &[$(stringify!($key)),*];
 
-        impl ServerSettings {
+        impl ConfigValues {
             /// `None` if there is no such key.
             pub(super) fn set(&mut self, key: &str, value: &Value) -> Option<Result<(), ValueError>> {
                 match key {
@@ -71,6 +72,7 @@ settings! {
     guards: Vec<Named>,
     output_guards: Vec<Named>,
     state_key: StateKeys,
+    backend_url: BackendUrl,
 
     title: String,
     instructions: String,
@@ -96,6 +98,7 @@ settings! {
     max_tasks_per_caller: usize,
     max_task_attempts: u32,
     max_task_size: Size,
+    max_stored_task_bytes: Size,
     task_lifetime: Timeout,
     task_shutdown_timeout: Period,
     task_fallback_tools: bool,
@@ -113,7 +116,7 @@ settings! {
 
 /// One more OAuth issuer: its URL, or an object of the `oauth_*` settings that are its own.
 #[derive(Clone, Serialize)]
-pub(super) struct OtherIssuer(pub(super) ServerSettings);
+pub(super) struct OtherIssuer(pub(super) ConfigValues);
 
 impl Setting for OtherIssuer {
     fn read(value: &Value) -> Result<Self, ValueError> {
@@ -125,7 +128,7 @@ impl Setting for OtherIssuer {
             "oauth_keep_subjects_of",
         ];
 
-        let mut settings = ServerSettings::default();
+        let mut settings = ConfigValues::default();
         let Some(fields) = value.as_object() else {
             settings.oauth_issuer = Some(String::read(value)?);
             return Ok(Self(settings));

@@ -156,7 +156,7 @@ impl McpService {
 
     /// Limits how many requests each caller may make.
     pub fn rate_limit(self, limit: RateLimit) -> Self {
-        self.set(|settings| settings.rate_limit = Some(limit))
+        self.set(|settings| settings.rate_limit = Some(limit.on_backend_of(&settings.server)))
     }
 
     /// Lets web pages from these origins, such as `https://app.example.com`, call the service, with CORS. `*` is

@@ -31,8 +31,8 @@ fn in_memory(settings: &ServiceSettings) -> impl Iterator<Item = &'static str> {
     [
         (
             settings.rate_limit.as_ref().is_some_and(|limit| limit.is_per_process),
-            "Its rate limit is in memory, so each instance would admit the whole allowance: count it in DynamoDB or \
-             Redis with `RateLimit::store`.",
+            "Its rate limit is in memory, so each instance would admit the whole allowance: give the server a backend, or \
+             call `RateLimit::store`.",
         ),
         (
             settings.sessions.is_some(),

@@ -2,19 +2,21 @@
 
 use std::time::Duration;
 
-use mcp_tower::{Context, Error, McpService, NoArgs, Server, Tasks, Tool};
+use mcp_tower::tasks::{Status, TaskFilter};
+use mcp_tower::{Config, Context, Error, McpService, NoArgs, Server, Tasks, Tool};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tests::{Client, Reply, modern, serve};
 
 use super::journal::{Event, Journal};
+use crate::backend::Backend;
 use crate::eventually;
-use crate::store::Store;
 
-/// Two tools that do a [`Job`]. Only the first is idempotent.
+/// Three tools that do a [`Job`]. Only the first is idempotent, and an old version lacks the last.
 pub(super) const REPEATABLE: &str = "repeatable";
 pub(super) const ONCE: &str = "once";
+pub(super) const ADDED: &str = "added";
 
 #[derive(Default, Deserialize, JsonSchema, Serialize)]
 pub(super) struct Job {
@@ -23,6 +25,8 @@ pub(super) struct Job {
     pub(super) step_ms: u64,
     /// The step that waits for [`Journal::release`].
     pub(super) held_step: Option<u32>,
+    /// For how long the first step blocks its thread.
+    pub(super) blocking_ms: u64,
 }
 
 impl Job {
@@ -48,6 +52,9 @@ impl Job {
                 if self.held_step == Some(step) {
                     journal.released().await;
                 }
+                if step == 0 && self.blocking_ms > 0 {
+                    tokio::task::block_in_place(|| std::thread::sleep(Duration::from_millis(self.blocking_ms)));
+                }
                 tokio::time::sleep(Duration::from_millis(self.step_ms)).await;
                 Ok((job(), std::process::id()))
             };
@@ -63,29 +70,39 @@ struct Person {
     name: String,
 }
 
-pub(super) fn server(tasks: Tasks, journal: &Journal) -> Server {
+pub(super) fn service(url: &str, tasks: Tasks, journal: &Journal, is_old: bool) -> McpService {
     let tool = |name| Tool::new(name, "Works.").task().timeout(Duration::from_secs(600));
     let journal = journal.clone();
     let work = move |job: Job, cx| job.run(cx, journal.clone());
-    Server::builder("shop", "1.0")
+    let server = Server::builder("shop", "1.0")
         .state_keys([[7; 32]])
+        .deny_tools(is_old.then_some(ADDED))
         .tasks(tasks)
         .tool(tool(REPEATABLE).idempotent(true), work.clone())
-        .tool(tool(ONCE), work)
+        .tool(tool(ONCE), work.clone())
+        .tool(tool(ADDED), work)
         .tool(tool("greet"), async |_: NoArgs, cx| {
             match cx.elicit::<Person>("who", "Who is there?").await? {
                 mcp_tower::Answer::Accepted(person) => Ok(format!("hello {}", person.name)),
                 _ => Err(Error::tool("nobody")),
             }
-        })
-        .build()
+        });
+    Config::from_vars([("MCP_BACKEND_URL", url)])
+        .unwrap()
+        .service(server)
         .unwrap()
 }
 
 /// A client of an instance in the test's own process.
-pub(super) async fn instance(store: &Store, workers: usize) -> Client {
-    let tasks = store.client().tasks().workers(workers);
-    serve(McpService::new(server(tasks, &Journal::new(&store.folder)))).await
+pub(super) async fn instance(backend: &Backend, workers: usize) -> Client {
+    let journal = Journal::new(backend.folder());
+    serve(service(
+        &backend.url(),
+        Tasks::default().workers(workers),
+        &journal,
+        false,
+    ))
+    .await
 }
 
 /// Sends a request that declares the extension.
@@ -129,12 +146,16 @@ pub(super) async fn assert_completes(client: &Client, id: &str, text: &str) {
     assert_eq!(task["result"]["content"][0]["text"], text, "{task}");
 }
 
-pub(super) const STREAM: &str = "shop:mcp:v1:tasks";
-
-pub(super) async fn assert_queue_empties(store: &Store) {
-    eventually("the queue is empty", async || {
-        store.ask(&format!("XLEN {STREAM}")).await == "0"
-    })
-    .await;
-    assert_eq!(store.ask(&format!("XPENDING {STREAM} workers")).await, "0");
+/// Waits until no task is queued or running, as the operator of an instance with no workers sees it.
+pub(super) async fn until_idle(backend: &Backend) {
+    let journal = Journal::new(backend.folder());
+    let service = service(&backend.url(), Tasks::default().workers(0), &journal, false);
+    let has_none = async |status| {
+        let page = service
+            .server()
+            .list_tasks(TaskFilter::new().status(status).page_size(1));
+        page.await.is_ok_and(|page| page.tasks.is_empty())
+    };
+    let is_idle = async || has_none(Status::Queued).await && has_none(Status::Running).await;
+    eventually("no task is under way", is_idle).await;
 }

@@ -1,4 +1,5 @@
-//! A thousand tasks on three instances, while those are killed and frozen and Redis restarts.
+//! A thousand tasks on four instances, while those are killed and frozen and their backend restarts and stays away.
+//! Some steps block their threads, and one instance lacks a tool. That one is never killed or frozen.
 
 use std::cell::{Cell, RefCell};
 use std::collections::{HashMap, HashSet};
@@ -10,11 +11,14 @@ use tests::Client;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::app::{Job, ONCE, REPEATABLE, STREAM, request};
+use super::app::{ADDED, Job, ONCE, REPEATABLE, request, until_idle};
 use super::journal::{Entry, Event, Journal};
 use super::process::{Process, Role};
-use crate::eventually;
-use crate::store::{DURABLE, Store, signal};
+use crate::backend::{Backend, Kind};
+use crate::store::signal;
+use crate::{eventually, on_each_backend};
+
+on_each_backend!(every_accepted_task_ends_exactly_once_whatever_dies);
 
 const SEED: u64 = 1;
 const TASKS: usize = 1000;
@@ -25,8 +29,8 @@ const WORKERS: usize = 32;
 /// The time between two new tasks, which keeps work coming for as long as the faults do.
 const PACE: Duration = Duration::from_millis(25);
 
-/// Long enough for a lease to end and for its message to reach another worker.
-const LONG_FREEZE: Duration = Duration::from_secs(27);
+/// Long enough for a lease and its grace to end.
+const LONG_FAULT: Duration = Duration::from_secs(27);
 
 const DEADLINE: Duration = Duration::from_secs(240);
 
@@ -34,7 +38,7 @@ const DEADLINE: Duration = Duration::from_secs(240);
 enum Fault {
     Kill,
     Freeze,
-    RestartRedis,
+    RestartBackend,
 }
 
 /// Stands for a load balancer. It knows a client of each instance that is up.
@@ -54,7 +58,7 @@ impl Balancer {
         self.clients.borrow_mut().remove(&process.id);
     }
 
-    /// The result, or `None` if the instance was unavailable, died or froze.
+    /// The result, or `None` if the instance was unavailable, lacks the tool, died or froze.
     async fn ask(&self, method: &'static str, params: Value) -> Option<Value> {
         let clients: Vec<_> = self.clients.borrow().values().cloned().collect();
         let turn = self.turn.replace(self.turn.get() + 1);
@@ -70,6 +74,9 @@ impl Balancer {
             return None;
         }
         let mut reply: Value = serde_json::from_str(&body).unwrap();
+        if reply["error"]["message"] == format!("unknown tool: {ADDED}") {
+            return None;
+        }
         assert!(reply["result"].is_object(), "{method}: {status} {reply}");
         Some(reply["result"].take())
     }
@@ -95,16 +102,21 @@ async fn submit(submitter: u64, balancer: &Balancer, accepted: &RefCell<Vec<Acce
     while remaining > 0 {
         pace.tick().await;
         calls += 1;
-        let tool = if rng.u8(..3) == 0 { ONCE } else { REPEATABLE };
+        let tool = [ONCE, ADDED, REPEATABLE, REPEATABLE][rng.usize(..4)];
         let job = Job {
             step_ms: rng.u64(50..400),
+            blocking_ms: if rng.u8(..100) == 0 {
+                LONG_FAULT.as_millis() as u64
+            } else {
+                0
+            },
             ..Job::new(format!("{tool}-{submitter}-{calls}"), STEPS)
         };
         match balancer
             .ask("tools/call", json!({ "name": tool, "arguments": job }))
             .await
         {
-            Some(handle) => {
+            Some(handle) if handle["taskId"].is_string() => {
                 remaining -= 1;
                 accepted.borrow_mut().push(Accepted {
                     id: handle["taskId"].as_str().unwrap().to_owned(),
@@ -112,7 +124,7 @@ async fn submit(submitter: u64, balancer: &Balancer, accepted: &RefCell<Vec<Acce
                     end: None,
                 });
             }
-            None => pace.reset(),
+            _ => pace.reset(),
         }
     }
 }
@@ -166,10 +178,18 @@ async fn freeze(process: &Process, time: Duration, balancer: &Balancer, journal:
     balancer.add(process);
 }
 
-/// Freezes one instance beyond its leases. Meanwhile the other two, and Redis, meet faults in a random order.
-async fn disturb(store: &mut Store, instances: &mut [Process; 3], balancer: &Balancer) -> Vec<u32> {
-    let journal = Journal::new(&store.folder);
-    let [sleeper, others @ ..] = instances;
+/// Takes the backend away for longer than a lease. Then it freezes one instance beyond its leases, while two others and
+/// the backend meet faults in a random order.
+async fn disturb(backend: &mut Backend, instances: &mut [Process; 4], balancer: &Balancer) -> Vec<u32> {
+    let journal = Journal::new(backend.folder());
+    let [sleeper, others @ .., old] = instances;
+    at_work(&journal, old).await;
+    sleep(Duration::from_secs(2)).await;
+    backend.kill().await;
+    sleep(LONG_FAULT).await;
+    backend.start().await;
+    sleep(Duration::from_secs(2)).await;
+
     let is_under_way = async || {
         // It is stopped for the count, so that those tasks cannot end before the freeze.
         signal(&sleeper.child, "STOP").await;
@@ -181,10 +201,10 @@ async fn disturb(store: &mut Store, instances: &mut [Process; 3], balancer: &Bal
         is_enough
     };
     eventually("the instance has tasks with stored steps", is_under_way).await;
-    let long_freeze = freeze(sleeper, LONG_FREEZE, balancer, &journal);
+    let long_freeze = freeze(sleeper, LONG_FAULT, balancer, &journal);
     let rest = async {
         let mut rng = Rng::with_seed(SEED);
-        let mut faults = [Fault::Kill, Fault::Kill, Fault::Freeze, Fault::RestartRedis].repeat(3);
+        let mut faults = [Fault::Kill, Fault::Kill, Fault::Freeze, Fault::RestartBackend].repeat(3);
         rng.shuffle(&mut faults);
         let mut killed = Vec::new();
         for fault in faults {
@@ -197,14 +217,14 @@ async fn disturb(store: &mut Store, instances: &mut [Process; 3], balancer: &Bal
                     balancer.remove(process);
                     process.child.kill().await.unwrap();
                     killed.push(process.id);
-                    *process = Process::start(store, Role::Instance, WORKERS).await;
+                    *process = Process::start(backend, Role::Instance, WORKERS).await;
                     balancer.add(process);
                 }
                 Fault::Freeze => freeze(process, time, balancer, &journal).await,
-                Fault::RestartRedis => {
-                    store.kill().await;
+                Fault::RestartBackend => {
+                    backend.kill().await;
                     sleep(time).await;
-                    store.start(DURABLE).await;
+                    backend.start().await;
                 }
             }
         }
@@ -234,7 +254,7 @@ fn replay(entries: &[Entry]) -> History<'_> {
             }
             Event::Started { job } => history.starts.entry(job).or_default().push(entry.process),
             Event::Ran { job, step } => {
-                // A process has one thread, which may have frozen between the check of its lease and this entry.
+                // A process runs one handler at a time, which may have frozen between the check of its lease and this entry.
                 let may_be_late = thawed.remove(&entry.process);
                 let is_stored = history.stored.contains_key(&(job, *step));
                 assert!(may_be_late || !is_stored, "a stored step ran again: {entry:?}");
@@ -252,12 +272,11 @@ fn replay(entries: &[Entry]) -> History<'_> {
     history
 }
 
-#[tokio::test]
-async fn every_accepted_task_ends_exactly_once_whatever_dies() {
-    let mut store = Store::down();
-    store.start(DURABLE).await;
-    let start = || Process::start(&store, Role::Instance, WORKERS);
-    let mut instances = [start().await, start().await, start().await];
+async fn every_accepted_task_ends_exactly_once_whatever_dies(kind: Kind) {
+    let mut backend = Backend::up(kind).await;
+    let start = async |role| Process::start(&backend, role, WORKERS).await;
+    let new = || start(Role::Instance);
+    let mut instances = [new().await, new().await, new().await, start(Role::OldInstance).await];
     let balancer = Balancer::default();
     instances.iter().for_each(|process| balancer.add(process));
 
@@ -267,22 +286,19 @@ async fn every_accepted_task_ends_exactly_once_whatever_dies() {
         let submit = |submitter| submit(submitter, &balancer, &accepted);
         let [first, second, third, fourth]: [_; SUBMITTERS] = [0, 1, 2, 3].map(submit);
         let (killed, ..) = tokio::join!(
-            disturb(&mut store, &mut instances, &balancer),
+            disturb(&mut backend, &mut instances, &balancer),
             first,
             second,
             third,
             fourth,
             follow(&balancer, &accepted),
         );
-        // With no message left, no worker has a task that it could still change.
-        while store.ask(&format!("XLEN {STREAM}")).await != "0" {
-            sleep(Duration::from_millis(250)).await;
-        }
+        until_idle(&backend).await;
         killed
     };
     let killed = timeout(DEADLINE, running).await.expect("some task never ended");
 
-    let entries = Journal::new(&store.folder).entries();
+    let entries = Journal::new(backend.folder()).entries();
     let history = replay(&entries);
     for (job, starts) in &history.starts {
         assert!(
@@ -300,7 +316,11 @@ async fn every_accepted_task_ends_exactly_once_whatever_dies() {
             }
         };
         assert_eq!(latest, end, "the end of {job} changed");
-        if tool_of(&job) == ONCE && end["status"] == "failed" {
+        if tool_of(&job) != REPEATABLE && end["status"] == "failed" {
+            // A worker can die between its claim and the handler's first line.
+            let worker = history.starts.get(&*job).map(|starts| starts[0]);
+            let was_stopped = |worker| killed.contains(&worker) || worker == instances[0].id;
+            assert!(worker.is_none_or(was_stopped), "{job} failed while its worker lived");
             assert!(
                 end["error"]["message"].as_str().unwrap().contains("outcome is unknown"),
                 "{end}"

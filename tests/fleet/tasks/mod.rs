@@ -1,9 +1,10 @@
-//! Tasks whose records and queue are in Redis.
+//! Tasks that instances share through Redis or Postgres.
 
 mod app;
 mod chaos;
 mod instances;
 mod journal;
 mod process;
-mod storage;
+mod redis;
+mod samples;
 mod workers;

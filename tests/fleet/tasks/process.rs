@@ -4,23 +4,25 @@ use std::env;
 use std::net::SocketAddr;
 use std::process::Stdio;
 
-use mcp_tower::{McpService, Redis};
+use mcp_tower::Tasks;
 use tokio::process::{Child, Command};
 
-use super::app::server;
+use super::app::service;
 use super::journal::{Event, Journal};
+use crate::backend::Backend;
 use crate::eventually;
-use crate::store::Store;
 
 /// The test that calls [`play_role`] first.
-const ENTRY: &str = "tasks::workers::a_process_with_no_http_runs_what_the_instances_accept";
+const ENTRY: &str = "tasks::workers::a_step_that_blocks_its_thread_for_longer_than_a_lease_runs_once";
 
 const SETTINGS: &str = "FLEET_PROCESS";
 
-#[derive(Clone, Copy, serde::Deserialize, serde::Serialize)]
+#[derive(Clone, Copy, PartialEq, serde::Deserialize, serde::Serialize)]
 pub(super) enum Role {
     /// Serves HTTP and runs tasks.
     Instance,
+    /// The same, in a version that lacks a tool.
+    OldInstance,
     /// Only runs tasks.
     Worker,
 }
@@ -33,8 +35,8 @@ pub(super) struct Process {
 }
 
 impl Process {
-    pub(super) async fn start(store: &Store, role: Role, workers: usize) -> Self {
-        let settings = serde_json::to_string(&(role, workers, store.url(), store.folder.path())).unwrap();
+    pub(super) async fn start(backend: &Backend, role: Role, workers: usize) -> Self {
+        let settings = serde_json::to_string(&(role, workers, backend.url(), backend.folder())).unwrap();
         let child = Command::new(env::current_exe().unwrap())
             .args(["--exact", "--nocapture", ENTRY])
             .env(SETTINGS, settings)
@@ -44,7 +46,7 @@ impl Process {
             .spawn()
             .unwrap();
         let id = child.id().unwrap();
-        let journal = Journal::new(&store.folder);
+        let journal = Journal::new(backend.folder());
         let ready = || {
             journal.entries().into_iter().find_map(|entry| match entry.event {
                 Event::Ready(address) if entry.process == id => Some(address),
@@ -68,20 +70,31 @@ pub(super) async fn play_role() -> bool {
     };
     let (role, workers, url, folder): (Role, usize, String, String) = serde_json::from_str(&settings).unwrap();
     let journal = Journal::new(folder);
-    let server = server(Redis::new(&url, "shop").unwrap().tasks().workers(workers), &journal);
+    let service = service(
+        &url,
+        Tasks::default().workers(workers),
+        &journal,
+        role == Role::OldInstance,
+    );
     let shutdown = async {
         let input = tokio::task::spawn_blocking(|| std::io::stdin().lines().count());
         input.await.unwrap();
         journal.note(Event::Stopping);
     };
     match role {
-        Role::Instance => {
-            let client = tests::serve(McpService::new(server)).await;
+        Role::Instance | Role::OldInstance => {
+            let client = tests::serve(service).await;
             journal.note(Event::Ready(Some(client.address())));
             shutdown.await;
         }
         Role::Worker => {
             journal.note(Event::Ready(None));
+            // The service is dropped once `work` has the workers, so that they stop with that.
+            let server = service.server().clone();
+            let shutdown = async {
+                drop(service);
+                shutdown.await;
+            };
             mcp_tower::tasks::work(server, shutdown).await;
         }
     }

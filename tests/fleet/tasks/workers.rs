@@ -5,39 +5,40 @@ use std::time::{Duration, SystemTime};
 
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::app::{Job, ONCE, REPEATABLE, assert_completes, assert_queue_empties, get, instance, settled, start};
+use super::app::{Job, ONCE, REPEATABLE, assert_completes, get, instance, settled, start, until_idle};
 use super::journal::{Event, Journal};
 use super::process::{Process, Role, play_role};
-use crate::eventually;
-use crate::store::Store;
+use crate::backend::{Backend, Kind};
+use crate::{eventually, on_each_backend};
 
-#[tokio::test]
-async fn a_process_with_no_http_runs_what_the_instances_accept() {
-    if play_role().await {
-        return;
-    }
-    let store = Store::up().await;
-    let clients = [instance(&store, 0).await, instance(&store, 0).await];
+on_each_backend!(
+    a_process_with_no_http_runs_what_the_instances_accept,
+    a_shutdown_hands_a_task_over_between_steps,
+    a_killed_workers_tasks_all_run_again_within_30_seconds
+);
+
+async fn a_process_with_no_http_runs_what_the_instances_accept(kind: Kind) {
+    let backend = Backend::up(kind).await;
+    let clients = [instance(&backend, 0).await, instance(&backend, 0).await];
     let early = start(&clients[0], ONCE, Job::new("early", 1)).await;
     assert_eq!(get(&clients[1], &early).await["status"], "working");
 
-    let worker = Process::start(&store, Role::Worker, 4).await;
+    let worker = Process::start(&backend, Role::Worker, 4).await;
     assert_completes(&clients[1], &early, "did early").await;
     let late = start(&clients[1], ONCE, Job::new("late", 1)).await;
     assert_completes(&clients[0], &late, "did late").await;
-    assert_eq!(Journal::new(&store.folder).steps(), [(0, worker.id); 2]);
+    assert_eq!(Journal::new(backend.folder()).steps(), [(0, worker.id); 2]);
 }
 
-#[tokio::test]
-async fn a_shutdown_hands_a_task_over_between_steps() {
-    let store = Store::up().await;
-    let journal = Journal::new(&store.folder);
-    let client = instance(&store, 0).await;
-    let mut old = Process::start(&store, Role::Worker, 4).await;
+async fn a_shutdown_hands_a_task_over_between_steps(kind: Kind) {
+    let backend = Backend::up(kind).await;
+    let journal = Journal::new(backend.folder());
+    let client = instance(&backend, 0).await;
+    let mut old = Process::start(&backend, Role::Worker, 4).await;
     let id = start(&client, ONCE, Job::new("it", 3).held_at(1)).await;
     eventually("the second step runs", async || journal.steps().len() == 2).await;
 
-    let new = Process::start(&store, Role::Worker, 4).await;
+    let new = Process::start(&backend, Role::Worker, 4).await;
     old.begin_shutdown();
     let is_stopping = async || {
         journal
@@ -48,21 +49,20 @@ async fn a_shutdown_hands_a_task_over_between_steps() {
     eventually("the shutdown begins", is_stopping).await;
     journal.release();
     assert!(old.child.wait().await.unwrap().success());
-    assert_queue_empties(&store).await;
+    until_idle(&backend).await;
     assert_completes(&client, &id, "did it").await;
     assert_eq!(journal.steps(), [(0, old.id), (1, old.id), (2, new.id)]);
 }
 
-#[tokio::test]
-async fn a_killed_workers_tasks_all_run_again_within_30_seconds() {
+async fn a_killed_workers_tasks_all_run_again_within_30_seconds(kind: Kind) {
     const TASKS: u32 = 200;
-    /// Messages are delivered again every 10 seconds, so starting the tasks over that time covers the worst moment.
-    const SPREAD: Duration = Duration::from_secs(10);
+    /// Leases are renewed every 3 seconds, so starting the tasks over that time covers the worst moment.
+    const SPREAD: Duration = Duration::from_secs(3);
 
-    let store = Store::up().await;
-    let journal = Journal::new(&store.folder);
-    let client = instance(&store, 0).await;
-    let mut doomed = Process::start(&store, Role::Worker, 256).await;
+    let backend = Backend::up(kind).await;
+    let journal = Journal::new(backend.folder());
+    let client = instance(&backend, 0).await;
+    let mut doomed = Process::start(&backend, Role::Worker, 256).await;
     let once = start(&client, ONCE, Job::new("once", 1).held_at(0)).await;
     let began = Instant::now();
     for number in 0..TASKS {
@@ -86,7 +86,7 @@ async fn a_killed_workers_tasks_all_run_again_within_30_seconds() {
     };
     eventually("all run", async || starts(doomed.id).len() > TASKS as usize).await;
 
-    let heir = Process::start(&store, Role::Worker, 256).await;
+    let heir = Process::start(&backend, Role::Worker, 256).await;
     let killed_at = SystemTime::now();
     doomed.child.kill().await.unwrap();
     while starts(heir.id).len() < TASKS as usize && killed_at.elapsed().unwrap() < Duration::from_secs(30) {
@@ -107,4 +107,20 @@ async fn a_killed_workers_tasks_all_run_again_within_30_seconds() {
             .contains("outcome is unknown")
     );
     assert!(!starts(heir.id).contains_key("once"));
+}
+
+/// Each copy of this program runs this test, which has threads to spare for a step that blocks one.
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn a_step_that_blocks_its_thread_for_longer_than_a_lease_runs_once() {
+    if play_role().await {
+        return;
+    }
+    let backend = Backend::up(Kind::Redis).await;
+    let clients = [instance(&backend, 1).await, instance(&backend, 1).await];
+    let job = Job {
+        blocking_ms: 25_000,
+        ..Job::new("it", 1)
+    };
+    assert_completes(&clients[1], &start(&clients[0], ONCE, job).await, "did it").await;
+    assert_eq!(Journal::new(backend.folder()).steps().len(), 1);
 }

@@ -1,17 +1,17 @@
-use std::collections::HashMap;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use axum::Router;
 use mcp_lambda::testing::TestFunction;
-use mcp_tower::tasks::{Delivery, Record, TaskQueue, TaskStore};
-use mcp_tower::{BoxError, Context, McpService, Tasks, Tool};
+use mcp_tower::tasks::WakeUp;
+use mcp_tower::testing::TestClient;
+use mcp_tower::{Caller, Context, McpService, Tasks, Tool};
 use serde_json::{Value, json};
 use tests::lambda::{Door, reply};
 use tokio::time::{Instant, sleep};
 
 use super::{Wait, server};
+use crate::fixtures::backend::Remote;
 
 /// A request from a client that has the tasks extension.
 fn request(method: &str, mut params: Value) -> Value {
@@ -27,52 +27,19 @@ fn request(method: &str, mut params: Value) -> Value {
 /// What instances share, and the steps that they have started.
 #[derive(Clone, Default)]
 struct Cloud {
-    records: Arc<Mutex<HashMap<String, Record>>>,
-    is_down: Arc<AtomicBool>,
-    sent: Arc<Mutex<Vec<String>>>,
+    backend: Remote,
+    sent: Arc<Mutex<Vec<WakeUp>>>,
     steps: Arc<Mutex<Vec<u32>>>,
-}
-
-impl TaskStore for Cloud {
-    async fn read(&self, key: &str) -> Result<Option<Record>, BoxError> {
-        if self.is_down.load(SeqCst) {
-            return Err("the store is down".into());
-        }
-        Ok(self.records.lock().unwrap().get(key).cloned())
-    }
-
-    async fn write(&self, key: &str, record: Record) -> Result<bool, BoxError> {
-        let mut records = self.records.lock().unwrap();
-        let follows = record.version() == records.get(key).map_or(0, Record::version) + 1;
-        if follows {
-            records.insert(key.into(), record);
-        }
-        Ok(follows)
-    }
-}
-
-impl TaskQueue for Cloud {
-    async fn send(&self, task_id: &str) -> Result<(), BoxError> {
-        self.sent.lock().unwrap().push(task_id.into());
-        Ok(())
-    }
-
-    async fn receive(&self, _max: usize) -> Result<Vec<Delivery>, BoxError> {
-        unreachable!()
-    }
-
-    async fn finish(&self, _: Delivery) -> Result<(), BoxError> {
-        unreachable!()
-    }
 }
 
 impl Cloud {
     fn tasks(&self) -> Tasks {
-        Tasks::new(self.clone()).queue(self.clone()).workers(0)
+        let sent = self.sent.clone();
+        Tasks::new(self.backend.clone()).wake_with(async move |wake_up| Ok(sent.lock().unwrap().push(wake_up)))
     }
 
     /// `export` has three steps that each take `seconds`. `charge` is the same, but not idempotent.
-    fn function(&self, tasks: Tasks, timeout: Duration) -> TestFunction {
+    fn server(&self, tasks: Tasks) -> mcp_tower::Server {
         let steps = self.steps.clone();
         let handler = async move |Wait { seconds }, cx: Context| {
             for step in 1..=3 {
@@ -90,14 +57,26 @@ impl Cloud {
             .state_keys([[7; 32]])
             .tasks(tasks)
             .tool(Tool::new("export", "Exports.").task().idempotent(true), handler.clone())
-            .tool(Tool::new("charge", "Charges.").task(), handler);
-        let service = McpService::new(server.build().unwrap());
+            .tool(Tool::new("charge", "Charges.").task(), handler)
+            .tool(Tool::new("nap", "Sleeps.").task(), async |Wait { seconds }, cx| {
+                cx.sleep("nap", Duration::from_secs(seconds.into())).await
+            });
+        server.build().unwrap()
+    }
+
+    fn function(&self, tasks: Tasks, timeout: Duration) -> TestFunction {
+        let service = McpService::new(self.server(tasks));
         let app = Router::new().route_service("/mcp", service.clone());
         TestFunction::new(app).tasks(&service).timeout(timeout)
     }
 
     fn take_sent(&self) -> Vec<String> {
-        std::mem::take(&mut self.sent.lock().unwrap())
+        self.sent
+            .lock()
+            .unwrap()
+            .drain(..)
+            .map(|wake_up| wake_up.task_id)
+            .collect()
     }
 
     fn steps(&self) -> Vec<u32> {
@@ -135,11 +114,11 @@ async fn deliver(function: &TestFunction, ids: &[String]) -> Vec<usize> {
 const MINUTE: Duration = Duration::from_secs(60);
 
 #[tokio::test]
-async fn a_shared_store_with_a_queue_in_memory_is_refused_before_any_step() {
+async fn tasks_in_memory_are_refused_before_any_step() {
     let cloud = Cloud::default();
-    let answer = call(&cloud.function(Tasks::new(cloud.clone()), MINUTE), "export", 0).await;
+    let answer = call(&cloud.function(Tasks::default(), MINUTE), "export", 0).await;
     assert_eq!(answer["statusCode"], 500);
-    assert!(answer["body"].as_str().unwrap().contains("`Sqs::tasks`"), "{answer}");
+    assert!(answer["body"].as_str().unwrap().contains("`Sqs::wakes`"), "{answer}");
     assert!(cloud.steps().is_empty());
 }
 
@@ -194,24 +173,24 @@ async fn a_batch_runs_side_by_side_and_only_the_message_of_a_busy_task_stays() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn while_the_store_is_down_a_message_stays_and_the_invocation_ends_in_time() {
+async fn while_the_backend_is_down_a_message_stays_and_the_invocation_ends_at_once() {
     let cloud = Cloud::default();
     let function = cloud.function(cloud.tasks(), MINUTE);
     let ids = [start(&function, "charge", 1).await];
-    cloud.is_down.store(true, SeqCst);
+    cloud.backend.set_down(true);
     let began = Instant::now();
     assert_eq!(deliver(&function, &ids).await, [0]);
-    assert!(began.elapsed() < MINUTE);
+    assert!(began.elapsed() < Duration::from_secs(1));
 
-    cloud.is_down.store(false, SeqCst);
+    cloud.backend.set_down(false);
     assert!(deliver(&function, &ids).await.is_empty());
     assert_eq!(get(&function, &ids[0]).await["status"], "completed");
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_message_that_is_no_task_id_is_removed_without_asking_the_store() {
+async fn a_message_that_is_no_task_id_is_removed_without_asking_the_backend() {
     let cloud = Cloud::default();
-    cloud.is_down.store(true, SeqCst);
+    cloud.backend.set_down(true);
     let bodies = ["é".repeat(4096), "slot.anyone.0".into()];
     assert!(
         deliver(&cloud.function(cloud.tasks(), MINUTE), &bodies)
@@ -226,4 +205,73 @@ async fn a_function_without_tasks_fails_an_event_from_a_queue() {
     let event = json!({ "Records": [{ "messageId": "m", "receiptHandle": "r", "body": "b" }] });
     let function = TestFunction::new(service.clone()).tasks(&service);
     assert!(function.invoke(&event).await.is_err());
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_sweep_wakes_a_task_whose_message_was_lost_and_does_not_flood_a_long_queue() {
+    let cloud = Cloud::default();
+    let function = cloud.function(cloud.tasks(), MINUTE);
+    let id = start(&function, "charge", 1).await;
+    cloud.take_sent();
+    let mut woken = Vec::new();
+    for minute in 0..20 {
+        function.invoke(&json!({ "sweepTasks": true })).await.unwrap();
+        woken.extend(cloud.take_sent().into_iter().map(|sent| (minute, sent)));
+        sleep(MINUTE + Duration::from_secs(1)).await;
+    }
+    assert!(
+        (4..=5).contains(&woken.len()) && woken[0] == (1, id.clone()),
+        "{woken:?}"
+    );
+    assert!(deliver(&function, &[woken.remove(0).1]).await.is_empty());
+    assert_eq!(get(&function, &id).await["status"], "completed");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_sleep_is_a_delayed_message_which_is_sent_again_if_it_comes_early() {
+    let cloud = Cloud::default();
+    let function = cloud.function(cloud.tasks(), MINUTE);
+    let id = start(&function, "nap", 7200).await;
+    for (wait, minutes_left) in [(0, 120.0), (15, 105.0)] {
+        sleep(wait * MINUTE).await;
+        assert!(deliver(&function, &cloud.take_sent()).await.is_empty());
+        assert_eq!(
+            (cloud.sent.lock().unwrap()[0].delay.as_secs_f32() / 60.0).round(),
+            minutes_left
+        );
+    }
+    sleep(106 * MINUTE).await;
+    assert!(deliver(&function, &cloud.take_sent()).await.is_empty());
+    assert_eq!(get(&function, &id).await["status"], "completed");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_caller_beyond_its_share_of_the_invocations_is_put_off() {
+    let cloud = Cloud::default();
+    let (server, function) = (
+        cloud.server(cloud.tasks().workers(4)),
+        cloud.function(cloud.tasks().workers(4), MINUTE),
+    );
+    for subject in ["ada"; 6].into_iter().chain(["bob"]) {
+        let client = TestClient::new(&server).caller(Caller::new(subject));
+        client.start_task("charge", json!({ "seconds": 1 })).await.unwrap();
+    }
+    let ids = cloud.take_sent();
+    assert!(deliver(&function, &ids).await.is_empty());
+    assert_eq!(cloud.take_sent(), ids[3..6]);
+    assert_eq!(cloud.steps().len(), 4 * 3);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_poll_wakes_a_task_whose_message_was_lost_and_writes_nothing() {
+    let cloud = Cloud::default();
+    let function = cloud.function(cloud.tasks(), MINUTE);
+    let id = start(&function, "charge", 1).await;
+    cloud.take_sent();
+    cloud.backend.take_traffic();
+    for _ in 0..60 {
+        sleep(Duration::from_secs(1)).await;
+        get(&function, &id).await;
+    }
+    assert_eq!((cloud.take_sent().len(), cloud.backend.take_traffic().writes), (3, 0));
 }

@@ -1,11 +1,12 @@
 //! A task that another system carries out, and completes by its id.
 
 use mcp_tower::testing::TestClient;
-use mcp_tower::{Json, NoArgs, Progress, Server, Tasks, Tool, Verdict};
+use mcp_tower::{Context, Error, Json, NoArgs, Progress, Server, Tasks, Tool, Verdict};
 use serde_json::json;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
 use super::{job, on};
+use crate::fixtures::access::Trail;
 use crate::fixtures::handlers::text;
 use crate::fixtures::peer::{Peer, Way, soon};
 
@@ -97,4 +98,72 @@ async fn a_client_without_the_extension_waits_for_a_report_that_comes_at_once() 
         );
         assert_eq!(text(&peer.next().await), r#"{"items":["film"]}"#);
     }
+}
+
+async fn render(cx: &Context<Trail>) -> Result<String, Error> {
+    cx.delegate(async |id| Ok(cx.state().add(id))).await
+}
+
+#[tokio::test]
+async fn each_delegation_waits_for_its_own_report() {
+    let started = Trail::default();
+    let server = on(Tasks::default())
+        .state(started.clone())
+        .tool(job("in_turn"), async |_: NoArgs, cx| {
+            Ok(render(&cx).await? + &render(&cx).await?)
+        })
+        .tool(job("joined"), async |_: NoArgs, cx| {
+            let (first, second) = tokio::try_join!(render(&cx), render(&cx))?;
+            Ok(first + &second)
+        });
+    let server = server.build().unwrap();
+    for tool in ["in_turn", "joined"] {
+        let task = TestClient::new(&server).start_task(tool, json!({})).await.unwrap();
+        let second = format!("{}.2", task.id());
+        for (id, other, value) in [(task.id(), &*second, "a"), (&second, task.id(), "b")] {
+            assert_eq!(task.run().await.unwrap()["status"], "working");
+            assert_eq!(started.take(), [id]);
+            assert!(!server.complete_task(other, "stray").await.unwrap());
+            assert!(server.complete_task(id, value).await.unwrap());
+        }
+        assert_eq!(task.finish::<String>().await.unwrap(), "ab", "{tool}");
+    }
+}
+
+#[tokio::test]
+async fn delegations_whose_order_could_change_between_runs_are_refused() {
+    let server = on(Tasks::default()).state(Trail::default());
+    let server = server.tool(job("racing"), async |_: NoArgs, cx| {
+        let after_a_step = async {
+            cx.step("prepare", async || Ok(())).await?;
+            render(&cx).await
+        };
+        Ok(tokio::try_join!(after_a_step, render(&cx))?.0)
+    });
+    let server = server.build().unwrap();
+    let task = TestClient::new(&server).start_task("racing", json!({})).await.unwrap();
+    assert_eq!(task.run().await.unwrap()["status"], "failed");
+    let error = server.task(task.id()).await.unwrap().unwrap().error.unwrap();
+    assert!(error.contains("two branches"), "{error}");
+}
+
+#[tokio::test]
+async fn a_retry_makes_a_delegation_that_failed_again() {
+    let (server, mut started) = server();
+    let task = TestClient::new(&server).start_task("render", json!({})).await.unwrap();
+    task.run().await.unwrap();
+    server
+        .fail_task(&started.try_recv().unwrap(), "out of film")
+        .await
+        .unwrap();
+    task.run().await.unwrap();
+    assert!(server.retry_task(task.id()).await.unwrap());
+    assert_eq!(task.run().await.unwrap()["status"], "working");
+    assert!(
+        server
+            .complete_task(&started.try_recv().unwrap(), ["film"])
+            .await
+            .unwrap()
+    );
+    assert_eq!(task.finish::<Vec<String>>().await.unwrap(), ["film"]);
 }

@@ -1,6 +1,5 @@
-//! The limits of tasks, and what happens while their store is down.
+//! The limits of tasks, and what happens while their backend is down.
 
-use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use mcp_tower::testing::TestClient;
@@ -8,16 +7,17 @@ use mcp_tower::{Caller, Config, NoArgs, Tasks};
 use serde_json::{Value, json};
 use tests::serve;
 
-use super::{Table, declaring, job, on};
+use super::{declaring, job, on};
 use crate::fixtures::access::skip;
+use crate::fixtures::backend::Remote;
 use crate::fixtures::handlers::{Name, Probe, complaint, text};
 use crate::fixtures::peer::{Peer, Way};
 
 #[tokio::test]
 async fn a_callers_unfinished_tasks_are_counted_across_instances() {
-    let table = Table::default();
+    let backend = Remote::new();
     let client = |caller| {
-        let server = on(Tasks::new(table.clone()).max_per_caller(2)).tool(job("job"), async |_: NoArgs, _| Ok(()));
+        let server = on(Tasks::new(backend.clone()).max_per_caller(2)).tool(job("job"), async |_: NoArgs, _| Ok(()));
         TestClient::new(&server.build().unwrap()).caller(caller)
     };
     let start = async |caller| client(caller).start_task("job", json!({})).await;
@@ -35,7 +35,7 @@ async fn a_callers_unfinished_tasks_are_counted_across_instances() {
 }
 
 #[tokio::test]
-async fn one_caller_cannot_fill_the_store_in_memory() {
+async fn one_caller_cannot_fill_the_backend_in_memory() {
     let server = on(Tasks::in_memory()).tool(job("job"), async |_: Name, _| Ok(()));
     let server = server.build().unwrap();
     let client = |caller, tenant| TestClient::new(&server).caller(Caller::new(caller).with_tenant(tenant));
@@ -45,7 +45,7 @@ async fn one_caller_cannot_fill_the_store_in_memory() {
     for _ in 0..37 {
         start("ada", "acme").await.unwrap();
     }
-    assert_eq!(start("ada", "acme").await.unwrap_err().code(), Some(503));
+    assert_eq!(start("ada", "acme").await.unwrap_err().code(), Some(429));
     start("bob", "acme").await.unwrap();
     start("ada", "bolt").await.unwrap();
 }
@@ -57,21 +57,12 @@ async fn too_much_to_store_is_an_error_that_names_the_limit() {
         .tool(job("step"), async |Name { name }, cx| {
             cx.step("big", async || Ok(name.repeat(100_000))).await.map(drop)
         })
-        .tool(job("result"), async |Name { name }, _| Ok(name.repeat(100_000)))
-        .tool(job("steps"), async |_: Name, cx| {
-            let steps = (0..1001).map(|step| {
-                let cx = cx.clone();
-                async move { cx.step(step.to_string(), async || Ok(())).await }
-            });
-            tokio::task::JoinSet::from_iter(steps).join_all().await;
-            Ok(())
-        });
+        .tool(job("result"), async |Name { name }, _| Ok(name.repeat(100_000)));
     let client = TestClient::new(&server.build().unwrap());
     for (tool, length, limit) in [
         ("arguments", 100_000, "limit is 100000"),
         ("step", 1, "limit is 100000"),
         ("result", 1, "limit is 100000"),
-        ("steps", 1, "at most 1000 steps"),
     ] {
         let error = client
             .call::<Value>(tool, json!({ "name": "x".repeat(length) }))
@@ -79,6 +70,19 @@ async fn too_much_to_store_is_an_error_that_names_the_limit() {
             .unwrap_err();
         assert!(error.message().contains(limit), "{tool}: {error}");
     }
+}
+
+#[tokio::test]
+async fn a_task_has_at_most_ten_thousand_steps() {
+    let server = on(Tasks::in_memory()).tool(job("steps"), async |_: NoArgs, cx| {
+        for step in 0..=10_000 {
+            cx.step(step.to_string(), async || Ok(())).await?;
+        }
+        Ok(())
+    });
+    let client = TestClient::new(&server.build().unwrap());
+    let error = client.call::<()>("steps", json!({})).await.unwrap_err();
+    assert!(error.message().contains("at most 10000 steps"), "{error}");
 }
 
 #[tokio::test]
@@ -113,9 +117,9 @@ async fn tasks_beyond_the_workers_wait_their_turn_and_all_expire() {
 }
 
 #[tokio::test]
-async fn while_the_store_is_down_new_tasks_are_refused_and_accepted_ones_wait() {
-    let (table, (probe, _)) = (Table::default(), Probe::builder());
-    let server = on(Tasks::new(table.clone()))
+async fn while_the_backend_is_down_new_tasks_are_refused_and_accepted_ones_wait() {
+    let (backend, (probe, _)) = (Remote::new(), Probe::builder());
+    let server = on(Tasks::new(backend.clone()))
         .state(probe.clone())
         .tool(job("job"), async |_: NoArgs, cx| {
             cx.state().hold().await;
@@ -125,7 +129,7 @@ async fn while_the_store_is_down_new_tasks_are_refused_and_accepted_ones_wait() 
     let task = peer.start_task("job").await;
     probe.sees("held").await;
 
-    table.is_down.store(true, SeqCst);
+    backend.set_down(true);
     assert_eq!(
         peer.request("tools/call", json!({ "name": "job" })).await["error"]["code"],
         503
@@ -134,7 +138,7 @@ async fn while_the_store_is_down_new_tasks_are_refused_and_accepted_ones_wait() 
     // Longer than the lease. No other worker can have taken it, so even a task that is not idempotent goes on.
     skip(60).await;
     probe.release();
-    table.is_down.store(false, SeqCst);
+    backend.set_down(false);
     tokio::time::sleep(Duration::from_millis(600)).await;
     assert_eq!(text(&peer.task_with(&task, "status", "completed").await), "done");
     assert_eq!(probe.count("held"), 1);

@@ -1,22 +1,22 @@
-//! Tasks, in one process and over stores that tests can see into and break.
+//! Tasks, in one process and over backends that tests can see into and break.
 
 mod delegation;
 mod fallback;
+mod faults;
 mod limits;
+mod operating;
 mod policy;
 mod protocol;
-mod queue;
+mod sharing;
 mod simulation;
 mod steps;
 mod stored;
+mod waiting;
 
-use std::collections::HashMap;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use mcp_tower::tasks::{Record, TaskStore};
-use mcp_tower::{BoxError, Builder, Server, Tasks, Tool};
+use mcp_tower::tasks::Status;
+use mcp_tower::{Builder, Server, Tasks, Tool};
 use serde_json::{Value, json};
 
 use crate::fixtures::peer::{Peer, Way, asks_anything, soon};
@@ -74,34 +74,15 @@ impl Peer {
     }
 }
 
-/// A store as a user would write one.
-#[derive(Clone, Default)]
-struct Table {
-    rows: Arc<Mutex<HashMap<String, Record>>>,
-    is_down: Arc<AtomicBool>,
-}
-
-impl Table {
-    fn rows(&self) -> Result<std::sync::MutexGuard<'_, HashMap<String, Record>>, BoxError> {
-        if self.is_down.load(SeqCst) {
-            Err("it is down".into())
-        } else {
-            Ok(self.rows.lock().unwrap())
+/// Waits until the task has this status. It must not end with another, nor take two minutes.
+async fn with_status(server: &Server, id: &str, status: Status) {
+    for _ in 0..2400 {
+        let task = server.task(id).await.unwrap().unwrap();
+        if task.status == status {
+            return;
         }
+        assert!(!task.status.has_ended(), "{task:?}");
+        tokio::time::sleep(Duration::from_millis(50)).await;
     }
-}
-
-impl TaskStore for Table {
-    async fn read(&self, key: &str) -> Result<Option<Record>, BoxError> {
-        Ok(self.rows()?.get(key).cloned())
-    }
-
-    async fn write(&self, key: &str, record: Record) -> Result<bool, BoxError> {
-        let mut rows = self.rows()?;
-        let follows = rows.get(key).map_or(0, Record::version) + 1 == record.version();
-        if follows {
-            rows.insert(key.to_owned(), record);
-        }
-        Ok(follows)
-    }
+    panic!("the task never was {status:?}");
 }

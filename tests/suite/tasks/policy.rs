@@ -8,7 +8,8 @@ use mcp_tower::testing::TestClient;
 use mcp_tower::{Caller, Error, McpService, NoArgs, Tasks};
 use serde_json::{Value, json};
 
-use super::{Table, declaring, job, on};
+use super::{declaring, job, on};
+use crate::fixtures::backend::Remote;
 use crate::fixtures::handlers::Name;
 
 #[derive(Clone)]
@@ -131,8 +132,8 @@ async fn permission_is_checked_again_for_each_request_and_each_run() {
 
 #[tokio::test]
 async fn arguments_are_validated_and_confirmed_before_there_is_a_task() {
-    let table = Table::default();
-    let server = on(Tasks::new(table.clone())).tool(job("job").confirm("Sure?"), async |Name { name }, _| Ok(name));
+    let backend = Remote::new();
+    let server = on(Tasks::new(backend.clone())).tool(job("job").confirm("Sure?"), async |Name { name }, _| Ok(name));
     let client = TestClient::new(&server.build().unwrap());
     let answering = |confirm| {
         client.clone().answer(
@@ -154,7 +155,7 @@ async fn arguments_are_validated_and_confirmed_before_there_is_a_task() {
             .await
             .is_err()
     );
-    assert!(table.rows().unwrap().is_empty());
+    assert_eq!(backend.take_traffic().writes, 0);
 
     let task = answering(true)
         .start_task("job", json!({ "name": "Ada" }))

@@ -224,6 +224,11 @@ async fn the_names_are_reserved_and_the_capability_belongs_to_a_server_with_task
         json!({})
     );
 
-    let without = builder().tool(job("job"), async |_: NoArgs, _| Ok(())).build();
-    assert!(without.unwrap_err().to_string().contains("call `Builder::tasks`"));
+    let with = builder().tool(job("job"), async |_: NoArgs, _| Ok(()));
+    let mut peer = Peer::with_tasks(Way::ModernHttp, &with.build().unwrap()).await;
+    let discovered = peer.request("server/discover", json!({})).await;
+    assert_eq!(
+        discovered["result"]["capabilities"]["extensions"],
+        json!({ EXTENSION: {} })
+    );
 }

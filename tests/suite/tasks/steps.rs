@@ -5,8 +5,9 @@ use mcp_tower::{CallInfo, Context, Error, Interceptor, Json, McpService, Next, N
 use serde_json::{Value, json};
 use tests::serve;
 
-use super::{Table, declaring, job, on};
-use crate::fixtures::access::{Trail, skip};
+use super::{declaring, job, on};
+use crate::fixtures::access::Trail;
+use crate::fixtures::backend::Remote;
 use crate::fixtures::handlers::{Name, Probe, ask_name, named, text};
 use crate::fixtures::peer::{Peer, Way};
 
@@ -108,9 +109,9 @@ async fn steps_belong_to_the_arguments_that_they_ran_with() {
 
 #[tokio::test]
 async fn a_shutdown_hands_a_task_over_between_steps() {
-    let (table, (probe, _)) = (Table::default(), Probe::builder());
+    let (backend, (probe, _)) = (Remote::new(), Probe::builder());
     let instance = || -> Server {
-        let server = on(Tasks::new(table.clone()))
+        let server = on(Tasks::new(backend.clone()))
             .state(probe.clone())
             .tool(job("two"), async |_: NoArgs, cx| {
                 for step in ["first", "second"] {
@@ -136,10 +137,8 @@ async fn a_shutdown_hands_a_task_over_between_steps() {
     tokio::join!(old.shutdown(), async { probe.release() });
     assert_eq!(probe.count("second"), 0);
 
-    // With no shared queue, the client's polling is what finds the task.
     probe.release();
     let mut peer = Peer::with_tasks(Way::ModernHttp, &instance()).await;
-    skip(11).await;
     let task = json!({ "taskId": handle["result"]["taskId"] });
     assert_eq!(text(&peer.task_with(&task, "status", "completed").await), "done");
     assert_eq!([probe.count("first"), probe.count("second")], [1, 1]);

@@ -1,26 +1,33 @@
-//! What a store is given, and what it must do.
+//! What a backend is given, and what earlier releases stored.
 
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use mcp_tower::tasks::{Record, TaskStore};
-use mcp_tower::testing::{TestClient, check_task_store};
+use bytes::Bytes;
+use mcp_tower::backend::{Backend, Job, Memory, Write, Written};
+use mcp_tower::tasks::{Record, Status, TaskFilter, TaskStore};
+use mcp_tower::testing::TestClient;
 use mcp_tower::{BoxError, Caller, Server, Tasks};
 use serde_json::{Value, json};
 
-use super::{Table, job, on};
+use super::{STATE_KEY, job, on, with_status};
 use crate::fixtures::access::Trail;
+use crate::fixtures::backend::{Network, Remote};
 use crate::fixtures::handlers::{Name, ask_name, named};
-use crate::fixtures::peer::{Peer, Way};
 
 /// Records of format 1, written with a lifetime of ten years: a task that has stored a step and is asking a question,
 /// one that has ended, and their caller's slots. Never change this file.
-const FORMAT_1: &str = include_str!("format-1.json");
+const RECORDS: &str = include_str!("format-1.json");
 
-fn server(table: &Table, trail: &Trail) -> Server {
-    let tasks = Tasks::new(table.clone()).lifetime(Duration::MAX).max_per_caller(2);
-    let server = on(tasks)
+/// The head and the parts of a job of format 1, with the same lifetime, which has stored a step and is asking a
+/// question. Never change this file.
+const JOB: &str = include_str!("job-format-1.json");
+
+fn greeter(builder: mcp_tower::Builder, trail: &Trail) -> Server {
+    let server = builder
         .state(trail.clone())
         .tool(job("greet").scope("greet"), async |Name { name }, cx| {
             let greeting = cx.step("greeting", async || {
@@ -32,107 +39,172 @@ fn server(table: &Table, trail: &Trail) -> Server {
     server.build().unwrap()
 }
 
-fn ada() -> Caller {
-    Caller::new("ada").with_tenant("acme").with_scopes(["greet"])
+fn ada(server: &Server) -> TestClient {
+    TestClient::new(server).caller(Caller::new("ada").with_tenant("acme").with_scopes(["greet"]))
 }
 
-#[tokio::test]
-async fn records_of_format_1_are_read_and_their_tasks_go_on() {
-    let sample: Value = serde_json::from_str(FORMAT_1).unwrap();
-    let (table, trail) = (Table::default(), Trail::default());
-    for (key, row) in sample["records"].as_object().unwrap() {
-        let bytes = STANDARD.decode(row["bytes"].as_str().unwrap()).unwrap();
-        let record = Record::new(
-            row["version"].as_u64().unwrap(),
-            bytes,
-            SystemTime::now() + Duration::from_secs(60),
-        );
-        table.rows().unwrap().insert(key.clone(), record);
-    }
-    let server = server(&table, &trail);
-    let client = TestClient::new(&server).caller(ada());
-    // One of her two slots is still that of the stored task.
-    client.start_task("greet", json!({ "name": "Max" })).await.unwrap();
-    assert_eq!(
-        client
-            .start_task("greet", json!({ "name": "Max" }))
-            .await
-            .unwrap_err()
-            .code(),
-        Some(429)
-    );
-
-    let _workers = Peer::with_tasks(Way::ModernHttp, &server).await;
-    let answer = json!({ "taskId": sample["asking"], "inputResponses": { "other": named("Cy") } });
-    client.request("tasks/update", answer).await.unwrap();
-    for (task, expected) in [("ended", "Hello, Eve and Bob"), ("asking", "Hello, Ada and Cy")] {
-        let get = async || {
-            client
-                .request("tasks/get", json!({ "taskId": sample[task] }))
-                .await
-                .unwrap()
-        };
-        while get().await["status"] == "working" {
-            tokio::time::sleep(Duration::from_millis(10)).await;
-        }
-        assert_eq!(get().await["result"]["content"][0]["text"], expected);
-    }
-    // Only the new task ran its step.
-    assert_eq!(trail.take().len(), 1);
+async fn answer_and_finish(server: &Server, id: &str) -> Value {
+    let _workers = server.serve();
+    let answer = json!({ "taskId": id, "inputResponses": { "other": named("Cy") } });
+    ada(server).request("tasks/update", answer).await.unwrap();
+    with_status(server, id, Status::Completed).await;
+    ada(server).request("tasks/get", json!({ "taskId": id })).await.unwrap()["result"]["content"][0]["text"].take()
 }
 
-#[tokio::test]
-async fn a_record_is_sealed_and_bound_to_its_id() {
-    let table = Table::default();
-    let client = TestClient::new(&server(&table, &Trail::default()))
-        .caller(ada())
-        .answer("other", named("canary"));
-    let task = client.start_task("greet", json!({ "name": "canary" })).await.unwrap();
-    task.run().await.unwrap();
-    for (key, record) in table.rows().unwrap().iter() {
-        let row = format!("{key} {}", String::from_utf8_lossy(record.bytes()));
-        assert!(!row.contains("canary") && !row.contains("acme"), "{row}");
-    }
+/// A store as a user wrote one.
+#[derive(Clone, Default)]
+struct Table(Arc<Mutex<HashMap<String, Record>>>);
 
-    let (record, other_id) = (table.rows().unwrap()[task.id()].clone(), "A".repeat(24));
-    table.rows().unwrap().insert(other_id.clone(), record);
-    let error = client
-        .request("tasks/get", json!({ "taskId": other_id }))
-        .await
-        .unwrap_err();
-    assert_eq!(error.cause(), Some("no state key opens a task's record"));
-}
-
-#[test]
-fn a_shared_store_needs_a_state_key() {
-    let error = Server::builder("s", "1")
-        .tasks(Tasks::new(Table::default()))
-        .build()
-        .unwrap_err();
-    assert!(error.to_string().contains("state_keys"), "{error}");
-}
-
-/// Looks at the version, and writes a moment later.
-struct NotAtomic(Table);
-
-impl TaskStore for NotAtomic {
+impl TaskStore for Table {
     async fn read(&self, key: &str) -> Result<Option<Record>, BoxError> {
-        self.0.read(key).await
+        Ok(self.0.lock().unwrap().get(key).cloned())
     }
 
     async fn write(&self, key: &str, record: Record) -> Result<bool, BoxError> {
-        let follows = self.read(key).await?.map_or(0, |stored| stored.version()) + 1 == record.version();
-        tokio::task::yield_now().await;
+        let mut rows = self.0.lock().unwrap();
+        let follows = rows.get(key).map_or(0, Record::version) + 1 == record.version();
         if follows {
-            self.0.rows()?.insert(key.to_owned(), record);
+            rows.insert(key.to_owned(), record);
         }
         Ok(follows)
+    }
+
+    async fn keys(&self) -> Result<Vec<String>, BoxError> {
+        Ok(self.0.lock().unwrap().keys().cloned().collect())
+    }
+}
+
+/// The table, and the ids of the task that is asking and the one that has ended.
+fn table() -> (Table, [String; 2]) {
+    let (sample, table): (Value, _) = (serde_json::from_str(RECORDS).unwrap(), Table::default());
+    for (key, row) in sample["records"].as_object().unwrap() {
+        let bytes = STANDARD.decode(row["bytes"].as_str().unwrap()).unwrap();
+        let expires_at = SystemTime::now() + Duration::from_secs(60);
+        let record = Record::new(row["version"].as_u64().unwrap(), bytes, expires_at);
+        table.0.lock().unwrap().insert(key.clone(), record);
+    }
+    (
+        table,
+        ["asking", "ended"].map(|task| sample[task].as_str().unwrap().to_owned()),
+    )
+}
+
+#[tokio::test]
+async fn the_records_of_a_users_own_store_are_imported_and_their_tasks_go_on() {
+    let ((table, [asking, ended]), trail) = (table(), Trail::default());
+    let server = greeter(
+        on(Tasks::new(Memory::new()).import_from(table).max_per_caller(1)),
+        &trail,
+    );
+    // Nobody asks for them first.
+    let workers = server.serve();
+    while server
+        .list_tasks(TaskFilter::new().tenant("acme"))
+        .await
+        .unwrap()
+        .tasks
+        .len()
+        < 2
+    {
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+    drop(workers);
+    let refused = ada(&server).start_task("greet", json!({ "name": "Max" })).await;
+    assert_eq!(refused.unwrap_err().code(), Some(429));
+    assert_eq!(answer_and_finish(&server, &ended).await, "Hello, Eve and Bob");
+    assert_eq!(answer_and_finish(&server, &asking).await, "Hello, Ada and Cy");
+    assert!(trail.take().is_empty());
+}
+
+#[tokio::test]
+async fn an_unfinished_record_moves_to_one_server_and_is_not_lost_if_that_is_cut_short() {
+    let ((table, [asking, _]), trail, backend) = (table(), Trail::default(), Remote::new());
+    let named = |name| {
+        let tasks = Tasks::new(backend.clone()).import_from(table.clone());
+        greeter(
+            Server::builder(name, "1.0").state_keys([STATE_KEY]).tasks(tasks),
+            &trail,
+        )
+    };
+    backend.network.is_full.store(true, std::sync::atomic::Ordering::SeqCst);
+    assert!(named("shop").task(&asking).await.is_err());
+    backend
+        .network
+        .is_full
+        .store(false, std::sync::atomic::Ordering::SeqCst);
+    // A release that knows only format 1 no longer opens it.
+    assert_eq!(table.0.lock().unwrap()[&asking].bytes()[0], 2);
+    assert!(named("bank").task(&asking).await.unwrap().is_none());
+    assert_eq!(answer_and_finish(&named("shop"), &asking).await, "Hello, Ada and Cy");
+}
+
+/// Stores this head and these parts in place of the first job that it is given.
+#[derive(Clone)]
+struct Restore(Arc<Mutex<Option<(Job, Vec<Bytes>)>>>);
+
+impl Network for Restore {
+    async fn pass<T: Send>(&self, call: impl Future<Output = Result<T, BoxError>> + Send) -> Result<T, BoxError> {
+        call.await
+    }
+
+    async fn write(&self, memory: &Memory, mut write: Write<'_>) -> Result<Written, BoxError> {
+        let restored = self.0.lock().unwrap().take();
+        if let Some((job, parts)) = &restored {
+            (write.job, write.parts) = (job, parts);
+        }
+        memory.write(write).await
+    }
+}
+
+/// A server that has the sample's job, as `change` leaves it, and the job's id.
+async fn restored(trail: &Trail, change: fn(&mut Job, &mut Vec<Bytes>)) -> (Server, String) {
+    let sample: Value = serde_json::from_str(JOB).unwrap();
+    let mut job: Job = serde_json::from_value(sample["head"].clone()).unwrap();
+    let part = |part: &Value| STANDARD.decode(part.as_str().unwrap()).unwrap().into();
+    let mut parts = sample["parts"].as_array().unwrap().iter().map(part).collect();
+    change(&mut job, &mut parts);
+    let id = job.id.clone();
+    let backend = Remote::over(Memory::new(), Restore(Arc::new(Some((job, parts)).into())));
+    let server = greeter(on(Tasks::new(backend)), trail);
+    ada(&server).start_task("greet", json!({ "name": "" })).await.unwrap();
+    (server, id)
+}
+
+#[tokio::test]
+async fn a_job_of_format_1_is_read_and_goes_on() {
+    let trail = Trail::default();
+    let (server, id) = restored(&trail, |_, _| {}).await;
+    assert_eq!(answer_and_finish(&server, &id).await, "Hello, Ada and Cy");
+    assert!(trail.take().is_empty());
+}
+
+#[tokio::test]
+async fn what_is_sealed_is_bound_to_its_job_and_its_place() {
+    let changes: [fn(&mut Job, &mut Vec<Bytes>); 3] = [
+        |job, _| job.id = "A".repeat(24),
+        |job, _| job.tool = "other".into(),
+        |_, parts| parts.reverse(),
+    ];
+    for change in changes {
+        let (server, id) = restored(&Trail::default(), change).await;
+        let error = ada(&server).request("tasks/get", json!({ "taskId": id })).await;
+        assert_eq!(error.unwrap_err().cause(), Some("no state key opens the task"));
     }
 }
 
 #[tokio::test]
-async fn the_ready_made_test_passes_a_right_store_and_fails_a_racy_one() {
-    check_task_store(&Table::default()).await.unwrap();
-    let error = check_task_store(&NotAtomic(Table::default())).await.unwrap_err();
-    assert!(error.to_string().contains("exactly one must be stored"), "{error}");
+async fn no_name_argument_answer_step_or_result_reaches_the_backend_in_the_clear() {
+    let backend = Remote::new();
+    let server = greeter(on(Tasks::new(backend.clone())), &Trail::default());
+    let client = ada(&server).answer("other", named("canary"));
+    client
+        .call::<String>("greet", json!({ "name": "canary" }))
+        .await
+        .unwrap();
+    let written = backend.take_traffic().written;
+    assert!(written.len() > 10);
+    for bytes in written {
+        let text = String::from_utf8_lossy(&bytes);
+        assert!(!text.contains("canary") && !text.contains("acme"), "{text}");
+    }
 }

@@ -13,7 +13,9 @@ const USAGE: &str = "usage: bench-import FILE parse|twenty|search|list";
 fn main() -> Result<(), BoxError> {
     let mut args = std::env::args().skip(1);
     let (file, way) = args.next().zip(args.next()).ok_or(USAGE)?;
-    let operations = Operations::of(serde_json::from_slice(&std::fs::read(file)?)?).skip_unusable().with_output_schemas();
+    let operations = Operations::of(serde_json::from_slice(&std::fs::read(file)?)?)
+        .skip_unusable()
+        .with_output_schemas();
     let api = Api::in_process(tower::service_fn(|_: Request<String>| async {
         Ok::<_, Infallible>(Response::new(String::new()))
     }));

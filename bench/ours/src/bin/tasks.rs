@@ -6,7 +6,7 @@ use mcp_tower::{McpService, NoArgs, Redis, Tasks, Tool};
 fn main() -> Result<(), BoxError> {
     let tasks = match std::env::args().nth(1) {
         Some(url) => Redis::new(&url, "bench")?.tasks(),
-        None => Tasks::in_memory(),
+        None => Tasks::default(),
     };
     let server = bench_ours::builder()
         .state_keys(["a key that is only for the benchmark"])

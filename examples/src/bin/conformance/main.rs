@@ -1,7 +1,7 @@
 //! The server that the official conformance suite expects, which makes it a tour of the whole protocol.
 //!
 //! `conformance ADDRESS [--sessions]` or `conformance --stdio`. Processes with the same `MCP_STATE_KEY` can finish each
-//! other's questions. With `REDIS_URL`, which needs that key, they share their tasks too.
+//! other's questions. With `MCP_BACKEND_URL` they share their tasks and changes too, or with `REDIS_URL` only tasks.
 
 mod content;
 mod forms;
@@ -75,7 +75,7 @@ async fn main() -> Result<(), BoxError> {
 
 fn task_store() -> Result<Tasks, BoxError> {
     let Some(url) = std::env::var_os("REDIS_URL") else {
-        return Ok(Tasks::in_memory());
+        return Ok(Tasks::default());
     };
     let redis = Redis::new(&url.to_string_lossy(), "conformance").map_err(|error| format!("`REDIS_URL`: {error}"))?;
     Ok(redis.tasks())

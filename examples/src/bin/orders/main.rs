@@ -29,7 +29,8 @@ usage: orders [ADDRESS | --stdio]
 environment:
   ORDERS_READ_KEY    a key that may only read
   ORDERS_WRITE_KEY   a key that may also write; with no key at all, only this machine is served
-  REDIS_URL          share the rate limit and notifications with other instances, and with MCP_STATE_KEY, tasks
+  MCP_BACKEND_URL    share tasks, the rate limit and notifications through Postgres or Redis; needs MCP_STATE_KEY
+  REDIS_URL          put the rate limit and notifications in this Redis, and with MCP_STATE_KEY, tasks
   MCP_*              the settings in docs/configuration.md
   RUST_LOG           what to log to standard error (default info)";
 
@@ -95,7 +96,7 @@ async fn run(transport: Transport<'_>) -> Result<(), BoxError> {
     // Tasks in Redis are encrypted, so other instances can read them only with a key that all of them have.
     let tasks = match &redis {
         Some(redis) if config.has_state_key() => redis.tasks(),
-        _ => Tasks::in_memory(),
+        _ => Tasks::default(),
     };
 
     let shop = Shop::with_demo_data(notifier.clone())?;

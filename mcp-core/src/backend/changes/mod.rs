@@ -1,6 +1,7 @@
 //! Change notifications, from the application's announcement to each listener's queue.
 
 mod change;
+mod channel;
 mod listeners;
 mod notifier;
 

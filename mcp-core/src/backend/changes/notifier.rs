@@ -1,8 +1,11 @@
 //! The application's end of change notifications.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+use super::channel::Channel;
 use super::{Change, Listeners};
+use crate::backend::erased::SharedBackend;
+use crate::backend::interface::Backend;
 use crate::handler::error::BoxError;
 use crate::support::util::{BoxFuture, opaque_debug};
 
@@ -19,7 +22,13 @@ use crate::support::util::{BoxFuture, opaque_debug};
 #[derive(Clone, Default)]
 pub struct Notifier {
     listeners: Listeners,
-    broadcast: Option<Arc<dyn DynBroadcast>>,
+    carrier: Arc<OnceLock<Carrier>>,
+}
+
+/// What takes a change to the other instances.
+enum Carrier {
+    Backend(Channel),
+    Broadcast(Box<dyn DynBroadcast>),
 }
 
 opaque_debug!(Notifier);
@@ -44,33 +53,61 @@ impl<T: Broadcast> DynBroadcast for T {
 }
 
 impl Notifier {
-    /// A notifier that reaches the listeners of this process.
+    /// A notifier that reaches the listeners of this process, and of every instance once it is given to a server that
+    /// has a [backend](crate::Builder::backend).
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// A notifier that reaches the listeners of every instance.
+    /// A notifier that reaches the listeners of every instance through this backend, whatever the server's own.
+    ///
+    /// This waits for one attempt to subscribe, and does not fail: while the backend is out of reach, listeners are
+    /// ended and new ones are refused with 503.
+    pub async fn with_backend(backend: impl Backend) -> Self {
+        let notifier = Self::new();
+        notifier.use_backend(SharedBackend::new(backend), None);
+        notifier.follow().await;
+        notifier
+    }
+
+    /// A notifier that reaches the listeners of every instance through a channel of your own.
     pub fn with_broadcast(broadcast: impl Broadcast) -> Self {
         let listeners = Listeners::default();
         broadcast.attach(listeners.clone());
         Self {
             listeners,
-            broadcast: Some(Arc::new(broadcast)),
+            carrier: Arc::new(Carrier::Broadcast(Box::new(broadcast)).into()),
         }
     }
 
     /// Tells the listeners that asked for this change and may see it. It never waits for a client, and fails only
-    /// if a [`Broadcast`] does.
+    /// if the backend or the [`Broadcast`] does.
     pub async fn announce(&self, change: Change) -> Result<(), BoxError> {
-        let Some(broadcast) = &self.broadcast else {
-            self.listeners.deliver(&change);
-            return Ok(());
-        };
-        broadcast.publish(change).await
+        match self.carrier.get() {
+            Some(Carrier::Backend(channel)) => channel.publish(change).await,
+            Some(Carrier::Broadcast(broadcast)) => broadcast.publish(change).await,
+            None => {
+                self.listeners.deliver(&change);
+                Ok(())
+            }
+        }
+    }
+
+    /// Does nothing if it already reaches other instances.
+    pub(crate) fn use_backend(&self, backend: SharedBackend, server: Option<String>) {
+        self.carrier
+            .get_or_init(|| Carrier::Backend(Channel::new(backend, server, self.listeners.clone())));
+    }
+
+    /// A backend is first subscribed to when somebody listens.
+    pub(crate) async fn follow(&self) {
+        if let Some(Carrier::Backend(channel)) = self.carrier.get() {
+            channel.follow().await;
+        }
     }
 
     pub(crate) fn is_per_process(&self) -> bool {
-        self.broadcast.is_none()
+        self.carrier.get().is_none()
     }
 
     pub(crate) fn listeners(&self) -> &Listeners {

@@ -1,22 +1,40 @@
-//! How a call becomes a task, and leaves its work to another system.
+//! How a call becomes a task, sleeps, and leaves its work to another system.
+
+use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 
-use super::task::DELEGATING;
+use super::delegation::{DELEGATED, DELEGATING, numbered};
 use crate::handler::context::{CallInfo, Context};
 use crate::handler::error::Error;
 use crate::handler::item::TaskUse;
 use crate::handler::origin::{Durable, Pause};
 use crate::items::definition::Tool;
 use crate::support::json;
+use crate::support::time::millis;
 
-/// The step that gives another system the work.
-const DELEGATED: &str = "mcp.delegated";
+const FOR_REPORT: Pause = Pause::Wait {
+    until: None,
+    for_report: true,
+};
+
+/// The one delegation that a run has open.
+struct Delegation<'a> {
+    task: &'a dyn Durable,
+    /// One that fails to start leaves its number to the next, as it will in a later run.
+    has_started: bool,
+}
+
+impl Drop for Delegation<'_> {
+    fn drop(&mut self) {
+        self.task.end_delegation(self.has_started);
+    }
+}
 
 /// # Tasks
 impl Tool {
-    /// Runs each call as a task, on a server with [`Tasks`](crate::Tasks). A client that cannot take a task's handle waits
-    /// for the result, while the handler runs in its request.
+    /// Runs each call as a task. A client that cannot take a task's handle waits for the result, while the handler runs
+    /// in its request, within the same [limits](crate::Tasks).
     ///
     /// The server's timeout does not apply. Unless the tool has its own, a run may take the task's whole lifetime.
     pub fn task(mut self) -> Self {
@@ -42,22 +60,62 @@ impl<S> Context<S> {
     /// Goes on from here as a task, for a tool marked [`may_become_task`](crate::Tool::may_become_task).
     ///
     /// In a request this never returns: the client gets a handle, and a worker runs the handler from the top. It
-    /// returns at once in that worker, for a client that cannot take a handle, and in a call from another tool.
+    /// returns at once in that worker and in a call from another tool. For a client that cannot take a handle, it
+    /// returns when a worker is free.
     ///
     /// # Errors
     ///
-    /// An internal error, if the tool is not marked.
+    /// If the caller has too many tasks. An internal error, if the tool is not marked.
     pub async fn become_task(&self) -> Result<(), Error> {
         self.expect_task_tool()?;
-        self.hand_over_if_offered().await;
+        self.begin_task_work().await
+    }
+
+    /// Frees the worker for this long, even for days. The handler then runs again, and goes on from here.
+    ///
+    /// `key` names the sleep as it would a [step](Self::step). A call that is not yet a task becomes one.
+    ///
+    /// ```
+    /// # use mcp_core as mcp_tower;
+    /// # use std::time::Duration;
+    /// # use mcp_tower::{Context, Error, NoArgs};
+    /// # async fn send_reminder() -> Result<(), Error> { Ok(()) }
+    /// async fn remind(_: NoArgs, cx: Context) -> Result<(), Error> {
+    ///     cx.sleep("wait", Duration::from_secs(3 * 3600)).await?;
+    ///     cx.step("remind", send_reminder).await
+    /// }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If the task would [expire](crate::Tasks::lifetime) meanwhile. An internal error if the call cannot become a task.
+    pub async fn sleep(&self, key: impl Into<String>, time: Duration) -> Result<(), Error> {
+        let task = self.in_task().await?;
+        let set_alarm = || async {
+            let until = task.now().saturating_add(millis(time));
+            if until >= task.expires() {
+                return Err(Error::tool("the task would expire before its sleep ends"));
+            }
+            Ok(until)
+        };
+        let until = self.step(key, set_alarm).await?;
+        if task.now() < until {
+            let pause = Pause::Wait {
+                until: Some(until),
+                for_report: false,
+            };
+            return self.origin.control.pause(pause).await;
+        }
         Ok(())
     }
 
     /// Leaves the work to another system, such as a workflow engine or a webhook's sender, and frees the worker.
     ///
-    /// `start` gets the task's id and runs as a step. When the application calls
+    /// `start` gets an id and runs as a step. When the application calls
     /// [`Server::complete_task`](crate::Server::complete_task) with that id, the handler runs again and this returns the
-    /// value. A task can delegate once. A call that is not yet a task becomes one.
+    /// value. A call that is not yet a task becomes one.
+    ///
+    /// A task's delegations are made one after another. The id of the first is the task's own.
     ///
     /// ```
     /// # use mcp_core as mcp_tower;
@@ -79,23 +137,24 @@ impl<S> Context<S> {
         F: FnOnce(String) -> Fut,
         Fut: Future<Output = Result<(), Error>>,
     {
-        self.expect_task_tool()?;
-        if self.subject.nesting.is_some() {
-            return Err("a tool that another tool called cannot delegate".into());
-        }
-        let Some(task) = self.origin.task.as_deref() else {
-            if self.origin.task_offer.get().is_none() {
-                return Err("this call must become a task, but no worker could run it".into());
-            }
-            return self.origin.control.pause(Pause::HandOver).await;
+        let task = self.in_task().await?;
+        let Some(number) = task.begin_delegation()? else {
+            return self.origin.control.pause(FOR_REPORT).await;
         };
-        match task.delivered() {
+        let mut delegation = Delegation {
+            task,
+            has_started: true,
+        };
+        match task.report(number) {
             Some(Ok(json)) => Ok(json::read(json)?),
             Some(Err(message)) => Err(Error::tool(message)),
             None => {
-                self.once(DELEGATING, async || Ok(())).await?;
-                self.once(DELEGATED, || start(task.id().to_owned())).await?;
-                self.origin.control.pause(Pause::Delegated).await
+                self.once(&numbered(DELEGATING, number), async || Ok(())).await?;
+                let id = numbered(task.id(), number);
+                let started = self.once(&numbered(DELEGATED, number), || start(id)).await;
+                delegation.has_started = started.is_ok();
+                started?;
+                self.origin.control.pause(FOR_REPORT).await
             }
         }
     }
@@ -107,8 +166,21 @@ impl CallInfo {
         self.origin.task.as_deref().map(Durable::id)
     }
 
+    /// The task that is being run. A request never gets past this, and becomes one.
+    async fn in_task(&self) -> Result<&dyn Durable, Error> {
+        self.expect_task_tool()?;
+        if self.subject.nesting.is_some() {
+            return Err("a tool that another tool called cannot sleep or delegate".into());
+        }
+        match (&self.origin.task, self.origin.task_offer.get()) {
+            (Some(task), _) => Ok(&**task),
+            (None, Some(offer)) if offer.has_workers() => self.origin.control.pause(Pause::HandOver).await,
+            (None, _) => Err("this call must become a task, but no worker could run it".into()),
+        }
+    }
+
     fn expect_task_tool(&self) -> Result<(), Error> {
-        if self.is_handlers() && self.item().is_some_and(|item| item.task != TaskUse::Never) {
+        if self.is_in_handler() && self.item().is_some_and(|item| item.task != TaskUse::Never) {
             return Ok(());
         }
         Err("only the handler of a tool marked `task` or `may_become_task` can become a task".into())

@@ -1,80 +1,137 @@
-//! What requests and the application can do with tasks.
+//! A server's tasks: how one is made, found and changed.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::collections::HashSet;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use base64::Engine as _;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use quick_cache::sync::Cache;
 use serde_json::value::RawValue;
 use tokio::sync::watch;
-use tokio::time::timeout;
 
-use super::options::Tasks;
-use super::records::{Records, Stored};
-use super::slots;
-use super::task::{Call, DELEGATING, Delivered, Status, Task, raw};
+use super::import::Importer;
+use super::options::{DEFAULT_WORKERS, Location, Tasks, WakeUp};
+use super::owner::{caller_digest, queue_of, tenant_digest};
+use super::part::{Call, Note, Part, raw};
+use super::seal::Sealer;
+use super::store::{Edit, Store, WriteId};
 use super::view::has_extension;
+use super::workers::Workers;
+use crate::backend::{Job, Memory, SharedBackend, Status};
 use crate::handler::caller::{Caller, StoredCaller};
-use crate::handler::error::{CallError, Error};
-use crate::handler::guard;
-use crate::handler::item::ItemKind;
-use crate::handler::origin::{Origin, Progress};
+use crate::handler::error::Error;
+use crate::handler::item::TaskUse;
+use crate::handler::origin::Origin;
 use crate::handler::questions::{KeyRing, random};
 use crate::items::compile::SourceLocation;
-use crate::items::inventory::Inventory;
 use crate::items::registry::Entry;
-use crate::protocol::RpcError;
-use crate::run::Target;
 use crate::support::time::{millis, now_millis};
 
 /// 144 bits, which base64 writes with no padding.
 const ID_BYTES: usize = 18;
 
-/// How often a task is read by someone who waits for it to change on another instance.
-const POLL_INTERVAL: Duration = Duration::from_millis(500);
-
-/// Ten years. Longer lifetimes would overflow the clocks of stores.
+/// Ten years. Longer lifetimes would overflow the clocks of backends.
 const MAX_LIFETIME: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
+
+/// How many tasks a process remembers having woken for their clients.
+const MAX_WOKEN: usize = 10_000;
+
+/// What tasks need to know of their server.
+pub(crate) struct ServerFacts<'a> {
+    pub(crate) name: &'a str,
+    pub(crate) backend: Option<&'a SharedBackend>,
+    pub(crate) keys: &'a Arc<KeyRing>,
+    pub(crate) max_rounds: u32,
+    pub(crate) max_result_size: usize,
+}
 
 pub(crate) struct Engine {
     pub(super) options: Tasks,
-    pub(super) records: Records,
+    pub(super) store: Arc<Store>,
+    pub(super) importer: Option<Importer>,
+    pub(super) workers: Arc<Workers>,
+    /// Whether other instances see the tasks.
+    pub(super) is_shared: bool,
     pub(super) max_rounds: u32,
     pub(super) max_result_size: usize,
-    /// Where the server was given its tasks.
-    pub(super) location: SourceLocation,
-    pub(super) has_per_process_key: bool,
-    /// Each pool of workers in this process holds a receiver while it takes from the queue.
+    /// What is wrong with the settings, and where the server was given them.
+    pub(super) mistake: Option<(SourceLocation, &'static str)>,
+    /// Known once the server is built.
+    pub(super) tools: OnceLock<Tools>,
+    /// Each pool of workers in this process holds a receiver while it takes tasks.
     pub(super) pools: watch::Sender<()>,
+    pub(super) is_shut_down: watch::Sender<bool>,
+    /// When this process last woke each task because its client asked about it.
+    woken: OnceLock<Cache<String, u64>>,
 }
 
-/// Someone else's task, an expired one and an unknown one all get this.
-fn no_such_task() -> Error {
-    RpcError::invalid_params("there is no such task, or it has expired").into()
+#[derive(Default)]
+pub(super) struct Tools {
+    pub(super) fixed: HashSet<String>,
+    pub(super) has_catalogs: bool,
 }
 
-/// Nothing else is looked up, so a client cannot name another of the store's keys.
+/// Nothing else is looked up, so a client cannot name another of the backend's keys.
 pub(super) fn is_id(text: &str) -> bool {
     text.len() == ID_BYTES / 3 * 4 && URL_SAFE_NO_PAD.decode_slice(text, &mut [0; ID_BYTES]).is_ok()
 }
 
 impl Engine {
-    pub(crate) fn new(
-        options: Tasks,
-        location: SourceLocation,
-        keys: &Arc<KeyRing>,
-        max_rounds: u32,
-        max_result_size: usize,
-    ) -> Self {
+    pub(crate) fn new(mut options: Tasks, location: SourceLocation, server: ServerFacts<'_>) -> Self {
+        let shared = match &options.location {
+            Location::Server => server.backend,
+            Location::Backend(backend) => Some(backend),
+            Location::Memory => None,
+        };
+        let mistake = match (&options.location, shared) {
+            (Location::Memory, _) if server.backend.is_some() => {
+                Some("the server has a backend, but its tasks would be lost in memory; use `Tasks::default()`")
+            }
+            (Location::Backend(_), _) if server.keys.is_per_process() => {
+                Some("tasks in a shared backend are sealed with the state keys; set `Builder::state_keys`")
+            }
+            (_, None) if options.waker.is_some() || options.earlier.is_some() => {
+                Some("tasks that are woken from outside or imported need a backend; set `Builder::backend`")
+            }
+            _ => None,
+        };
+        let is_shared = shared.is_some();
+        let backend = shared.cloned().unwrap_or_else(|| SharedBackend::new(Memory::new()));
+        let records = options.earlier.take().or_else(|| backend.earlier_tasks());
         Self {
-            records: Records::new(options.store.clone(), options.has_shared_store.then(|| keys.clone())),
+            importer: records.map(|records| Importer {
+                records,
+                keys: server.keys.clone(),
+                max_attempts: options.max_attempts,
+            }),
+            max_rounds: server.max_rounds,
+            max_result_size: server
+                .max_result_size
+                .min(options.max_size)
+                .min(backend.max_part_size()),
+            store: Arc::new(Store {
+                backend,
+                queue: queue_of(server.name),
+                sealer: Sealer(is_shared.then(|| server.keys.clone())),
+                max_size: options.max_size,
+                max_stored_bytes: options.max_stored_bytes,
+                watchers: Default::default(),
+                last_failure: Default::default(),
+            }),
+            // A process that runs no tasks still has the requests of clients that cannot follow one.
+            workers: Workers::new(if options.workers == 0 {
+                DEFAULT_WORKERS
+            } else {
+                options.workers
+            }),
             options,
-            max_rounds,
-            max_result_size,
-            location,
-            has_per_process_key: keys.is_per_process(),
+            is_shared,
+            mistake: mistake.map(|mistake| (location, mistake)),
+            tools: OnceLock::new(),
             pools: watch::Sender::default(),
+            is_shut_down: watch::Sender::default(),
+            woken: OnceLock::new(),
         }
     }
 
@@ -82,217 +139,157 @@ impl Engine {
         !self.pools.is_closed()
     }
 
-    /// Stores and queues a task. Once this returns, any instance finds it.
-    pub(super) async fn create(
-        &self,
-        origin: &Origin,
-        entry: &Entry,
-        arguments: &str,
-    ) -> Result<(String, Task), Error> {
-        let call = Call {
-            tool: entry.item.name().to_owned(),
+    /// Is ready once the server is told to shut down.
+    pub(super) async fn shutdown(&self) {
+        let _ = self
+            .is_shut_down
+            .subscribe()
+            .wait_for(|is_shut_down| *is_shut_down)
+            .await;
+    }
+
+    fn is_from_catalog(&self, tool: &str) -> bool {
+        self.tools
+            .get()
+            .is_some_and(|tools| tools.has_catalogs && !tools.fixed.contains(tool))
+    }
+
+    /// Whether this instance has the job's tool, as far as it can tell without its caller's catalog.
+    pub(super) fn can_run(&self, job: &Job) -> bool {
+        self.tools
+            .get()
+            .is_some_and(|tools| tools.fixed.contains(&job.tool) || (job.is_from_catalog && tools.has_catalogs))
+    }
+
+    /// Stores a task, due at once. Once this returns, any instance finds it.
+    pub(super) async fn create(&self, origin: &Origin, entry: &Entry, arguments: &str) -> Result<Job, Error> {
+        let transcript = origin.conversation.transcript();
+        transcript.check_answers()?;
+        let steps = origin.conversation.with_journal(|journal| journal.records().clone());
+        let (caller, tool) = (origin.caller(), entry.item.name());
+        let (tenant, subject) = caller.map_or((None, None), Caller::who);
+
+        let id = URL_SAFE_NO_PAD.encode(random::<ID_BYTES>()?);
+        origin.note_task(&id);
+        let now = now_millis();
+        let expires = now + millis(self.options.lifetime.min(MAX_LIFETIME));
+        let mut edit = self.store.edit(Job::new(&self.store.queue, id, tool, now, expires));
+        let job = &mut edit.job;
+        (job.tenant, job.caller) = (tenant_digest(tenant), caller_digest(caller));
+        job.is_sole = origin.owner().is_sole();
+        job.is_from_catalog = self.is_from_catalog(tool);
+        job.is_repeatable = entry.is_repeatable();
+        job.runs_to_completion = entry.policy.run_to_completion;
+        job.has_started = entry.item.task == TaskUse::OnDemand || !steps.is_empty();
+        edit.set_note(&Note {
+            tenant: tenant.map(str::to_owned),
+            subject: subject.map(str::to_owned),
+            scopes: entry.item.scopes.clone(),
+            needs_only_scopes: entry.authorizers.is_empty() && entry.policy.interceptors.is_empty(),
+            ..Note::default()
+        })?;
+        let call = Box::new(Call {
             arguments: RawValue::from_string(arguments.to_owned())?,
-            caller: origin.caller().map(StoredCaller::of),
+            caller: caller.map(StoredCaller::of),
             revision: origin.revision.as_str().to_owned(),
             capabilities: raw(&origin.client_capabilities())?,
             takes_questions: has_extension(origin),
             traceparent: origin.traceparent().map(str::to_owned),
             path: origin.uri.as_ref().map(|uri| uri.path().to_owned()),
-            is_repeatable: entry.is_repeatable(),
-            runs_to_completion: entry.policy.run_to_completion,
-        };
-        let lifetime = millis(self.options.lifetime.min(MAX_LIFETIME));
-        let conversation = &origin.conversation;
-        let steps = conversation.with_journal(|journal| journal.records().clone());
-        let task = Task::new(call, &conversation.transcript(), steps, now_millis(), lifetime)?;
-        task.check_size(self.options.max_size)?;
+        });
+        let transcript = raw(&transcript)?;
+        edit.add(&Part::Input {
+            call,
+            transcript,
+            steps,
+        })?;
 
-        let id = URL_SAFE_NO_PAD.encode(random::<ID_BYTES>()?);
-        if let Some(caller) = origin.caller() {
-            let owner = caller.key().map_or("anonymous", |key| key);
-            slots::take(&self.records, owner, self.options.max_per_caller, &id, task.expires).await?;
-        }
-        // No other task has this id, so a refusal can only mean that the store ran this write twice.
-        if !self.records.write(&id, &task, 0).await? && self.records.read(&id).await?.is_none() {
-            return Err("the task store refused a new record".into());
-        }
-        self.enqueue(&id).await;
-        Ok((id, task))
+        let quota = caller.map(|_| self.options.max_per_caller as u64);
+        let job = self.store.create(edit, quota).await?;
+        self.wake(&job).await;
+        Ok(job)
     }
 
-    /// Returns whether the queue took the message. If it did not, the task is queued again when its client polls.
-    pub(super) async fn enqueue(&self, id: &str) -> bool {
-        self.records.call("queue", self.options.queue.send(id)).await.is_ok()
-    }
-
-    /// The task, if it is this caller's and the caller may still use its tool.
-    async fn open(&self, id: &str, origin: &Arc<Origin>, inventory: &Arc<Inventory>) -> Result<Stored, Error> {
-        let stored = if is_id(id) { self.records.read(id).await? } else { None };
-        let mut stored = stored.ok_or_else(no_such_task)?;
-        let owner = stored.task.call.caller.as_ref().map(StoredCaller::restore);
-        if owner.as_ref().map(Caller::who) != origin.caller().map(Caller::who) {
-            return Err(no_such_task());
-        }
-        let target = Target::named(inventory, ItemKind::Tool, &stored.task.call.tool);
-        // If the tool has gone, its owner may learn how the task ended.
-        let guards = match target.in_time(target.permit(origin)).await {
-            _ if target.entry.is_none() => None,
-            Ok(entry) => Some(&entry.policy.output_guards),
-            Err(error) if matches!(error.inner(), CallError::Internal | CallError::MissingScopes(_)) => {
-                return Err(error);
-            }
-            Err(_) => return Err(no_such_task()),
-        };
-        // What another system reports is stored by an instance that need not know the tool, or its guards.
-        if stored.task.steps.contains_key(DELEGATING) {
-            stored.task.message = stored
-                .task
-                .message
-                .take()
-                .and_then(|message| guard::reviewed(guards?, message));
-        }
-        Ok(stored)
-    }
-
-    /// Opens the task, and queues it again if it seems lost.
-    pub(super) async fn get(
-        &self,
-        id: &str,
-        origin: &Arc<Origin>,
-        inventory: &Arc<Inventory>,
-    ) -> Result<Stored, Error> {
-        let stored = self.open(id, origin, inventory).await?;
-        let nudged = self
-            .records
-            .update(id, Some(stored), |task, now| Ok(task.nudge(now)))
-            .await?;
-        let (seems_lost, stored) = nudged.ok_or_else(no_such_task)?;
-        if seems_lost {
-            self.enqueue(id).await;
-        }
-        Ok(stored)
-    }
-
-    pub(super) async fn answer_questions(
-        &self,
-        id: &str,
-        answers: &BTreeMap<String, &RawValue>,
-        origin: &Arc<Origin>,
-        inventory: &Arc<Inventory>,
-    ) -> Result<(), Error> {
-        let stored = self.open(id, origin, inventory).await?;
-        let change = |task: &mut Task, now| {
-            task.answer(answers, now)?;
-            task.check_size(self.options.max_size)?;
-            Ok(())
-        };
-        self.change_and_queue(id, Some(stored), change)
-            .await?
-            .ok_or_else(no_such_task)
-    }
-
-    pub(super) async fn cancel(
-        &self,
-        id: &str,
-        origin: &Arc<Origin>,
-        inventory: &Arc<Inventory>,
-    ) -> Result<Task, Error> {
-        let stored = self.open(id, origin, inventory).await?;
-        let cancel = |task: &mut Task, now| {
-            task.cancel(now);
-            Ok(())
-        };
-        let ((), stored) = self
-            .records
-            .update(id, Some(stored), cancel)
-            .await?
-            .ok_or_else(no_such_task)?;
-        Ok(stored.task)
-    }
-
-    /// Shows `look` the task now, whenever it has changed and whenever `must_look` says so, until it returns something.
-    pub(super) async fn follow<T>(
-        &self,
-        id: &str,
-        origin: &Arc<Origin>,
-        inventory: &Arc<Inventory>,
-        must_look: impl Fn() -> bool,
-        mut look: impl FnMut(&Task) -> Result<Option<T>, Error>,
-    ) -> Result<T, Error> {
-        let signal = Arc::default();
-        let _watch = self.records.watchers.watch(id, &signal);
-        loop {
-            let Stored { task, version } = self.get(id, origin, inventory).await?;
-            if let Some(value) = look(&task)? {
-                return Ok(value);
-            }
-            let due = task.nudge_due().unwrap_or(u64::MAX).min(task.expires);
-            drop(task);
-            // Opening a large record is costly, so only its version is polled.
-            loop {
-                let _ = timeout(POLL_INTERVAL, signal.notified()).await;
-                let latest = self.records.read_record(id).await?.map(|record| record.version());
-                if latest != Some(version) || now_millis() >= due || must_look() {
-                    break;
-                }
-            }
-        }
-    }
-
-    /// Whether the task is queued or running, and so will change with no help from its client or another system.
-    pub(crate) async fn is_under_way(&self, id: &str) -> Result<bool, Error> {
-        let stored = self.records.read(id).await?;
-        Ok(stored.is_some_and(|stored| matches!(stored.task.state, Status::Queued { .. } | Status::Running { .. })))
-    }
-
-    /// Returns whether the task was waiting for another system to report.
-    pub(crate) async fn deliver(&self, id: &str, delivered: Delivered) -> Result<bool, Error> {
-        self.change_delegated(id, |task, now| {
-            task.deliver(delivered.clone(), now);
-            task.check_size(self.options.max_size)
-        })
-        .await
-    }
-
-    pub(crate) async fn report(&self, id: &str, progress: &Progress) -> Result<bool, Error> {
-        self.change_delegated(id, |task, now| {
-            task.report(&progress.describe(), now);
-            Ok(())
-        })
-        .await
-    }
-
-    async fn change_delegated(
-        &self,
-        id: &str,
-        change: impl Fn(&mut Task, u64) -> Result<(), Error>,
-    ) -> Result<bool, Error> {
+    /// `None` if there is no such task, or it has expired.
+    pub(super) async fn find(&self, id: &str) -> Result<Option<Job>, Error> {
         if !is_id(id) {
-            return Ok(false);
+            return Ok(None);
         }
-        let change = |task: &mut Task, now| {
-            if task.awaits_delivery() {
-                change(task, now).map(|()| true)
-            } else {
-                Ok(false)
-            }
-        };
-        Ok(self.change_and_queue(id, None, change).await? == Some(true))
+        match self.store.head(id).await? {
+            None => self.import(id, |_| true).await,
+            found => Ok(found),
+        }
     }
 
-    /// Changes a task, and sends its message if that leaves it ready to run.
-    async fn change_and_queue<T>(
-        &self,
-        id: &str,
-        known: Option<Stored>,
-        change: impl FnMut(&mut Task, u64) -> Result<T, Error>,
-    ) -> Result<Option<T>, Error> {
-        let Some((value, stored)) = self.records.update(id, known, change).await? else {
+    /// Makes a job of the task's record, if there is one and it is wanted.
+    pub(super) async fn import(&self, id: &str, is_wanted: impl Fn(&Job) -> bool) -> Result<Option<Job>, Error> {
+        let Some(importer) = &self.importer else {
             return Ok(None);
         };
-        if stored.task.is_queued() {
-            self.enqueue(id).await;
+        let adopt = |job: &mut Job| {
+            job.is_from_catalog = self.is_from_catalog(&job.tool);
+            is_wanted(job)
+        };
+        let job = importer.import(&self.store, id, adopt).await?;
+        if let Some(job) = job.as_ref().filter(|job| job.status == Status::Queued) {
+            self.wake(job).await;
         }
-        Ok(Some(value))
+        Ok(job)
     }
+
+    /// Like [`Store::update`], and wakes a worker if the change has queued the task.
+    pub(super) async fn change(
+        &self,
+        latest: Job,
+        change: impl FnMut(&mut Edit<'_>, u64) -> Result<bool, Error>,
+    ) -> Result<Option<(bool, Job)>, Error> {
+        let updated = self.store.update(latest, Some(WriteId::new()?), change).await?;
+        if let Some((true, job)) = &updated
+            && job.status == Status::Queued
+        {
+            self.wake(job).await;
+        }
+        Ok(updated)
+    }
+
+    /// Has a worker look at the job when it is due. Returns whether the application's waker took that on.
+    pub(super) async fn wake(&self, job: &Job) -> bool {
+        let delay = job.due.unwrap_or(0).saturating_sub(now_millis());
+        self.wake_after(job, Duration::from_millis(delay)).await
+    }
+
+    /// Sends a wake-up that seems lost, without waiting for a sweep and without a write.
+    pub(super) async fn wake_for_client(&self, job: &Job) {
+        let now = now_millis();
+        if self.options.waker.is_some() && job.is_due(now) {
+            let woken = self.woken.get_or_init(|| Cache::new(MAX_WOKEN));
+            if job.seems_forgotten(woken.get(&job.id).unwrap_or(0).max(job.woken), now) {
+                woken.insert(job.id.clone(), now);
+                self.wake(job).await;
+            }
+        }
+    }
+
+    pub(super) async fn wake_after(&self, job: &Job, delay: Duration) -> bool {
+        let Some(waker) = &self.options.waker else {
+            self.workers.changed.notify_one();
+            return false;
+        };
+        let wake_up = WakeUp {
+            task_id: job.id.clone(),
+            delay,
+        };
+        let sending = async { waker(wake_up).await };
+        self.store.call("wake", Some(&job.id), sending).await.is_ok()
+    }
+}
+
+/// Ends a task at its owner's or the application's wish, and returns whether it could.
+pub(super) fn cancel(edit: &mut Edit<'_>, now: u64) -> Result<bool, Error> {
+    let can_be_cancelled = edit.job.can_be_cancelled();
+    if can_be_cancelled {
+        edit.job.drop_parts();
+        edit.job.enter(Status::Cancelled, None, now);
+    }
+    Ok(can_be_cancelled)
 }

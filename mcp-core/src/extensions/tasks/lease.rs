@@ -1,155 +1,218 @@
 //! A worker's hold on a task. Every write goes through here, so none is made once another worker has it.
 
-use std::sync::Mutex;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use tokio::time::{sleep, timeout};
+use tokio::select;
+use tokio::sync::Mutex;
+use tokio::time::sleep;
 
 use super::attempt::Attempt;
-use super::records::{Records, Stored};
-use super::task::{Claim, LEASE, Status, Task};
-use crate::handler::error::{CallError, Error};
-use crate::handler::questions::random;
-use crate::protocol::AdmissionError;
+use super::delegation;
+use super::part::{History, Part};
+use super::store::{Edit, Store, WriteId, is_outage};
+use crate::backend::{Job, LEASE};
+use crate::handler::error::Error;
+use crate::handler::questions::{INCOMPLETE, Records, random};
 use crate::support::time::now_millis;
-use crate::support::util::lock;
 
-/// A lease is renewed when it is this many milliseconds old, which leaves time for two failures.
-const RENEW_AFTER: u64 = LEASE / 3;
-
-/// A worker stops this many milliseconds before its lease ends, in case another's clock is ahead.
-const CLOCK_ERROR: u64 = 2000;
+/// A lease is renewed when it is this many milliseconds old.
+const RENEW_AFTER: u64 = LEASE / 4;
 
 /// How often a changed status message is stored.
 const TICK: Duration = Duration::from_secs(1);
 
-/// How often, and for how long, a worker tries again while the store is down.
+/// How often a worker tries again while the backend is down. It does so until the task expires.
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
-const MAX_RETRIES: usize = 1200;
 
-pub(super) struct Lease<'a> {
-    records: &'a Records,
-    id: &'a str,
-    worker: u64,
+/// How many parts are read at once.
+const PAGE: u32 = 500;
+
+pub(super) struct Lease {
+    store: Arc<Store>,
+    worker: u32,
+    /// When the task was due.
+    pub(super) was_due: u64,
     until: AtomicU64,
-    /// The task as this worker last wrote it.
-    known: Mutex<Option<Stored>>,
+    /// The head as this worker last saw it.
+    job: Mutex<Job>,
 }
 
 /// Why a worker can store no more.
 pub(super) enum LeaseError {
     /// The task was cancelled, expired, or went to another worker.
     Taken,
-    /// The store stayed down, or the task cannot take the change.
+    /// The task cannot take the change.
     Failed(Error),
 }
 
-impl<'a> Lease<'a> {
-    pub(super) fn new(records: &'a Records, id: &'a str) -> Result<Self, Error> {
-        let worker = u64::from_le_bytes(random()?);
-        Ok(Self {
-            records,
-            id,
-            worker,
-            until: AtomicU64::new(0),
-            known: Mutex::default(),
-        })
+impl Lease {
+    /// `None` if the job is no longer there for the taking. A test does not wait until it is due.
+    pub(super) async fn claim(store: &Arc<Store>, job: Job, skips_wait: bool) -> Result<Option<Arc<Self>>, Error> {
+        let (worker, id) = (u32::from_le_bytes(random()?), WriteId::new()?);
+        let mut was_due = 0;
+        let mut claim = |edit: &mut Edit<'_>, now| {
+            was_due = edit.job.due.unwrap_or(0);
+            edit.job.due = edit.job.due.map(|due| if skips_wait { now } else { due });
+            Ok(edit.job.claim(worker, now))
+        };
+        // A write that failed may still have arrived. Giving up would leave the task with a worker that is not running it.
+        let claimed = loop {
+            match store.update(job.clone(), Some(id), &mut claim).await {
+                Err(error) if is_outage(&error) => sleep(RETRY_PAUSE).await,
+                claimed => break claimed?,
+            }
+        };
+        Ok(claimed.filter(|(_, job)| job.is_held_by(worker)).map(|(_, job)| {
+            Arc::new(Self {
+                store: store.clone(),
+                worker,
+                was_due,
+                until: job.lease_of(worker).unwrap_or(0).into(),
+                job: job.into(),
+            })
+        }))
     }
 
-    /// `None` if there is no such task.
-    pub(super) async fn claim(&self, max_attempts: u32) -> Result<Option<(Claim, Task)>, Error> {
-        self.persist(|task, now| Ok(task.claim(self.worker, now, max_attempts)))
-            .await
+    pub(super) async fn job(&self) -> Job {
+        self.job.lock().await.clone()
     }
 
-    /// Whether no other worker can have the task.
+    /// Whether no other worker can have the task. One that finds the lease lapsed waits out a grace, which covers the
+    /// difference between their clocks.
     pub(super) fn is_safe(&self) -> bool {
-        now_millis() + CLOCK_ERROR < self.until.load(Relaxed)
+        now_millis() < self.until.load(Relaxed)
     }
 
-    /// Changes the task if it is still this worker's.
+    /// Reads the task's parts, waiting out an outage.
+    pub(super) async fn history(&self, job: &Job) -> Result<History, LeaseError> {
+        let (mut parts, mut next) = (Vec::new(), job.parts.start);
+        while next < job.parts.end {
+            let end = job.parts.end.min(next + PAGE);
+            match self.store.parts(job, next..end).await {
+                Ok(page) => {
+                    parts.extend(page);
+                    next = end;
+                }
+                Err(error) if is_outage(&error) => sleep(RETRY_PAUSE).await,
+                Err(error) => return Err(LeaseError::Failed(error)),
+            }
+            self.renew().await?;
+        }
+        History::of(parts).map_err(LeaseError::Failed)
+    }
+
+    /// Changes the task if it is still this worker's, waiting out an outage.
     pub(super) async fn write(
         &self,
-        mut change: impl FnMut(&mut Task, u64) -> Result<(), Error>,
-    ) -> Result<Task, LeaseError> {
-        let fenced = |task: &mut Task, now| {
-            if task.is_held_by(self.worker) {
-                change(task, now).map(|()| true)
-            } else {
-                Ok(false)
-            }
-        };
-        match self.persist(fenced).await {
-            Ok(Some((true, task))) => Ok(task),
-            Ok(_) => Err(LeaseError::Taken),
-            Err(error) => Err(LeaseError::Failed(error)),
-        }
-    }
-
-    /// Renews the lease, and stores the attempt's steps and progress as they come, until it cannot.
-    pub(super) async fn keep(&self, attempt: &Attempt, max_size: usize) -> LeaseError {
-        let _watch = self.records.watchers.watch(self.id, &attempt.signal);
+        mut change: impl FnMut(&mut Edit<'_>, u64) -> Result<(), Error>,
+    ) -> Result<Job, LeaseError> {
+        let id = WriteId::new().map_err(LeaseError::Failed)?;
         loop {
-            let is_signalled = timeout(TICK, attempt.signal.notified()).await.is_ok();
-            let (steps, message) = {
-                let steps = attempt.steps.borrow();
-                (steps.unstored.clone(), steps.message.clone())
-            };
-            if is_signalled && steps.is_empty() {
-                // Something in this process wrote the task, which may have been a cancellation.
-                *lock(&self.known) = None;
+            match self.try_write(Some(id), &mut change).await {
+                Err(LeaseError::Failed(error)) if is_outage(&error) => {}
+                written => return written,
             }
-            let written = self.write(|task, now| {
-                for (key, value) in &steps {
-                    task.store_step(key, value)?;
-                }
-                if let Some(message) = &message {
-                    task.report(message, now);
-                }
-                if task.is_changed || now + LEASE >= self.until.load(Relaxed) + RENEW_AFTER {
-                    task.renew(self.worker, now);
-                }
-                task.check_size(max_size)
-            });
-            match written.await {
-                Ok(_) => attempt.confirm(steps),
-                Err(loss) => return loss,
-            }
+            // A backend that is full takes no part, but still takes a head. If the task is gone, the next try says so.
+            let _ = self.renew().await;
+            sleep(RETRY_PAUSE).await;
         }
     }
 
-    /// Updates the task, waiting out an outage of the store. A write that failed may still have arrived, so giving up
-    /// at once would leave the task with a worker that is not running it.
-    async fn persist<T>(
+    /// Tries once to renew the lease, if it is time to. It fails only if the task is no longer this worker's.
+    async fn renew(&self) -> Result<(), LeaseError> {
+        match self.try_write(None, &mut |_, _| Ok(())).await {
+            Err(LeaseError::Taken) => Err(LeaseError::Taken),
+            _ => Ok(()),
+        }
+    }
+
+    async fn try_write(
         &self,
-        mut change: impl FnMut(&mut Task, u64) -> Result<T, Error>,
-    ) -> Result<Option<(T, Task)>, Error> {
-        let mut retries = 0;
-        let updated = loop {
-            let known = lock(&self.known)
-                .take()
-                .filter(|known| now_millis() < known.task.expires);
-            match self.records.update(self.id, known, &mut change).await {
-                Err(error) if is_outage(&error) && retries < MAX_RETRIES => retries += 1,
-                updated => break updated?,
+        id: Option<WriteId>,
+        change: &mut impl FnMut(&mut Edit<'_>, u64) -> Result<(), Error>,
+    ) -> Result<Job, LeaseError> {
+        let mut known = self.job.lock().await;
+        let fenced = |edit: &mut Edit<'_>, now| {
+            if !edit.job.is_held_by(self.worker) {
+                return Ok(false);
             }
-            sleep(RETRY_PAUSE).await;
+            // Most steps leave `due` alone, which spares the backend's index.
+            if now + LEASE >= self.until.load(Relaxed) + RENEW_AFTER {
+                edit.job.renew(now);
+            }
+            change(edit, now).map(|()| true)
         };
-        let Some((value, stored)) = updated else {
-            return Ok(None);
-        };
-        if let Status::Running { worker, until } = stored.task.state
-            && worker == self.worker
-        {
+        let updated = self.store.update(known.clone(), id, fenced).await;
+        let (is_written, job) = updated.map_err(LeaseError::Failed)?.ok_or(LeaseError::Taken)?;
+        if let Some(until) = job.lease_of(self.worker) {
             self.until.store(until, Relaxed);
         }
-        let task = stored.task.clone();
-        *lock(&self.known) = Some(stored);
-        Ok(Some((value, task)))
+        *known = job.clone();
+        if is_written { Ok(job) } else { Err(LeaseError::Taken) }
     }
-}
 
-pub(super) fn is_outage(error: &Error) -> bool {
-    matches!(error.inner(), CallError::Refused(AdmissionError::Unavailable))
+    /// Renews the lease, and stores the attempt's steps and progress as they come, until it cannot. It runs in a task
+    /// of its own, so that a handler which blocks its thread does not seem dead.
+    pub(super) async fn keep(self: Arc<Self>, attempt: Arc<Attempt>) -> LeaseError {
+        let mut watch = self.store.watchers.watch(&attempt.job.id);
+        let mut stored_message = None;
+        loop {
+            if !attempt.steps.borrow().has_unstored() {
+                select! {
+                    () = attempt.signal.notified() => {}
+                    () = sleep(TICK) => {}
+                    version = watch.written() => self.catch_up(version).await,
+                }
+            }
+            let (batch, message) = {
+                let steps = attempt.steps.borrow();
+                (steps.batch(), steps.message.clone())
+            };
+            let stored = match batch {
+                Ok(batch) => self.store_progress(batch, message.as_ref().filter(|_| message != stored_message)),
+                Err(error) => return LeaseError::Failed(error),
+            };
+            match stored.await {
+                Ok(batch) => attempt.confirm(batch),
+                Err(error) => return error,
+            }
+            stored_message = message;
+        }
+    }
+
+    /// Something in this process wrote this version, which may have been a cancellation.
+    async fn catch_up(&self, version: u64) {
+        let mut known = self.job.lock().await;
+        if version > known.version
+            && let Ok(Some(job)) = self.store.head(&known.id).await
+        {
+            *known = job;
+        }
+    }
+
+    async fn store_progress(&self, batch: Records, message: Option<&String>) -> Result<Records, LeaseError> {
+        let part = Part::Steps(batch.clone());
+        let store = |edit: &mut Edit<'_>, now| {
+            if !batch.is_empty() {
+                edit.add(&part)?;
+                let job = &mut edit.job;
+                (job.failures, job.has_started) = (0, true);
+                job.is_repeatable &= !batch.contains_key(INCOMPLETE);
+                job.awaited_report = batch
+                    .keys()
+                    .find_map(|key| delegation::opened_by(key))
+                    .or(job.awaited_report);
+            }
+            if let Some(message) = message
+                && edit.change_note(|note| note.set_message(message, false))?
+            {
+                edit.job.updated = now;
+            }
+            Ok(())
+        };
+        self.write(store).await?;
+        Ok(batch)
+    }
 }

@@ -1,18 +1,22 @@
 //! Tasks on the wire: handles and the `tasks/*` methods.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
+use tokio::select;
+use tokio::time::sleep;
 
+use super::client::Client;
 use super::engine::Engine;
-use super::task::Task;
+use super::offer::Offer;
+use super::store::unavailable;
 use super::tools::handle_text;
-use super::view::{View, has_extension, missing_extension, stored_result};
+use super::view::{Content, Snapshot, has_extension, missing_extension};
 use crate::extensions::{Host, Incoming};
-use crate::handler::error::Error;
+use crate::handler::error::{Effects, Error};
 use crate::handler::item::TaskUse;
-use crate::handler::origin::TaskOffer;
 use crate::items::registry::Entry;
 use crate::protocol::{Message, routing};
 use crate::run::encode::{self, members};
@@ -35,15 +39,13 @@ pub(super) fn offer(engine: &Engine, request: Incoming<'_>, entry: &Entry) -> Re
         });
     }
     let has_workers = match request.host {
-        Host::Serverless => engine.options.has_shared_queue,
+        Host::Serverless => engine.is_shared,
         Host::Test if origin.revision.is_modern() => true,
-        Host::LongRunning | Host::Test => engine.options.has_shared_queue || engine.has_local_workers(),
+        Host::LongRunning | Host::Test => engine.is_shared || engine.has_local_workers(),
     };
-    if has_workers {
-        origin
-            .task_offer
-            .get_or_init(|| if can_follow { TaskOffer::Handle } else { TaskOffer::Wait });
-    }
+    origin
+        .task_offer
+        .get_or_init(|| Arc::new(Offer::new(engine, has_workers, can_follow)));
     Ok(())
 }
 
@@ -54,14 +56,25 @@ pub(super) async fn start(
     entry: &Entry,
     arguments: &str,
 ) -> Result<Message, Error> {
-    let Incoming { origin, inventory, .. } = request;
-    let (id, task) = engine.create(origin, entry, arguments).await?;
+    let origin = request.origin;
+    origin.release_worker();
+    let job = engine.create(origin, entry, arguments).await?;
     let result = if has_extension(origin) {
-        return describe(request, &id, &task, "task");
+        return describe(request, &Snapshot::new(job, None, Content::None), "task");
     } else if engine.options.fallback_tools {
-        handle_text(&id)
+        handle_text(&job.id)
     } else {
-        engine.follow(&id, origin, inventory, || false, stored_result).await?
+        let cut_short = async {
+            engine.shutdown().await;
+            sleep(engine.options.shutdown_timeout).await;
+        };
+        let mut follower = client(engine, request).follow(&job.id);
+        let ended = select! {
+            result = follower.result() => result,
+            () = cut_short => Err(unavailable()),
+        };
+        // The task goes on without its client.
+        ended.map_err(|error| error.with_effects(Effects::Unknown))?
     };
     Ok(encode::tool_result(request.recipient, &result))
 }
@@ -75,12 +88,7 @@ pub(super) async fn answer(engine: &Engine, request: Incoming<'_>) -> Result<Mes
         input_responses: BTreeMap<String, &'a RawValue>,
     }
 
-    let Incoming {
-        origin,
-        envelope,
-        inventory,
-        ..
-    } = request;
+    let Incoming { origin, envelope, .. } = request;
     if !has_extension(origin) {
         return Err(missing_extension().into());
     }
@@ -95,27 +103,25 @@ pub(super) async fn answer(engine: &Engine, request: Incoming<'_>) -> Result<Mes
         routing::check_name(headers, &id, origin.revision)?;
     }
     let _permit = origin.take_permit(request.calls)?;
+    let client = client(engine, request);
     match &*envelope.method {
-        "tasks/update" => {
-            engine
-                .answer_questions(&id, &input_responses, origin, inventory)
-                .await?
-        }
-        "tasks/cancel" => drop(engine.cancel(&id, origin, inventory).await?),
-        _ => {
-            return describe(
-                request,
-                &id,
-                &engine.get(&id, origin, inventory).await?.task,
-                "complete",
-            );
-        }
+        "tasks/update" => client.answer(&id, &input_responses).await?,
+        "tasks/cancel" => _ = client.cancel(&id).await?,
+        _ => return describe(request, &client.snapshot(client.open(&id).await?).await?, "complete"),
     }
     Ok(request.recipient.reply(0).finish())
 }
 
-fn describe(request: Incoming<'_>, id: &str, task: &Task, result_type: &str) -> Result<Message, Error> {
-    let json = serde_json::to_string(&View::of(id, task)?)?;
+fn client<'a>(engine: &'a Engine, request: Incoming<'a>) -> Client<'a> {
+    Client {
+        engine,
+        origin: request.origin,
+        inventory: request.inventory,
+    }
+}
+
+fn describe(request: Incoming<'_>, task: &Snapshot, result_type: &str) -> Result<Message, Error> {
+    let json = serde_json::to_string(&task.view()?)?;
     let mut reply = request.recipient.reply(json.len());
     reply.raw(members(&json));
     Ok(reply.finish_with(result_type, ""))

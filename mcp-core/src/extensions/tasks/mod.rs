@@ -1,35 +1,56 @@
 //! Tasks: long work that outlives its request.
 //!
-//! A task is the replay that questions use, with its record in a store in place of `requestState`. `task` is the state
-//! machine, which does no I/O. `engine` serves requests, `worker` runs one attempt, and `pool` runs the workers.
+//! A task is the replay that questions use, kept as a job in place of `requestState`. Its state machine is the job's.
+//!
+//! | Files | Job |
+//! |---|---|
+//! | `options`, `context` | What an application and a handler say |
+//! | `part`, `delegation`, `seal`, `owner`, `storage`, `watch`, `store`, `import` | What is stored |
+//! | `engine`, `admin` | Making, finding and changing a task |
+//! | `view`, `client`, `offer`, `methods`, `tools`, `listen` | Clients |
+//! | `attempt`, `lease`, `run`, `ending` | One run |
+//! | `workers`, `pool`, `wake`, `upkeep`, `metrics` | Who runs tasks, and when |
 
+mod admin;
 mod attempt;
+mod client;
 mod context;
+mod delegation;
+mod ending;
 mod engine;
+mod import;
 mod lease;
 mod listen;
 mod methods;
+mod metrics;
+mod offer;
 mod options;
+mod owner;
+mod part;
 mod pool;
-mod records;
-mod slots;
-mod task;
+mod run;
+mod seal;
+mod storage;
+mod store;
 mod tools;
+mod upkeep;
 mod view;
+mod wake;
 mod watch;
-mod worker;
+mod workers;
 
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 use tokio::sync::watch::Receiver;
 
-pub(crate) use self::engine::Engine;
+pub use self::admin::{TaskFilter, TaskInfo, TaskPage};
+use self::engine::Tools;
+pub(crate) use self::engine::{Engine, ServerFacts};
 pub(crate) use self::methods::METHODS;
-pub use self::options::Tasks;
-pub(crate) use self::task::Delivered;
+pub use self::options::{Tasks, WakeUp};
+pub(crate) use self::part::Report;
 pub(crate) use self::view::EXTENSION;
-pub(crate) use self::worker::{Handled, Stop};
 use super::extension::{Answer, Extension, Feed, Incoming};
 use crate::handler::error::Error;
 use crate::items::catalogs::Catalogs;
@@ -44,14 +65,9 @@ impl Extension for Engine {
             lifetime: options.lifetime,
             has_fallback_tools: options.fallback_tools,
         });
-        let mistake = if options.has_shared_store && self.has_per_process_key {
-            "tasks in a shared store are sealed with the state keys; set `Builder::state_keys`"
-        } else if options.has_shared_queue && !options.has_shared_store {
-            "a queue would deliver tasks in memory to instances that lack them; use `Tasks::new` with a shared store"
-        } else {
-            return;
-        };
-        compiler.report.mistake(self.location, mistake);
+        if let Some((location, mistake)) = self.mistake {
+            compiler.report.mistake(location, mistake);
+        }
     }
 
     fn capability(&self, _: &[Entry]) -> Option<(&'static str, Value)> {
@@ -59,17 +75,26 @@ impl Extension for Engine {
     }
 
     fn items(self: Arc<Self>, entries: &[Entry], has_catalogs: bool) -> Vec<Draft> {
+        let tools = entries.iter().filter(|entry| entry.tool().is_some());
+        let fixed = tools.map(|entry| entry.item.name().to_owned()).collect();
+        self.tools.get_or_init(|| Tools { fixed, has_catalogs });
         tools::fallback_tools(self, entries, has_catalogs)
     }
 
     fn work(self: Arc<Self>, catalogs: &Arc<Catalogs>, stopping: Receiver<bool>) -> Option<BoxFuture<'static, ()>> {
-        (self.options.workers > 0).then(|| pool::start(self, catalogs.clone(), stopping))
+        // Lambda freezes a process between events, so a worker there would only take tasks and stall them.
+        let is_frozen = self.is_shared && std::env::var_os("AWS_LAMBDA_RUNTIME_API").is_some();
+        (self.options.waker.is_none() && !is_frozen).then(|| pool::start(self, catalogs.clone(), stopping))
+    }
+
+    fn shut_down(&self) {
+        self.is_shut_down.send_replace(true);
     }
 
     fn serverless_mistake(&self) -> Option<&'static str> {
         let mistake =
-            "Its tasks' queue is in memory, so no task would outlive its request: use `Sqs::tasks` or `Redis::tasks`.";
-        (!self.options.has_shared_queue).then_some(mistake)
+            "Its tasks are in memory, so none would outlive its request: give it a backend, and `Sqs::wakes`.";
+        (!self.is_shared).then_some(mistake)
     }
 
     fn answer<'a>(&'a self, request: Incoming<'a>) -> Option<Answer<'a>> {

@@ -1,17 +1,20 @@
 //! The settings of a server's tasks.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use crate::backend::memory::{MemoryQueue, MemoryStore};
-use crate::backend::store::{DynQueue, DynStore, TaskQueue, TaskStore};
+use crate::backend::{Backend, DynTaskStore, SharedBackend, TaskStore};
 use crate::handler::caller::Caller;
-use crate::handler::error::Error;
+use crate::handler::error::{BoxError, Error};
 use crate::support::util::{BoxFuture, opaque_debug};
 
-type Restore = Box<dyn Fn(Caller) -> BoxFuture<'static, Result<Caller, Error>> + Send + Sync>;
+pub(super) const DEFAULT_WORKERS: usize = 32;
 
-/// Where a server keeps its tasks, and their limits. Give it to [`Builder::tasks`](crate::Builder::tasks).
+type Restore = Box<dyn Fn(Caller) -> BoxFuture<'static, Result<Caller, Error>> + Send + Sync>;
+type Waker = Box<dyn Fn(WakeUp) -> BoxFuture<'static, Result<(), BoxError>> + Send + Sync>;
+
+/// The settings of a server's tasks. Give it to [`Builder::tasks`](crate::Builder::tasks).
+///
+/// By default tasks are kept in the server's [backend](crate::Builder::backend), or in memory if it has none.
 ///
 /// ```
 /// # use mcp_core as mcp_tower;
@@ -19,7 +22,7 @@ type Restore = Box<dyn Fn(Caller) -> BoxFuture<'static, Result<Caller, Error>> +
 ///
 /// # async fn count_orders(month: u32) -> Result<u32, mcp_tower::Error> { Ok(month) }
 /// let tool = Tool::new("report", "Count a year's orders.").task().read_only();
-/// let server = Server::builder("orders", "1.0").tasks(Tasks::in_memory()).tool(tool, |_: NoArgs, cx| async move {
+/// let server = Server::builder("orders", "1.0").tasks(Tasks::default().workers(8)).tool(tool, |_: NoArgs, cx| async move {
 ///     let mut counts = Vec::new();
 ///     for month in 1..=12 {
 ///         counts.push(cx.step(format!("month-{month}"), || count_orders(month)).await?);
@@ -30,58 +33,94 @@ type Restore = Box<dyn Fn(Caller) -> BoxFuture<'static, Result<Caller, Error>> +
 /// ```
 #[must_use]
 pub struct Tasks {
-    pub(super) store: Arc<dyn DynStore>,
-    pub(super) queue: Box<dyn DynQueue>,
-    pub(super) has_shared_store: bool,
-    pub(super) has_shared_queue: bool,
+    pub(super) location: Location,
+    pub(super) waker: Option<Waker>,
+    pub(super) earlier: Option<Box<dyn DynTaskStore>>,
     pub(super) restore: Option<Restore>,
     pub(super) fallback_tools: bool,
     pub(super) workers: usize,
     pub(super) max_per_caller: usize,
     pub(super) max_attempts: u32,
     pub(super) max_size: usize,
+    pub(super) max_stored_bytes: Option<u64>,
     pub(super) lifetime: Duration,
     pub(super) shutdown_timeout: Duration,
 }
 
 opaque_debug!(Tasks);
 
-impl Tasks {
-    /// Tasks that this process keeps and runs. They survive a disconnect, but not a restart.
-    pub fn in_memory() -> Self {
+/// Where tasks are kept.
+pub(super) enum Location {
+    Server,
+    Memory,
+    Backend(SharedBackend),
+}
+
+/// Asks for [`Server::run_task`](crate::Server::run_task) to be called, on any instance.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct WakeUp {
+    /// The task to run.
+    pub task_id: String,
+    /// How long from now. One that comes early does no harm, and is asked for again.
+    pub delay: Duration,
+}
+
+impl Default for Tasks {
+    fn default() -> Self {
         Self {
-            store: Arc::new(MemoryStore::default()),
-            queue: Box::new(MemoryQueue::default()),
-            has_shared_store: false,
-            has_shared_queue: false,
+            location: Location::Server,
+            waker: None,
+            earlier: None,
             restore: None,
             fallback_tools: false,
-            workers: 32,
+            workers: DEFAULT_WORKERS,
             max_per_caller: 100,
             max_attempts: 5,
-            max_size: 4 << 20,
+            max_size: 8 << 20,
+            max_stored_bytes: None,
             lifetime: Duration::from_secs(24 * 3600),
             shutdown_timeout: Duration::from_secs(20),
         }
     }
+}
 
-    /// Tasks that are kept in a store which every instance shares. The server needs
-    /// [`state_keys`](crate::Builder::state_keys).
-    ///
-    /// With no [`queue`](Self::queue), a task runs on the instance that accepted it. If that one dies, the task goes
-    /// on where its client next polls.
-    pub fn new(store: impl TaskStore) -> Self {
+impl Tasks {
+    /// Tasks that this process keeps and runs. They survive a disconnect, but not a restart. On a server that has a
+    /// backend, this is a build error.
+    pub fn in_memory() -> Self {
         Self {
-            store: Arc::new(store),
-            has_shared_store: true,
-            ..Self::in_memory()
+            location: Location::Memory,
+            ..Self::default()
         }
     }
 
-    /// Delivers tasks to the workers of every instance through this queue. The store must be shared too.
-    pub fn queue(mut self, queue: impl TaskQueue) -> Self {
-        self.queue = Box::new(queue);
-        self.has_shared_queue = true;
+    /// Tasks that are kept in this backend, whatever the server's own. The server needs
+    /// [`state_keys`](crate::Builder::state_keys).
+    pub fn new(backend: impl Backend) -> Self {
+        Self {
+            location: Location::Backend(SharedBackend::new(backend)),
+            ..Self::default()
+        }
+    }
+
+    /// Runs tasks only when this process is woken for one, as a serverless function is. `send` passes each wake-up to
+    /// a queue, whose consumer calls [`Server::run_task`](crate::Server::run_task).
+    ///
+    /// [`workers`](Self::workers) is then how many that queue runs at once on all instances, which callers share.
+    pub fn wake_with<F, Fut>(mut self, send: F) -> Self
+    where
+        F: FnOnce(WakeUp) -> Fut + Clone + Send + Sync + 'static,
+        Fut: Future<Output = Result<(), BoxError>> + Send + 'static,
+    {
+        self.waker = Some(Box::new(move |wake_up| Box::pin(send.clone()(wake_up))));
+        self
+    }
+
+    /// Moves this store's tasks into the backend, under their ids: each when it is asked for, and all in the
+    /// background. One that a live worker of the store has is moved once that lets go of it.
+    pub fn import_from(mut self, store: impl TaskStore) -> Self {
+        self.earlier = Some(Box::new(store));
         self
     }
 
@@ -106,8 +145,8 @@ impl Tasks {
         self
     }
 
-    /// How many tasks this process runs at once. More wait in the queue. The default is 32. With 0, this process
-    /// accepts tasks and leaves them to others.
+    /// How many tasks this process runs at once. Callers share them, and more tasks wait. The default is 32. With 0,
+    /// this process accepts tasks and leaves them to others.
     pub fn workers(mut self, tasks: usize) -> Self {
         self.workers = tasks;
         self
@@ -121,16 +160,23 @@ impl Tasks {
         self
     }
 
-    /// How many runs in a row a read-only or idempotent task gets when its workers die before it stores another step.
-    /// The default is 5.
+    /// How many attempts in a row a read-only or idempotent task gets that fail with `?`, or lose their worker, before
+    /// it stores another step. The default is 5.
     pub fn max_attempts(mut self, attempts: u32) -> Self {
         self.max_attempts = attempts;
         self
     }
 
-    /// How many bytes of arguments, answers and steps a task may hold, and how many its result. The default is 4 MiB.
+    /// How many bytes of arguments, answers and steps a task may hold, and how many its result. The default is 8 MiB.
     pub fn max_size(mut self, bytes: usize) -> Self {
         self.max_size = bytes;
+        self
+    }
+
+    /// How many bytes of tasks callers share, on all instances together. The default is the backend's
+    /// [capacity](Backend::capacity).
+    pub fn max_stored_bytes(mut self, bytes: u64) -> Self {
+        self.max_stored_bytes = Some(bytes);
         self
     }
 

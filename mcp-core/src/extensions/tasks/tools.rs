@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use tokio::time::{Instant, timeout};
+use tokio::select;
+use tokio::time::{Instant, sleep};
 
+use super::client::Client;
 use super::engine::Engine;
-use super::task::{Status, Task};
-use super::view::stored_result;
+use crate::backend::Status;
 use crate::handler::context::Context;
 use crate::handler::error::{CallError, Error};
 use crate::handler::item::TaskUse;
@@ -67,32 +68,35 @@ async fn wait(Named { task_id: id }: Named, cx: Context<Arc<Engine>>) -> Result<
     let time_left = cx.deadline().map_or(MAX_WAIT, |deadline| {
         Instant::from_std(deadline).saturating_duration_since(Instant::now())
     });
-    let (inventory, mut message) = (Inventory::of(&cx)?, None);
-    let look = |task: &Task| {
-        message.clone_from(&task.message);
-        stored_result(task)
-    };
-    let following = cx.state().follow(&id, &cx.origin, &inventory, || false, look);
-    let ended = timeout(MAX_WAIT.min(time_left.saturating_sub(MARGIN)), following).await;
-    ended.map_or_else(
-        |_| {
-            let progress = message.map(|message| format!(" ({message})")).unwrap_or_default();
-            let text = format!("Task {id} is still running{progress}. Call task_wait again.");
-            Ok(ToolResult::new().content(Content::text(text)))
-        },
-        |result| result.map_err(for_model),
-    )
+    let (engine, inventory) = (cx.state(), Inventory::of(&cx)?);
+    let mut follower = client(&cx, &inventory).follow(&id);
+    select! {
+        biased;
+        result = follower.result() => return result.map_err(for_model),
+        () = sleep(MAX_WAIT.min(time_left.saturating_sub(MARGIN))) => {}
+        () = engine.shutdown() => {}
+    }
+    let progress = follower.message.as_ref().map(|message| format!(" ({message})"));
+    let text = format!(
+        "Task {id} is still running{}. Call task_wait again.",
+        progress.unwrap_or_default()
+    );
+    Ok(ToolResult::new().content(Content::text(text)))
+}
+
+fn client<'a>(cx: &'a Context<Arc<Engine>>, inventory: &'a Arc<Inventory>) -> Client<'a> {
+    Client {
+        engine: cx.state(),
+        origin: &cx.origin,
+        inventory,
+    }
 }
 
 async fn cancel(Named { task_id: id }: Named, cx: Context<Arc<Engine>>) -> Result<String, Error> {
-    let task = cx
-        .state()
-        .cancel(&id, &cx.origin, &Inventory::of(&cx)?)
-        .await
-        .map_err(for_model)?;
-    Ok(match task.state {
+    let status = client(&cx, &Inventory::of(&cx)?).cancel(&id).await.map_err(for_model)?;
+    Ok(match status {
         Status::Cancelled => format!("Task {id} is cancelled."),
-        _ if task.has_ended() => format!("Task {id} had already ended. Call task_wait for its result."),
+        _ if status.has_ended() => format!("Task {id} had already ended. Call task_wait for its result."),
         _ => format!("Task {id} has started and cannot be stopped."),
     })
 }

@@ -6,12 +6,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
-use super::task::{Status, Task, instant};
+use super::part::{Dialog, Raw, raw};
+use crate::backend::{Job, Status};
 use crate::handler::error::Error;
 use crate::handler::origin::Origin;
-use crate::handler::output::{Block, Content, ToolResult};
+use crate::handler::output::{self, Block, ToolResult};
 use crate::protocol::RpcError;
 use crate::run::encode::members;
+use crate::support::time::system_time;
 
 pub(crate) const EXTENSION: &str = "io.modelcontextprotocol/tasks";
 
@@ -28,6 +30,22 @@ pub(super) fn missing_extension() -> RpcError {
         format!("this needs the extension {EXTENSION}, which the client did not declare"),
     )
     .with_data(required)
+}
+
+/// A task at one moment, with all that its client may see.
+pub(super) struct Snapshot {
+    pub(super) job: Job,
+    message: Option<String>,
+    pub(super) content: Content,
+}
+
+pub(super) enum Content {
+    None,
+    Questions(Dialog),
+    /// A tool's result. A task that failed with one has completed, as far as the protocol goes.
+    Result(Raw),
+    /// A JSON-RPC error.
+    Error(Raw),
 }
 
 /// The extension's `DetailedTask`.
@@ -50,57 +68,64 @@ pub(super) struct View<'a> {
     error: Option<&'a RawValue>,
 }
 
-impl<'a> View<'a> {
-    pub(super) fn of(id: &'a str, task: &'a Task) -> Result<Self, Error> {
-        let mut view = Self {
-            task_id: id,
+impl Snapshot {
+    pub(super) fn new(job: Job, message: Option<String>, content: Content) -> Self {
+        let error = job
+            .error
+            .map(|error| json!({ "code": -32603, "message": error.to_string() }));
+        let content = error.and_then(|error| raw(&error).ok()).map_or(content, Content::Error);
+        Self { job, message, content }
+    }
+
+    pub(super) fn view(&self) -> Result<View<'_>, Error> {
+        let job = &self.job;
+        let mut view = View {
+            task_id: &job.id,
             status: "working",
-            status_message: task.message.clone(),
-            created_at: timestamp(task.created),
-            last_updated_at: timestamp(task.updated),
-            ttl_ms: task.expires - task.created,
+            status_message: self.message.clone(),
+            created_at: timestamp(job.created),
+            last_updated_at: timestamp(job.updated),
+            ttl_ms: job.lifetime(),
             poll_interval_ms: POLL_INTERVAL_MS,
             input_requests: BTreeMap::new(),
             result: None,
             error: None,
         };
-        match &task.state {
-            Status::Queued { .. } | Status::Running { .. } | Status::Delegated => {}
-            Status::Asking(questions) => {
+        match &self.content {
+            Content::None if job.status == Status::Cancelled => view.status = "cancelled",
+            Content::None => {}
+            Content::Questions(dialog) => {
                 view.status = "input_required";
-                view.input_requests = questions
-                    .iter()
-                    .map(|(key, asked)| (key.as_str(), &*asked.request))
-                    .collect();
+                let open = dialog.open.iter();
+                view.input_requests = open.map(|(key, asked)| (key.as_str(), &*asked.request)).collect();
             }
-            Status::Completed(result) => {
+            Content::Result(result) => {
                 view.status = "completed";
                 let result = format!(r#"{{{},"resultType":"complete"}}"#, members(result.get()));
                 view.result = Some(RawValue::from_string(result)?);
             }
-            Status::Failed(error) => {
+            Content::Error(error) => {
                 view.status = "failed";
                 view.status_message = Some(error_message(error)?);
                 view.error = Some(error);
             }
-            Status::Cancelled => view.status = "cancelled",
         }
         Ok(view)
     }
 
-    /// What a client is told of when it changes: the status, its message, and the keys of the open questions.
-    pub(super) fn summary(&self) -> String {
-        format!(
-            "{} {:?} {:?}",
-            self.status,
-            self.status_message,
-            self.input_requests.keys()
-        )
+    /// How the task ended, as the result of an ordinary call. `None` if it has not.
+    pub(super) fn tool_result(&self) -> Result<Option<ToolResult>, Error> {
+        let failed = |text| ToolResult::new().content(output::Content::text(text)).error();
+        Ok(match &self.content {
+            Content::Result(result) => Some(stored_result(result)?),
+            Content::Error(error) => Some(failed(error_message(error)?)),
+            _ => (self.job.status == Status::Cancelled).then(|| failed("the task was cancelled".into())),
+        })
     }
 }
 
 fn timestamp(millis: u64) -> String {
-    humantime::format_rfc3339_millis(instant(millis)).to_string()
+    humantime::format_rfc3339_millis(system_time(millis)).to_string()
 }
 
 fn error_message(error: &RawValue) -> Result<String, Error> {
@@ -112,8 +137,7 @@ fn error_message(error: &RawValue) -> Result<String, Error> {
     Ok(serde_json::from_str::<Fields>(error.get())?.message)
 }
 
-/// How a task ended, as the result of an ordinary call. `None` if it has not.
-pub(super) fn stored_result(task: &Task) -> Result<Option<ToolResult>, Error> {
+fn stored_result(result: &RawValue) -> Result<ToolResult, Error> {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct Fields<'a> {
@@ -126,25 +150,19 @@ pub(super) fn stored_result(task: &Task) -> Result<Option<ToolResult>, Error> {
         meta: Map<String, Value>,
     }
 
-    let failed = |text| Ok(Some(ToolResult::new().content(Content::text(text)).error()));
-    let fields: Fields = match &task.state {
-        Status::Completed(result) => serde_json::from_str(result.get())?,
-        Status::Failed(error) => return failed(error_message(error)?),
-        Status::Cancelled => return failed("the task was cancelled".into()),
-        _ => return Ok(None),
-    };
-    Ok(Some(ToolResult {
+    let fields: Fields = serde_json::from_str(result.get())?;
+    Ok(ToolResult {
         content: fields.content.into_iter().map(stored_block).collect(),
         structured: fields.structured_content.map(|json| json.get().to_owned()),
         is_error: fields.is_error,
         meta: fields.meta,
         ..ToolResult::new()
-    }))
+    })
 }
 
-fn stored_block(fields: Map<String, Value>) -> Content {
+fn stored_block(fields: Map<String, Value>) -> output::Content {
     match fields.get("text").and_then(Value::as_str) {
-        Some(text) if !fields.contains_key("annotations") => Content::text(text),
-        _ => Content::new(Block::Encoded(fields)),
+        Some(text) if !fields.contains_key("annotations") => output::Content::text(text),
+        _ => output::Content::new(Block::Encoded(fields)),
     }
 }

@@ -124,7 +124,7 @@ impl<S> Context<S> {
 /// The answer if it is known. Otherwise this never returns: the handler is dropped and run again.
 async fn ask(call: &CallInfo, key: &str, capability: Capability, params: Value) -> Result<Value, Error> {
     let origin = &call.origin;
-    if !origin.takes_answers || !call.is_handlers() {
+    if !origin.takes_answers || !call.is_in_handler() {
         return Err("only the handler of a tool, resource or prompt can ask a question".into());
     }
     let question = Question { capability, params };

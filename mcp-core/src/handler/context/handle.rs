@@ -134,7 +134,7 @@ impl<S> Context<S> {
     ///
     /// However the tool fails, even with a result that is marked as an error. Only a handler can call a tool.
     pub async fn call_tool(&self, name: &str, arguments: impl Serialize) -> Result<Reply, Error> {
-        if !self.is_handlers() {
+        if !self.is_in_handler() {
             return Err("only a handler can call a tool".into());
         }
         let json = serde_json::to_string(&Finite(&arguments))?;

@@ -13,7 +13,7 @@ use crate::handler::caller::Caller;
 use crate::handler::error::Error;
 use crate::handler::guard::Guards;
 use crate::handler::item::Item;
-use crate::handler::origin::{Origin, Pause, TaskOffer};
+use crate::handler::origin::{Origin, Pause};
 use crate::handler::output::Reply;
 use crate::handler::questions::fingerprint;
 use crate::protocol::Capability;
@@ -245,10 +245,15 @@ impl CallInfo {
         self
     }
 
-    /// Stops the handler so that a worker goes on with it, if the client would then get a handle.
-    pub(crate) async fn hand_over_if_offered(&self) {
-        if self.subject.nesting.is_none() && self.origin.task_offer.get() == Some(&TaskOffer::Handle) {
-            self.origin.control.pause(Pause::HandOver).await
+    /// Stops the handler so that a worker goes on with it, if the client would then get a handle. Otherwise the request
+    /// takes a worker's place.
+    pub(crate) async fn begin_task_work(&self) -> Result<(), Error> {
+        match self.origin.task_offer.get().filter(|_| self.subject.nesting.is_none()) {
+            Some(offer) if offer.has_workers() && offer.can_follow() => {
+                self.origin.control.pause(Pause::HandOver).await
+            }
+            Some(offer) => offer.take_worker(&self.origin).await,
+            None => Ok(()),
         }
     }
 
@@ -262,7 +267,7 @@ impl CallInfo {
     }
 
     /// Only a handler has a context with arguments. Authorizers, completers and listers cannot be stopped and run again.
-    pub(crate) fn is_handlers(&self) -> bool {
+    pub(crate) fn is_in_handler(&self) -> bool {
         self.subject.arguments.is_some()
     }
 }

@@ -46,7 +46,7 @@ impl<S> Context<S> {
     {
         let key = key.into();
         let claim = KeyClaim::new(&self.call, &key)?;
-        let value = if self.is_handlers() {
+        let value = if self.is_in_handler() {
             // A hook may run the handler with other arguments, which must not get the steps of these.
             let key = self.full_key(&format!("{}/{key}", self.fingerprint()?));
             self.once(&key, work).await?
@@ -84,7 +84,9 @@ impl CallInfo {
             None => origin.control.pause(Pause::HandOver).await,
         };
         // Even the first run gets what was recorded, so that every run goes on from the same value.
-        Ok(json::read(&json)?)
+        let name = key.split_once('/').map_or(key, |(_, name)| name);
+        Ok(json::read(&json)
+            .map_err(|error| format!("the result of the step {name:?} does not fit its type: {error}"))?)
     }
 }
 

@@ -28,6 +28,8 @@ pub(crate) enum CallError {
     TooManyTasks {
         limit: usize,
     },
+    /// The caller's tasks hold their share of the backend's bytes.
+    NoStorage,
     /// The memory budget cannot hold the request, or else its reply.
     NoMemory {
         has_run: bool,
@@ -54,9 +56,10 @@ impl CallError {
             Self::InvalidArguments(_) | Self::InvalidAnswer(_) | Self::Protocol(_) => OutcomeKind::Invalid,
             Self::Blocked(_) => OutcomeKind::Blocked,
             Self::Refused(AdmissionError::Unauthenticated) => OutcomeKind::Unauthenticated,
-            Self::Refused(AdmissionError::RateLimited) | Self::CallerBusy | Self::TooManyTasks { .. } => {
-                OutcomeKind::RateLimited
-            }
+            Self::Refused(AdmissionError::RateLimited)
+            | Self::CallerBusy
+            | Self::TooManyTasks { .. }
+            | Self::NoStorage => OutcomeKind::RateLimited,
             Self::Refused(AdmissionError::Unavailable) | Self::NoMemory { .. } => OutcomeKind::Unavailable,
             Self::TimedOut { .. } => OutcomeKind::TimedOut,
             Self::TooLarge { .. } => OutcomeKind::TooLarge,
@@ -88,6 +91,7 @@ impl CallError {
             Self::TooManyTasks { limit } => {
                 format!("you have {limit} unfinished tasks, which is the limit; wait for one, or cancel it")
             }
+            Self::NoStorage => "your tasks hold their share of the server's storage; wait for some to expire".into(),
             Self::NoMemory { has_run: false } => {
                 "the server has no memory to spare for a request this large; try again later".into()
             }

@@ -36,7 +36,14 @@ impl Outcome {
     }
 
     /// Writes the log line. `item` must be a name that the server defined, and `reference` is that of an internal error.
-    pub(crate) fn log(&self, message: &str, method: &str, item: Option<&str>, reference: Option<&str>) {
+    pub(crate) fn log(
+        &self,
+        message: &str,
+        method: &str,
+        item: Option<&str>,
+        task_id: Option<&str>,
+        reference: Option<&str>,
+    ) {
         // Any other error's text may repeat the arguments or the result.
         let has_cause = matches!(
             self.kind,
@@ -56,6 +63,7 @@ impl Outcome {
                     $level,
                     method,
                     item,
+                    task_id,
                     outcome = self.kind.as_str(),
                     duration_ms = self.duration.as_micros() as f64 / 1e3,
                     reference,
@@ -68,8 +76,9 @@ impl Outcome {
             // The client is told nothing, so with no subscriber the cause would be lost.
             Some(reference) if tracing::dispatcher::get_default(Dispatch::is::<NoSubscriber>) => {
                 let cause = cause().unwrap_or_default();
+                let task = task_id.map(|id| format!(" in task {id}")).unwrap_or_default();
                 Panic::catch_and_log("writing to standard error", || {
-                    eprintln!("internal error (reference {reference}): {cause:?}")
+                    eprintln!("internal error (reference {reference}){task}: {cause:?}")
                 });
             }
             Some(_) => log!(Level::ERROR),

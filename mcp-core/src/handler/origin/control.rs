@@ -29,19 +29,51 @@ pub(crate) struct Control {
     /// How many times a part of the handler has stopped for a question or a pause.
     stops: AtomicUsize,
     cancelled: AtomicBool,
-    pause: Mutex<Option<Pause>>,
+    /// What each part of the handler that has paused is waiting for.
+    pauses: Mutex<Vec<Pause>>,
     /// Whoever polls the run.
     pub(crate) driver: AtomicWaker,
     changed: Notify,
 }
 
 /// Why a handler has stopped without finishing, other than for a question.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Pause {
     /// A worker is to go on with the call: its first, or the next.
     HandOver,
-    /// Another system has the work.
-    Delegated,
+    /// The task is to go on at this time, or when another system reports, whichever comes first.
+    Wait { until: Option<u64>, for_report: bool },
+}
+
+impl Pause {
+    /// The pause that ends as soon as either would.
+    fn or(self, other: Self) -> Self {
+        match (self, other) {
+            (
+                Self::Wait { until, for_report },
+                Self::Wait {
+                    until: other,
+                    for_report: too,
+                },
+            ) => Self::Wait {
+                until: until.into_iter().chain(other).min(),
+                for_report: for_report || too,
+            },
+            _ => Self::HandOver,
+        }
+    }
+}
+
+/// Takes a pause back when the part of the handler that asked for it is dropped, as the loser of a race is.
+struct Paused<'a>(&'a Control, Pause);
+
+impl Drop for Paused<'_> {
+    fn drop(&mut self) {
+        let mut pauses = lock(&self.0.pauses);
+        if let Some(position) = pauses.iter().position(|pause| *pause == self.1) {
+            pauses.swap_remove(position);
+        }
+    }
 }
 
 impl Control {
@@ -55,7 +87,7 @@ impl Control {
             busy: AtomicUsize::new(0),
             stops: AtomicUsize::new(0),
             cancelled: AtomicBool::new(false),
-            pause: Mutex::default(),
+            pauses: Mutex::default(),
             driver: AtomicWaker::new(),
             changed: Notify::new(),
         }
@@ -112,12 +144,13 @@ impl Control {
 
     /// Never returns: the run notices the pause, and drops the handler.
     pub(crate) async fn pause<T>(&self, pause: Pause) -> T {
-        *lock(&self.pause) = Some(pause);
+        lock(&self.pauses).push(pause);
+        let _paused = Paused(self, pause);
         self.stop().await
     }
 
     pub(crate) fn take_pause(&self) -> Option<Pause> {
-        lock(&self.pause).take()
+        lock(&self.pauses).drain(..).reduce(Pause::or)
     }
 
     /// Never returns: the run sees why this part of the handler has stopped, and drops the handler.

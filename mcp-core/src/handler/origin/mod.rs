@@ -35,6 +35,8 @@ pub(crate) struct Origin {
     pub(crate) envelope: Option<Arc<Envelope>>,
     /// The task that is being run, if any.
     pub(crate) task: Option<Arc<dyn Durable>>,
+    /// The task that is being run, or that the request made or asked about, for the log.
+    pub(crate) task_id: OnceLock<String>,
     pub(crate) uri: Option<Uri>,
     pub(crate) headers: HeaderMap,
     pub(crate) extensions: Extensions,
@@ -48,7 +50,7 @@ pub(crate) struct Origin {
     pub(crate) is_reply_only: bool,
     pub(crate) logs: ClientLogs,
     /// Set if the call may become a task.
-    pub(crate) task_offer: OnceLock<TaskOffer>,
+    pub(crate) task_offer: OnceLock<Arc<dyn TaskOffer>>,
     pub(crate) control: Control,
     pub(crate) conversation: Conversation,
     pub(crate) outbox: Outbox,
@@ -64,26 +66,34 @@ pub(crate) enum ClientLogs {
     OfSession(Arc<Mutex<Option<LogLevel>>>),
 }
 
-/// What would happen if the call became a task.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum TaskOffer {
-    /// The client would wait for it all the same.
-    Wait,
-    /// The client would get its handle.
-    Handle,
+/// What a request for a task's tool can do.
+pub(crate) trait TaskOffer: Send + Sync {
+    /// Whether a task would be run.
+    fn has_workers(&self) -> bool;
+    /// Whether the client would get its handle, and not wait for it all the same.
+    fn can_follow(&self) -> bool;
+    /// Waits until the request may do the task's work itself, as a worker would.
+    fn take_worker<'a>(&'a self, origin: &'a Arc<Origin>) -> BoxFuture<'a, Result<(), Error>>;
+    fn release_worker(&self);
 }
 
 /// What a running task keeps from one run to the next.
 pub(crate) trait Durable: Send + Sync {
     fn id(&self) -> &str;
     fn traceparent(&self) -> Option<&str>;
+    /// Milliseconds since the Unix epoch, and never before the time that the task slept until.
+    fn now(&self) -> u64;
+    fn expires(&self) -> u64;
     fn set_status(&self, message: String);
     /// Returns `false` if the task should be handed over instead, as it may be.
     fn begin_step(&self, may_hand_over: bool) -> bool;
     fn end_step(&self, took: Duration);
     fn store_step<'a>(&'a self, key: &'a str, json: Box<RawValue>) -> BoxFuture<'a, Result<(), Error>>;
-    /// The JSON or the error that another system has reported.
-    fn delivered(&self) -> Option<Result<&str, &str>>;
+    /// The number of the next delegation, or `None` while another is open.
+    fn begin_delegation(&self) -> Result<Option<u32>, Error>;
+    fn end_delegation(&self, has_started: bool);
+    /// The JSON or the error that another system has reported for a delegation.
+    fn report(&self, number: u32) -> Option<Result<&str, &str>>;
 }
 
 impl Origin {
@@ -99,6 +109,16 @@ impl Origin {
     pub(crate) fn take_permit<'a>(&'a self, permits: &'a Permits) -> Result<Permit<'a>, Error> {
         let is_signed_in = self.caller().and_then(Caller::key).is_some();
         Ok(permits.take(self.owner(), is_signed_in)?)
+    }
+
+    pub(crate) fn note_task(&self, id: &str) {
+        self.task_id.get_or_init(|| id.to_owned());
+    }
+
+    pub(crate) fn release_worker(&self) {
+        if let Some(offer) = self.task_offer.get() {
+            offer.release_worker();
+        }
     }
 
     pub(crate) fn method(&self) -> &str {

@@ -141,6 +141,10 @@ pub(crate) fn failure_key(call: &str, earlier_failures: usize) -> String {
     format!("{call}{FAILED}{earlier_failures}")
 }
 
+pub(crate) fn is_failure_key(key: &str) -> bool {
+    key.contains(FAILED)
+}
+
 pub(crate) fn is_call_key(key: &str) -> bool {
     [WROTE, READ, FAILED].iter().any(|mark| key.contains(mark))
 }

@@ -60,7 +60,8 @@ impl Catalogs {
                 return error;
             }
             let tenant = origin.caller().and_then(|caller| caller.tenant());
-            tracing::error!(target: "mcp_tower::catalogs", tenant, cause = error.to_string(), "a catalog is unavailable");
+            let (task_id, cause) = (origin.task_id.get(), error.to_string());
+            tracing::error!(target: "mcp_tower::catalogs", tenant, task_id, cause, "a catalog is unavailable");
             CallError::Refused(AdmissionError::Unavailable).into()
         })
     }

@@ -141,7 +141,10 @@ fn protocol_error(
         (CallError::Refused(AdmissionError::Unauthenticated), _) => RpcError::http(StatusCode::UNAUTHORIZED, text),
         (CallError::Refused(AdmissionError::UnknownSession), _) => RpcError::http(StatusCode::NOT_FOUND, text),
         (
-            CallError::Refused(AdmissionError::RateLimited) | CallError::CallerBusy | CallError::TooManyTasks { .. },
+            CallError::Refused(AdmissionError::RateLimited)
+            | CallError::CallerBusy
+            | CallError::TooManyTasks { .. }
+            | CallError::NoStorage,
             _,
         ) => RpcError::http(StatusCode::TOO_MANY_REQUESTS, text),
         (CallError::Refused(AdmissionError::Unavailable) | CallError::NoMemory { .. }, _) => {

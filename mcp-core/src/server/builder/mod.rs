@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 
 use self::parts::Parts;
 use crate::backend::changes::Notifier;
+use crate::backend::{Backend, SharedBackend};
 use crate::extensions::apps::{App, Apps};
 use crate::extensions::tasks::Tasks;
 use crate::handler::context::{CallInfo, Context};
@@ -56,7 +57,9 @@ impl Server {
             rules: Rules::default(),
             filter: ToolFilter::default(),
             extensions: vec![Arc::new(Apps)],
-            tasks: None,
+            tasks: Tasks::default(),
+            tasks_location: None,
+            backend_location: None,
             pick: None,
             max_cached_items: 20_000,
         };
@@ -193,10 +196,24 @@ impl<S: Send + Sync + 'static> Builder<S> {
         }
     }
 
-    /// Lets tools run as [tasks](Tool::task), and serves the tasks extension.
+    /// Keeps what instances share in this backend: tasks, the rate limit's counts and changes. Without one, each process
+    /// keeps its own in memory.
+    ///
+    /// The server needs [`state_keys`](Self::state_keys). What it stores is bound to its name, so servers with different
+    /// names can share a backend, and a server that is renamed starts afresh.
+    #[track_caller]
+    pub fn backend(mut self, backend: impl Backend) -> Self {
+        self.parts.settings.backend = Some(SharedBackend::new(backend));
+        self.parts.backend_location = Some(Location::caller());
+        self
+    }
+
+    /// Changes the settings of [tasks](Tool::task). A server whose tasks' tools all come from
+    /// [catalogs](Self::catalogs) needs this to serve the extension.
     #[track_caller]
     pub fn tasks(mut self, tasks: Tasks) -> Self {
-        self.parts.tasks = Some((tasks, Location::caller()));
+        self.parts.tasks = tasks;
+        self.parts.tasks_location = Some(Location::caller());
         self
     }
 
@@ -477,7 +494,7 @@ pub struct Overrides<'a> {
     pub allow: (&'static str, &'a [String]),
     /// The same for the tools to deny.
     pub deny: (&'static str, &'a [String]),
-    /// Changes the settings of the server's tasks, if it has any.
+    /// Changes the settings of the server's tasks.
     pub tasks: &'a dyn Fn(Tasks) -> Tasks,
     /// Whether to refuse HTTP requests that no authenticator has seen.
     pub expects_authenticator: bool,
@@ -490,6 +507,11 @@ impl std::fmt::Debug for Overrides<'_> {
 }
 
 impl Overrides<'_> {
+    /// The name of the server that is being built.
+    pub fn name_of<S>(builder: &Builder<S>) -> &str {
+        builder.parts.settings.name()
+    }
+
     /// The builder with these changes.
     #[track_caller]
     pub fn apply<S>(self, mut builder: Builder<S>) -> Builder<S> {
@@ -498,10 +520,7 @@ impl Overrides<'_> {
             parts.filter.add(ListKind::Allow, self.allow.0, self.allow.1);
         }
         parts.filter.add(ListKind::Deny, self.deny.0, self.deny.1);
-        parts.tasks = parts
-            .tasks
-            .take()
-            .map(|(tasks, location)| ((self.tasks)(tasks), location));
+        parts.tasks = (self.tasks)(std::mem::take(&mut parts.tasks));
         parts.settings.expects_authenticator = self.expects_authenticator;
         builder
     }

@@ -1,13 +1,15 @@
 //! Puts a server together from what its builder was given.
 
+use std::panic::Location;
 use std::sync::{Arc, Once};
 
 use serde_json::json;
 
 use crate::extensions::Extension;
-use crate::extensions::tasks::{Engine, Tasks};
+use crate::extensions::tasks::{Engine, ServerFacts, Tasks};
+use crate::handler::item::TaskUse;
 use crate::items::catalogs::{Catalogs, Pick, Recipe, Source};
-use crate::items::compile::{BuildError, Compiler, Draft, Report, SourceLocation, ToolFilter};
+use crate::items::compile::{BuildError, Compiler, Definition, Draft, Report, SourceLocation, ToolFilter};
 use crate::items::inventory::{Inventory, Rules};
 use crate::items::registry::Registry;
 use crate::server::Server;
@@ -21,7 +23,10 @@ pub(super) struct Parts {
     pub(super) filter: ToolFilter,
     pub(super) extensions: Vec<Arc<dyn Extension>>,
     /// They become an extension once the keys and the limits are known.
-    pub(super) tasks: Option<(Tasks, SourceLocation)>,
+    pub(super) tasks: Tasks,
+    /// Where the server was given each, if it was.
+    pub(super) tasks_location: Option<SourceLocation>,
+    pub(super) backend_location: Option<SourceLocation>,
     pub(super) pick: Option<Pick>,
     pub(super) max_cached_items: usize,
 }
@@ -48,19 +53,31 @@ impl Parts {
             filter,
             mut extensions,
             tasks,
+            tasks_location,
+            backend_location,
             pick,
             max_cached_items,
         } = self;
         let has_source = pick.is_some();
-        if let Some((tasks, location)) = tasks {
-            let engine = Engine::new(
-                tasks,
-                location,
-                &settings.keys,
-                settings.max_rounds,
-                settings.max_result_size,
-            );
-            extensions.push(Arc::new(engine));
+        if let Some(location) = backend_location.filter(|_| settings.keys.is_per_process()) {
+            let mistake = "a backend needs a state key; set `MCP_STATE_KEY` or `Builder::state_keys`";
+            compiler.report.mistake(location, mistake);
+        }
+        if let Some((notifier, backend)) = settings.notifier.as_ref().zip(settings.backend.clone()) {
+            notifier.use_backend(backend, Some(settings.name().to_owned()));
+        }
+        let is_task =
+            |draft: &Draft| matches!(&draft.definition, Definition::Tool { tool, .. } if tool.task != TaskUse::Never);
+        if tasks_location.is_some() || drafts.iter().any(is_task) {
+            let server = ServerFacts {
+                name: settings.name(),
+                backend: settings.backend.as_ref(),
+                keys: &settings.keys,
+                max_rounds: settings.max_rounds,
+                max_result_size: settings.max_result_size,
+            };
+            let location = tasks_location.unwrap_or(Location::caller());
+            extensions.push(Arc::new(Engine::new(tasks, location, server)));
         }
         extensions
             .iter()

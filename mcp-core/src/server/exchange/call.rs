@@ -211,6 +211,7 @@ impl Call {
             reference,
         } = conclude(exchange, result);
         withdraw_questions(exchange);
+        exchange.origin.release_worker();
         exchange.origin.outbox.close();
         if matches!(outcome.kind, OutcomeKind::InputRequired | OutcomeKind::Task) {
             exchange.origin.control.cancel();

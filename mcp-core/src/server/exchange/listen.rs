@@ -104,7 +104,7 @@ pub(super) async fn listen(exchange: &Exchange, envelope: &Envelope) -> Result<M
     // Subscribed before it is acknowledged, so that nothing announced after the acknowledgement is missed.
     let changes = granted.changes();
     if !changes.is_empty()
-        && let Some(subscription) = subscribe_to(exchange, Box::new(move |change| changes.contains(change)))?
+        && let Some(subscription) = subscribe_to(exchange, Box::new(move |change| changes.contains(change))).await?
     {
         relays.push(Box::pin(relay(exchange, subscription, saw_any)));
     }
@@ -190,7 +190,7 @@ pub(super) async fn session_stream(exchange: &Exchange) -> Result<Answered, Erro
             Some(uri) => session.is_subscribed(uri),
             None => session.is_initialized(),
         };
-        if let Some(subscription) = subscribe_to(exchange, Box::new(is_wanted))? {
+        if let Some(subscription) = subscribe_to(exchange, Box::new(is_wanted)).await? {
             let saw_any = LISTS.map(|(_, kind)| sees_any(exchange, exchange.inventory(), kind));
             until_ended(exchange, permit, relay(exchange, subscription, saw_any)).await?;
         }
@@ -221,16 +221,17 @@ pub(super) async fn subscribe(exchange: &Exchange, envelope: &Envelope) -> Resul
     Ok(exchange.reply(0).finish())
 }
 
-fn subscribe_to(exchange: &Exchange, interest: Interest) -> Result<Option<Subscription>, Error> {
+async fn subscribe_to(exchange: &Exchange, interest: Interest) -> Result<Option<Subscription>, Error> {
     let Some(notifier) = &exchange.settings().notifier else {
         return Ok(None);
     };
     if exchange.host == Host::Serverless && notifier.is_per_process() {
         let cause = "this server's notifier is in memory, so a listener would hear no change from another instance: \
-                     use `Redis::notifier` or `Notifier::with_broadcast`";
+                     give the server a backend, or use `Notifier::with_broadcast`";
         tracing::error!(target: "mcp_tower::request", "{cause}");
         return Err(RpcError::internal(cause).into());
     }
+    notifier.follow().await;
     // Over stdio a legacy client has no way to ask again, so its stream sits out an outage.
     let can_resubscribe = exchange.is_http || exchange.is_modern();
     match notifier.listeners().subscribe(

@@ -35,7 +35,10 @@ impl Probe {
             outcome.kind(),
             OutcomeKind::InternalError | OutcomeKind::Panicked | OutcomeKind::Denied
         );
-        let cause = outcome.error().filter(|_| is_hidden).map(ToString::to_string);
+        let cause = outcome.error().and_then(|error| match outcome.kind() {
+            OutcomeKind::Unavailable => error.cause().map(ToString::to_string),
+            _ => is_hidden.then(|| error.to_string()),
+        });
         let mut seen = lock(&self.0);
         seen.inventory = Some(exchange.inventory().clone());
         seen.cause = cause;

@@ -118,6 +118,7 @@ impl Exchange {
             revision,
             envelope,
             task: None,
+            task_id: OnceLock::new(),
             uri: request.uri,
             headers: request.headers,
             extensions: request.extensions,

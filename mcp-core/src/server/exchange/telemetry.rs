@@ -112,6 +112,7 @@ pub(super) fn record(span: &Span, exchange: &Exchange, outcome: &Outcome, code: 
         "request ended",
         method(exchange),
         item(exchange).map(Item::name),
+        exchange.origin.task_id.get().map(String::as_str),
         reference,
     );
 }

@@ -14,7 +14,7 @@ use super::target::{Connection, ServerError, Target};
 use crate::support::util::lock;
 
 /// How long Redis is left alone after a failure.
-pub(super) const PAUSE: Duration = Duration::from_millis(250);
+const PAUSE: Duration = Duration::from_millis(250);
 
 /// Gateways forget a quiet connection without telling either end, and using it then costs a whole timeout.
 const MAX_SILENCE: Duration = Duration::from_secs(60);
@@ -57,7 +57,7 @@ impl Commands {
             Ok(connection.query(command).await?)
         };
         let result = target.with_timeout(attempts).await;
-        self.finish(&slot, result.as_ref().err());
+        self.finish(&slot, result.as_ref().err().filter(|error| !error.is_out_of_memory()));
         Ok(result?)
     }
 
@@ -88,8 +88,8 @@ impl Commands {
         state.slot.clone()
     }
 
-    /// Records how a command ended. Any failure gives up the connection: after a failover it still answers, but only
-    /// with `READONLY`.
+    /// Records how a command ended. A failure gives up the connection: after a failover it still answers, but only with
+    /// `READONLY`.
     fn finish(&self, slot: &Slot, error: Option<&ServerError>) {
         let mut state = lock(&self.0);
         let now = Instant::now();

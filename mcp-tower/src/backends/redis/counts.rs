@@ -3,11 +3,10 @@
 use std::time::Duration;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use mcp_core::BoxError;
+use mcp_core::{Allowance, BoxError, Usage};
 use sha2::{Digest, Sha256};
 
 use super::store::{MAX_EXPIRY_MS, Store, script};
-use crate::backends::rate_limit::{Allowance, Usage};
 
 /// A script is atomic, so no counter is ever left without an expiry, and only the server's clock matters.
 const COUNT: &str = "\

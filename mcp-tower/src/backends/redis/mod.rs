@@ -1,47 +1,50 @@
-//! What instances share through Redis or Valkey: the rate limit's counts, change notifications, and tasks.
+//! What instances share through Redis or Valkey.
 //!
 //! Instances of different versions run side by side during a deployment, so whatever is written to Redis has its
 //! format's version in its name.
 
-mod changes;
 mod commands;
 mod counts;
-mod queue;
-mod records;
+mod earlier;
+mod jobs;
+mod memory;
+mod signals;
 mod store;
 mod target;
 
+use std::convert::Infallible;
 use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
 use std::time::Duration;
 
-use mcp_core::tasks::{Record, TaskStore};
-use mcp_core::{BoxError, Notifier, Tasks};
+use bytes::Bytes;
+use mcp_core::backend::{Backend, Due, Job, Listing, Signals, Write, Written};
+use mcp_core::tasks::{Status, TaskStore};
+use mcp_core::{Allowance, BoxError, Notifier, RateStore, Tasks, Usage};
 
-use self::queue::Queue;
+use self::earlier::EarlierTasks;
+use self::memory::MemorySettings;
 use self::store::Store;
 use self::target::Target;
-use crate::backends::rate_limit::{Allowance, RateStore, Usage};
 
-/// A Redis (6 or later) or Valkey server that the instances of one application share. Clones share a connection.
+/// A Redis (6.2 or later) or Valkey server, as a server's [backend](crate::Builder::backend). Clones share a connection.
 ///
-/// It is a [`RateStore`], and gives a [`Notifier`] and [`Tasks`] that reach every instance. It connects when it is
-/// first needed, and again after any failure.
+/// It connects when it is first needed, and again after any failure. A task is as safe as Redis's data, so set
+/// `appendonly yes` and `appendfsync always`. While Redis has a policy that evicts keys, new tasks are refused.
 ///
 /// ```
-/// use std::time::Duration;
+/// use mcp_tower::{BoxError, Redis, Server};
 ///
-/// use mcp_tower::{BoxError, McpService, RateLimit, Redis, Server};
-///
-/// async fn service(url: &str) -> Result<McpService, BoxError> {
-///     let redis = Redis::new(url, "orders")?;
-///     let server = Server::builder("orders", "1.0").notifier(redis.notifier().await).build()?;
-///     Ok(McpService::new(server).rate_limit(RateLimit::new(60, Duration::from_secs(60)).store(redis)))
+/// fn server(url: &str, state_key: &str) -> Result<Server, BoxError> {
+///     Ok(Server::builder("orders", "1.0").state_keys([state_key]).backend(Redis::new(url, "orders")?).build()?)
 /// }
 /// ```
 #[derive(Clone)]
 #[must_use]
 pub struct Redis {
     store: Store,
+    memory: Arc<MemorySettings>,
 }
 
 impl Redis {
@@ -55,7 +58,17 @@ impl Redis {
     pub fn new(url: &str, prefix: impl Into<String>) -> Result<Self, RedisError> {
         let target = Target::parse(url).map_err(RedisError)?;
         let store = Store::new(target, prefix.into());
-        Ok(Self { store })
+        Ok(Self {
+            store,
+            memory: Arc::default(),
+        })
+    }
+
+    pub(crate) fn with_prefix(&self, prefix: String) -> Self {
+        Self {
+            store: Store::new(self.store.target.clone(), prefix),
+            memory: self.memory.clone(),
+        }
     }
 
     /// How long to wait for an answer, connecting included. The default is 2 seconds.
@@ -73,50 +86,69 @@ impl Redis {
         let target = self.store.target.trusting(pem.as_ref()).map_err(RedisError)?;
         // A new store, since a connection that is open already was not checked against these authorities.
         let store = Store::new(target, self.store.prefix);
-        Ok(Self { store })
+        Ok(Self { store, ..self })
     }
 
-    /// A notifier that reaches the listeners of every instance. It keeps a connection of its own until its last
+    /// Puts only the changes here: see [`Notifier::with_backend`]. It keeps a connection of its own until its last
     /// clone is dropped.
-    ///
-    /// This waits for one attempt to subscribe, and does not fail: while Redis is out of reach, listeners are ended
-    /// and new ones are refused with 503.
     pub async fn notifier(&self) -> Notifier {
-        changes::notifier(self.store.clone()).await
+        Notifier::with_backend(self.clone()).await
     }
 
-    /// Tasks that any instance can read, and that the workers of any instance run. This needs Redis 6.2 or later, and
-    /// the server needs [`state_keys`](crate::Builder::state_keys).
-    ///
-    /// A task is as safe as Redis's data. To lose none, set `appendonly yes`, `appendfsync always` and
-    /// `maxmemory-policy noeviction`.
-    ///
-    /// ```
-    /// use mcp_tower::{BoxError, Redis, Server};
-    ///
-    /// fn server(url: &str, state_key: &str) -> Result<Server, BoxError> {
-    ///     let tasks = Redis::new(url, "orders")?.tasks().workers(8);
-    ///     Ok(Server::builder("orders", "1.0").state_keys([state_key]).tasks(tasks).build()?)
-    /// }
-    /// ```
+    /// Puts only the tasks here: see [`Tasks::new`].
     pub fn tasks(&self) -> Tasks {
-        let tasks = Tasks::new(self.clone()).queue(Queue::new(self.store.clone()));
-        // Lambda freezes an instance between events, so a worker there would only take tasks and stall them.
-        if std::env::var_os("AWS_LAMBDA_RUNTIME_API").is_some() {
-            tasks.workers(0)
-        } else {
-            tasks
-        }
+        Tasks::new(self.clone())
     }
 }
 
-impl TaskStore for Redis {
-    async fn read(&self, key: &str) -> Result<Option<Record>, BoxError> {
-        records::read(&self.store, key).await
+impl Backend for Redis {
+    async fn write(&self, write: Write<'_>) -> Result<Written, BoxError> {
+        jobs::write(&self.store, write).await
     }
 
-    async fn write(&self, key: &str, record: Record) -> Result<bool, BoxError> {
-        records::write(&self.store, key, record).await
+    async fn head(&self, queue: &str, id: &str) -> Result<Option<Bytes>, BoxError> {
+        jobs::head(&self.store, queue, id).await
+    }
+
+    async fn parts(&self, job: &Job, numbers: Range<u32>) -> Result<Vec<Bytes>, BoxError> {
+        jobs::parts(&self.store, job, numbers).await
+    }
+
+    async fn due(&self, due: Due<'_>) -> Result<Vec<Bytes>, BoxError> {
+        jobs::due(&self.store, due).await
+    }
+
+    async fn list(&self, listing: Listing<'_>) -> Result<Vec<Bytes>, BoxError> {
+        jobs::list(&self.store, listing).await
+    }
+
+    async fn total(&self, queue: &str, status: Status, now: u64) -> Result<u64, BoxError> {
+        jobs::total(&self.store, queue, status, now).await
+    }
+
+    /// This is where a Redis that would lose a new job is refused. One that has been accepted does best to finish.
+    async fn stored_bytes(&self, job: &Job, now: u64) -> Result<[u64; 3], BoxError> {
+        let checked = self.memory.check(&self.store).await;
+        if job.version == 0 {
+            checked?;
+        }
+        jobs::stored_bytes(&self.store, job, now).await
+    }
+
+    async fn publish(&self, message: &str) -> Result<(), BoxError> {
+        signals::publish(&self.store, message).await
+    }
+
+    async fn subscribe(&self, signals: Signals) -> Result<Infallible, BoxError> {
+        signals::subscribe(&self.store, signals).await
+    }
+
+    fn capacity(&self) -> u64 {
+        self.memory.capacity()
+    }
+
+    fn earlier_tasks(&self) -> Option<impl TaskStore + use<>> {
+        Some(EarlierTasks(self.store.clone()))
     }
 }
 

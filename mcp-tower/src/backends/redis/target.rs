@@ -53,6 +53,13 @@ pub(super) enum ServerError {
     Closed { address: String },
 }
 
+impl ServerError {
+    /// A full Redis refuses only what adds data, so it is not down. Before version 7, a script's error has no code.
+    pub(super) fn is_out_of_memory(&self) -> bool {
+        matches!(self, Self::Failed { cause, .. } if cause.to_string().contains("when used memory > 'maxmemory'"))
+    }
+}
+
 impl Target {
     pub(super) fn parse(url: &str) -> Result<Self, BoxError> {
         let malformed = "the Redis URL must be redis://[[user]:password@]host[:port][/database], or rediss:// for \

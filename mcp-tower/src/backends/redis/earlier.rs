@@ -1,9 +1,9 @@
-//! The records of tasks: one hash each, which expires with its task.
+//! Tasks in record format 1: one hash each, which expires with its task, beside a stream of their ids.
 
 use std::time::{Duration, SystemTime};
 
 use mcp_core::BoxError;
-use mcp_core::tasks::Record;
+use mcp_core::tasks::{Record, TaskStore};
 
 use super::store::{MAX_EXPIRY_MS, Store, script};
 
@@ -20,7 +20,57 @@ fn name(store: &Store, key: &str) -> String {
     store.name(format_args!("task:{key}"))
 }
 
-pub(super) async fn read(store: &Store, key: &str) -> Result<Option<Record>, BoxError> {
+/// How many keys of the database are looked at in one command.
+const SCAN_BATCH: usize = 1000;
+
+pub(super) struct EarlierTasks(pub(super) Store);
+
+impl TaskStore for EarlierTasks {
+    async fn read(&self, key: &str) -> Result<Option<Record>, BoxError> {
+        read(&self.0, key).await
+    }
+
+    async fn write(&self, key: &str, record: Record) -> Result<bool, BoxError> {
+        write(&self.0, key, record).await
+    }
+
+    /// The stream shows that there may be records, so a database that never had any is not scanned.
+    async fn keys(&self) -> Result<Vec<String>, BoxError> {
+        let store = &self.0;
+        let (stream, prefix) = (store.name(format_args!("tasks")), name(store, ""));
+        if !store.run(&redis::Cmd::exists(&stream)).await? {
+            return Ok(Vec::new());
+        }
+        let pattern: String = prefix.chars().flat_map(|mark| ['\\', mark]).chain(['*']).collect();
+        let (mut keys, mut cursor) = (Vec::new(), 0_u64);
+        loop {
+            let mut command = redis::cmd("SCAN");
+            command
+                .arg(cursor)
+                .arg("MATCH")
+                .arg(&pattern)
+                .arg("COUNT")
+                .arg(SCAN_BATCH);
+            let found: Vec<String>;
+            (cursor, found) = store.run(&command).await?;
+            keys.extend(
+                found
+                    .iter()
+                    .filter_map(|key| key.strip_prefix(&prefix))
+                    .map(str::to_owned),
+            );
+            if cursor == 0 {
+                break;
+            }
+        }
+        if keys.is_empty() {
+            store.run::<()>(&redis::Cmd::del(&stream)).await?;
+        }
+        Ok(keys)
+    }
+}
+
+async fn read(store: &Store, key: &str) -> Result<Option<Record>, BoxError> {
     let mut command = redis::cmd("HMGET");
     command.arg(name(store, key)).arg(&["version", "expires", "bytes"]);
     let fields: (Option<u64>, Option<u64>, Option<Vec<u8>>) = store.run(&command).await?;
@@ -35,7 +85,7 @@ pub(super) async fn read(store: &Store, key: &str) -> Result<Option<Record>, Box
     }
 }
 
-pub(super) async fn write(store: &Store, key: &str, record: Record) -> Result<bool, BoxError> {
+async fn write(store: &Store, key: &str, record: Record) -> Result<bool, BoxError> {
     let token = getrandom::u64().map_err(|error| error.to_string())?;
     let expires_ms = millis_between(SystemTime::UNIX_EPOCH, record.expires_at());
     // Redis is told how long, not until when, so a clock of its own that is ahead deletes nothing early.

@@ -1,0 +1,192 @@
+//! Carries changes between instances, as a backend's signals.
+//!
+//! A signal may be lost, so whenever one may have been, the listeners are ended and their clients fetch afresh. That is
+//! so when this instance's subscription breaks, and when another instance could not publish.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::{Change, Listeners};
+use crate::backend::erased::SharedBackend;
+use crate::backend::interface::{Signal, Signals};
+use crate::handler::error::BoxError;
+use crate::support::unwind::describe;
+use crate::support::util::lock;
+
+/// How long a backend is left alone after a failure.
+const PAUSE: Duration = Duration::from_millis(250);
+
+/// How long a backend may take to answer.
+const TIMEOUT: Duration = Duration::from_secs(10);
+
+/// What is published. This is format 1 of the change channel.
+#[derive(Deserialize, Serialize)]
+struct Message {
+    /// Without a name, it is for every server on the backend.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    server: Option<String>,
+    #[serde(flatten)]
+    notice: Notice,
+}
+
+#[derive(Deserialize, Serialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+enum Notice {
+    /// The sender failed to publish a change this long ago.
+    Lost { ms_ago: u64 },
+    #[serde(untagged)]
+    Change(Change),
+}
+
+/// Dropping it ends the subscription.
+pub(super) struct Channel {
+    link: Arc<Link>,
+    following: Mutex<JoinSet<()>>,
+}
+
+struct Link {
+    backend: SharedBackend,
+    server: Option<String>,
+    listeners: Listeners,
+    /// When a change last failed to be published, until the other instances have been told.
+    lost: Mutex<Option<Instant>>,
+    subscription: watch::Sender<Subscription>,
+}
+
+#[derive(Clone, PartialEq)]
+enum Subscription {
+    Untried,
+    Since(Instant),
+    Failed(String),
+}
+
+impl Channel {
+    pub(super) fn new(backend: SharedBackend, server: Option<String>, listeners: Listeners) -> Self {
+        let link = Link {
+            backend,
+            server,
+            listeners,
+            lost: Mutex::default(),
+            subscription: watch::Sender::new(Subscription::Untried),
+        };
+        Self {
+            link: Arc::new(link),
+            following: Mutex::default(),
+        }
+    }
+
+    /// Subscribes, unless it has, and waits for the first attempt.
+    pub(super) async fn follow(&self) {
+        let mut subscription = self.link.subscription.subscribe();
+        {
+            let mut following = lock(&self.following);
+            if following.is_empty() {
+                following.spawn(self.link.clone().follow());
+            }
+        }
+        let tried = subscription.wait_for(|subscription| *subscription != Subscription::Untried);
+        if timeout(TIMEOUT, tried).await.is_err() {
+            self.link.suspend(format!("no answer within {TIMEOUT:?}"));
+        }
+    }
+
+    pub(super) async fn publish(&self, change: Change) -> Result<(), BoxError> {
+        let link = self.link.clone();
+        // In a task, since the change has happened even if the call that announces it is now cancelled.
+        let sending = tokio::spawn(async move {
+            let sent = link.send(Notice::Change(change)).await;
+            if sent.is_err() && lock(&link.lost).replace(Instant::now()).is_none() {
+                tokio::spawn(link.report_loss());
+            }
+            sent
+        });
+        sending.await?
+    }
+}
+
+impl Link {
+    async fn send(&self, notice: Notice) -> Result<(), BoxError> {
+        let server = self.server.clone();
+        let message = serde_json::to_string(&Message { server, notice })?;
+        timeout(TIMEOUT, self.backend.publish(&message)).await?
+    }
+
+    /// Tells the other instances of a lost change, as soon as it can, unless the channel is dropped first.
+    async fn report_loss(self: Arc<Self>) {
+        let link = Arc::downgrade(&self);
+        drop(self);
+        loop {
+            sleep(PAUSE).await;
+            let Some(link) = link.upgrade() else { return };
+            let lost = *lock(&link.lost);
+            let ms_ago = lost.map_or(0, |at| at.elapsed().as_millis() as u64);
+            // A change that is lost meanwhile needs a report of its own.
+            if link.send(Notice::Lost { ms_ago }).await.is_ok()
+                && lock(&link.lost).take_if(|latest| Some(*latest) == lost).is_some()
+            {
+                return;
+            }
+        }
+    }
+
+    async fn follow(self: Arc<Self>) {
+        loop {
+            let link = self.clone();
+            let Err(error) = self
+                .backend
+                .subscribe(Signals::new(move |signal| link.receive(signal)))
+                .await;
+            self.suspend(describe(&*error));
+            sleep(PAUSE).await;
+        }
+    }
+
+    /// Each new cause is logged once.
+    fn suspend(&self, cause: String) {
+        self.listeners.suspend();
+        let failed = Subscription::Failed(cause.clone());
+        if self.subscription.send_replace(failed.clone()) != failed {
+            tracing::warn!(target: "mcp_tower::backend", cause, "change notifications are suspended");
+        }
+    }
+
+    fn receive(&self, signal: Signal<'_>) {
+        let message = match signal {
+            Signal::Message(bytes) => serde_json::from_slice::<Message>(bytes),
+            Signal::Subscribed => {
+                self.listeners.resume();
+                if let Subscription::Failed(_) = self.subscription.send_replace(Subscription::Since(Instant::now())) {
+                    tracing::info!(target: "mcp_tower::backend", "change notifications have resumed");
+                }
+                return;
+            }
+        };
+        // What a later version adds is ignored.
+        let Ok(Message { server, notice }) = message else {
+            return;
+        };
+        if server
+            .as_ref()
+            .zip(self.server.as_ref())
+            .is_some_and(|(theirs, ours)| theirs != ours)
+        {
+            return;
+        }
+        match (notice, &*self.subscription.borrow()) {
+            (Notice::Change(change), _) => self.listeners.deliver(&change),
+            // Every listener is younger than this subscription, so none has missed a change that is older.
+            (Notice::Lost { ms_ago }, Subscription::Since(since))
+                if Duration::from_millis(ms_ago) <= since.elapsed() =>
+            {
+                self.listeners.suspend();
+                self.listeners.resume();
+            }
+            (Notice::Lost { .. }, _) => {}
+        }
+    }
+}

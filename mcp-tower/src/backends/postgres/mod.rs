@@ -1,0 +1,8 @@
+//! What instances share through Postgres.
+
+mod backend;
+mod database;
+mod definition;
+mod target;
+
+pub use definition::{Postgres, PostgresError};
