@@ -106,8 +106,8 @@ pub mod tasks {
 /// [`Session`](transport::Session).
 pub mod transport {
     pub use crate::protocol::{AdmissionError, Message};
-    pub use crate::server::exchange::{Call, Invocation, Request, Session};
-    pub use crate::server::sessions::SessionLease;
+    pub use crate::server::exchange::{Call, Invocation, Request};
+    pub use crate::server::sessions::{Session, SessionLease};
     pub use crate::server::{Reservation, Serving};
 }
 

@@ -43,7 +43,7 @@ mod tool_catalog;
 
 pub use mcp_core::*;
 
-pub use self::http::{McpService, ResponseBody, ResponseFuture};
+pub use self::http::{McpService, Readiness, ResponseBody, ResponseFuture};
 #[cfg(feature = "postgres")]
 pub use backends::postgres::{Postgres, PostgresError};
 pub use backends::rate_limit::RateLimit;

@@ -7,6 +7,9 @@ mod erased;
 mod interface;
 pub(crate) mod job;
 mod memory;
+pub(crate) mod owner;
+mod records;
+pub(crate) mod storage;
 
 pub(crate) use counts::RateStore;
 pub(crate) use earlier::{DynTaskStore, Record, TaskStore};
@@ -15,3 +18,4 @@ pub use interface::{Backend, Due, Listing, Signal, Signals, Write, Written};
 pub use job::Job;
 pub(crate) use job::{BEFORE_RUNNING_LANE, JobError, LEASE, Status};
 pub use memory::Memory;
+pub(crate) use records::{RecordKey, RecordStore, Versioned};

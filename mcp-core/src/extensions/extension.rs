@@ -8,6 +8,7 @@ use http::HeaderMap;
 use serde_json::Value;
 use tokio::sync::watch;
 
+use crate::backend::SharedBackend;
 use crate::handler::caller::Caller;
 use crate::handler::error::Error;
 use crate::handler::origin::Origin;
@@ -37,6 +38,14 @@ pub(crate) trait Extension: Any + Send + Sync {
         Vec::new()
     }
 
+    /// Sees the fixed items, once the server is built.
+    fn built(&self, _fixed: &Arc<Inventory>) {}
+
+    /// The backend that it cannot work without, if any.
+    fn backend(&self) -> Option<&SharedBackend> {
+        None
+    }
+
     /// What it does beside the requests, until `stopping` is true or closed.
     fn work(
         self: Arc<Self>,
@@ -48,6 +57,9 @@ pub(crate) trait Extension: Any + Send + Sync {
 
     /// Ends whatever of its own would keep a shutdown waiting.
     fn shut_down(&self) {}
+
+    /// Stops at once what it is still doing after that.
+    fn cut_short(&self) {}
 
     /// What keeps it from working on a serverless host, with the fix.
     fn serverless_mistake(&self) -> Option<&'static str> {

@@ -1,11 +1,12 @@
 //! The one shape of middleware inside the protocol.
 
 use std::fmt;
+use std::sync::Arc;
 
 use serde::Serialize;
 
 use crate::handler::caller::Caller;
-use crate::handler::context::CallInfo;
+use crate::handler::context::{CallInfo, Lent};
 use crate::handler::error::{Error, Outcome};
 use crate::handler::item::Item;
 use crate::handler::output::Reply;
@@ -75,7 +76,8 @@ pub trait Interceptor: Send + Sync + 'static {
 
     /// Runs exactly once for each call, however it ends, and whether or not `before` ran. It must not block.
     ///
-    /// The call's arguments are those that the handler last ran with.
+    /// The call's arguments are those that the handler last ran with. Nested calls and each run of a task are calls too, so
+    /// meter only those that are [final](Outcome::is_final).
     fn after(&self, call: &CallInfo, outcome: &Outcome) {
         let _ = (call, outcome);
     }
@@ -88,6 +90,8 @@ pub struct Next<'a>(pub(crate) &'a dyn Proceed);
 pub(crate) trait Proceed: Sync {
     /// `arguments` is JSON to use in place of the call's own.
     fn proceed(&self, arguments: Option<String>) -> BoxFuture<'_, Result<Reply, Error>>;
+
+    fn proceed_lending(&self, value: Lent) -> BoxFuture<'_, Result<Reply, Error>>;
 }
 
 impl Next<'_> {
@@ -102,6 +106,19 @@ impl Next<'_> {
         let json = serde_json::to_string(&Finite(&arguments))?;
         drop(arguments);
         self.0.proceed(Some(json)).await
+    }
+
+    /// Runs the rest of the call with a value, such as a transaction, which the handler and the tools that it calls get
+    /// from [`CallInfo::value`]. The library keeps no strong reference to it.
+    ///
+    /// `Ok` means that the reply is fit to send: it is not marked as an error, and it has passed the output guards, the
+    /// schema and the limits on size. So commit then. If the call is cancelled, times out, panics or stops to ask
+    /// something, this future is dropped.
+    ///
+    /// Once a step or a nested write has used the value, the handler fails if it stops and would run again.
+    pub async fn run_with_value<T: Send + Sync + 'static>(self, value: &Arc<T>) -> Result<Reply, Error> {
+        let lent = Arc::downgrade(value);
+        self.0.proceed_lending(lent).await
     }
 }
 

@@ -8,6 +8,7 @@ use crate::handler::caller::Caller;
 use crate::handler::context::CallInfo;
 use crate::handler::error::{CallError, Error};
 use crate::handler::interceptor::DynInterceptor;
+use crate::items::compile::Recipe;
 use crate::items::registry::Registry;
 use crate::protocol::AdmissionError;
 use crate::support::limits::Threads;
@@ -22,6 +23,8 @@ pub(crate) struct Rules {
     pub(crate) error_mappers: Vec<ErrorMapper>,
     pub(crate) maps_error_sources: bool,
     pub(crate) threads: Arc<Threads>,
+    /// Set if the server has catalogs.
+    pub(crate) recipe: Option<Arc<Recipe>>,
 }
 
 impl Default for Rules {
@@ -32,6 +35,7 @@ impl Default for Rules {
             error_mappers: Vec::new(),
             maps_error_sources: false,
             threads: Arc::default(),
+            recipe: None,
         }
     }
 }

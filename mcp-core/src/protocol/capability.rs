@@ -18,7 +18,37 @@ pub enum Capability {
     Roots,
 }
 
+/// Why a client cannot be asked, and what its model can do about that.
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+pub(crate) enum Obstacle {
+    #[error(
+        "which the client did not declare. Trying again will not help: ask the user to do this from a client that has it"
+    )]
+    Undeclared,
+    #[error(
+        "which the client's protocol revision lacks. Trying again will not help: ask the user to update the client"
+    )]
+    OldRevision,
+    #[error(
+        "which a client of this protocol revision can be asked for only in a session. Trying again will not help: ask \
+         the user to update the client, or to have the server's operator give it a backend or turn on sessions"
+    )]
+    NoSession,
+    #[error(
+        "but this connection carries only the reply, so the question cannot reach the client. Trying again will not \
+         help: ask the user to update the client, or to have the server's operator let responses stream"
+    )]
+    NoStream,
+    #[error(
+        "but the call became a task, whose questions this client cannot answer. Trying again will not help: ask the \
+         user to do this from a client that has the tasks extension"
+    )]
+    NoTasksExtension,
+}
+
 impl Capability {
+    pub(crate) const ALL: [Self; 4] = [Self::Form, Self::Url, Self::Sampling, Self::Roots];
+
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Form => "form elicitation",

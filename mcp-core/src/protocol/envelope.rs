@@ -314,7 +314,7 @@ impl Envelope {
         self.input_responses.is_some() || self.request_state.is_some()
     }
 
-    fn string_field(&self, span: &Span, expected: &str) -> Result<Option<String>, RpcError> {
+    fn string_field(&self, span: &Span, expected: &'static str) -> Result<Option<String>, RpcError> {
         self.json(span)
             .map(serde_json::from_str)
             .transpose()

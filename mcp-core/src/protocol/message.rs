@@ -1,5 +1,8 @@
 //! Outgoing messages, written straight into the buffer that is sent.
 
+use std::num::NonZero;
+use std::time::Duration;
+
 use bytes::Bytes;
 use http::StatusCode;
 use serde::Serialize;
@@ -18,6 +21,7 @@ pub struct Message {
     /// The memory budget that the JSON takes up until it has been sent.
     pub(crate) hold: Hold,
     challenge: Option<Box<str>>,
+    retry_after: Option<NonZero<u32>>,
 }
 
 opaque_debug!(Message);
@@ -76,6 +80,7 @@ impl Message {
             status: Some(StatusCode::OK),
             hold: Hold::default(),
             challenge: None,
+            retry_after: None,
         }
     }
 
@@ -119,6 +124,7 @@ impl Message {
             status: None,
             hold: Hold::default(),
             challenge: None,
+            retry_after: None,
         }
     }
 
@@ -134,6 +140,7 @@ impl Message {
             status: Some(error.status),
             hold: Hold::default(),
             challenge: error.data.challenge.as_deref().map(Box::from),
+            retry_after: error.data.retry_after,
         }
     }
 }
@@ -141,12 +148,18 @@ impl Message {
 impl Message {
     /// The error for a request that was turned away unread. Its code is its HTTP status.
     pub fn rejection(status: StatusCode, cause: impl Into<String>) -> Self {
-        Self::error(None, &RpcError::http(status, cause))
+        Self::error(None, &RpcError::http(status, cause.into()))
     }
 
     /// The error for a message that could not be taken in.
     pub fn unreadable(cause: impl Into<String>) -> Self {
-        Self::error(None, &RpcError::invalid_request(cause))
+        Self::error(None, &RpcError::invalid_request(cause.into()))
+    }
+
+    /// The `Retry-After` header of a 429, if the application gave one.
+    pub fn retry_after(&self) -> Option<Duration> {
+        self.retry_after
+            .map(|seconds| Duration::from_secs(seconds.get().into()))
     }
 
     /// The `WWW-Authenticate` header of a 401 or a 403, if the request had a [challenger](crate::transport::Request::challenger).

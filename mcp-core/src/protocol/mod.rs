@@ -17,6 +17,7 @@ mod writer;
 
 pub use admission::AdmissionError;
 pub use capability::Capability;
+pub(crate) use capability::Obstacle;
 pub(crate) use envelope::{Envelope, Kind};
 pub use log_level::LogLevel;
 pub use message::Message;

@@ -1,5 +1,9 @@
 //! JSON-RPC errors, each with the HTTP status that it travels under.
 
+use std::borrow::Cow;
+use std::num::NonZero;
+use std::time::Duration;
+
 use http::StatusCode;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -22,7 +26,8 @@ pub(super) mod code {
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct RpcError {
     pub(crate) code: i32,
-    pub(crate) message: String,
+    /// Only one that is owned can hold what the client sent.
+    pub(crate) message: Cow<'static, str>,
     #[serde(skip_serializing_if = "Data::is_empty")]
     pub(super) data: Box<Data>,
     #[serde(skip)]
@@ -36,6 +41,9 @@ pub(super) struct Data {
     pub(super) challenge: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(super) required_scopes: Vec<String>,
+    /// In seconds, since a client cannot always read the header.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) retry_after: Option<NonZero<u32>>,
     /// An object of any other fields.
     #[serde(flatten)]
     other: Option<Value>,
@@ -43,12 +51,15 @@ pub(super) struct Data {
 
 impl Data {
     fn is_empty(&self) -> bool {
-        self.challenge.is_none() && self.required_scopes.is_empty() && self.other.is_none()
+        self.challenge.is_none()
+            && self.required_scopes.is_empty()
+            && self.retry_after.is_none()
+            && self.other.is_none()
     }
 }
 
 impl RpcError {
-    fn new(status: StatusCode, code: i32, message: impl Into<String>) -> Self {
+    pub(crate) fn new(status: StatusCode, code: i32, message: impl Into<Cow<'static, str>>) -> Self {
         Self {
             code,
             message: message.into(),
@@ -62,18 +73,36 @@ impl RpcError {
         self
     }
 
+    pub(crate) fn retry_after(mut self, wait: Duration) -> Self {
+        self.data.retry_after = NonZero::new(wait.as_secs_f64().ceil().max(1.0) as u32);
+        self
+    }
+
+    /// What is wrong, with nothing that the client sent.
+    pub(crate) fn reason(&self) -> &'static str {
+        match (&self.message, self.code) {
+            (Cow::Borrowed(message), _) => message,
+            (_, code::PARSE_ERROR) => "the message is not JSON",
+            (_, code::METHOD_NOT_FOUND) => "there is no such method",
+            (_, code::INVALID_PARAMS) => "the params are not what the method takes",
+            (_, code::HEADER_MISMATCH) => "a routing header is missing, or does not match the message",
+            (_, code::UNSUPPORTED_REVISION) => "the protocol revision is not supported",
+            _ => "the message is not a valid request",
+        }
+    }
+
     pub(crate) fn missing_scopes(required: &[String], message: &str) -> Self {
-        let mut error = Self::http(StatusCode::FORBIDDEN, message);
+        let mut error = Self::http(StatusCode::FORBIDDEN, message.to_owned());
         error.data.required_scopes = required.to_vec();
         error
     }
 
-    pub(crate) fn bad_request(code: i32, message: impl Into<String>) -> Self {
+    pub(crate) fn bad_request(code: i32, message: impl Into<Cow<'static, str>>) -> Self {
         Self::new(StatusCode::BAD_REQUEST, code, message)
     }
 
     /// An error that JSON-RPC has no code for, which takes its HTTP status as its code.
-    pub(crate) fn http(status: StatusCode, message: impl Into<String>) -> Self {
+    pub(crate) fn http(status: StatusCode, message: impl Into<Cow<'static, str>>) -> Self {
         Self::new(status, status.as_u16().into(), message)
     }
 
@@ -81,7 +110,7 @@ impl RpcError {
         Self::bad_request(code::PARSE_ERROR, format!("the message is not JSON: {cause}"))
     }
 
-    pub(crate) fn invalid_request(message: impl Into<String>) -> Self {
+    pub(crate) fn invalid_request(message: impl Into<Cow<'static, str>>) -> Self {
         Self::bad_request(code::INVALID_REQUEST, message)
     }
 
@@ -98,11 +127,11 @@ impl RpcError {
         )
     }
 
-    pub(crate) fn invalid_params(message: impl Into<String>) -> Self {
+    pub(crate) fn invalid_params(message: impl Into<Cow<'static, str>>) -> Self {
         Self::new(StatusCode::OK, code::INVALID_PARAMS, message)
     }
 
-    pub(crate) fn internal(message: impl Into<String>) -> Self {
+    pub(crate) fn internal(message: impl Into<Cow<'static, str>>) -> Self {
         Self::new(StatusCode::OK, code::INTERNAL_ERROR, message)
     }
 

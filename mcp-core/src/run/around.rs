@@ -5,7 +5,8 @@ use std::sync::{Arc, Mutex, OnceLock};
 use super::admit::{Admitted, Run};
 use super::target::Stage;
 use super::{confirm, replay, review};
-use crate::handler::error::Error;
+use crate::handler::context::{Lent, Values};
+use crate::handler::error::{CallError, Error};
 use crate::handler::interceptor::{DynInterceptor, Next, Proceed};
 use crate::handler::item::{ItemKind, TaskUse};
 use crate::handler::origin::Counted;
@@ -26,6 +27,9 @@ struct Rest<'a, 'run> {
     shield: &'a OnceLock<Counted<'run>>,
     /// The arguments of each run of the handler that a hook has started, and whether it succeeded.
     runs: &'a Mutex<Vec<(SharedJson, bool)>>,
+    values: &'a Values,
+    /// The last reply that was marked as an error, and that a hook was given as one.
+    failed_reply: &'a Mutex<Option<Reply>>,
 }
 
 pub(super) async fn call(run: Run<'_>, admitted: &Admitted) -> Result<Output, Error> {
@@ -39,11 +43,14 @@ pub(super) async fn call(run: Run<'_>, admitted: &Admitted) -> Result<Output, Er
         interceptors: &run.entry.policy.interceptors,
         shield: &OnceLock::new(),
         runs: &Mutex::default(),
+        values: &run.target.values(),
+        failed_reply: &Mutex::default(),
     };
     let output = if rest.interceptors.is_empty() {
         rest.handle(false).await?
     } else {
-        rest.proceed(None).await?.0
+        let result = rest.proceed(None).await;
+        result.or_else(|error| rest.reply_behind(error))?.0
     };
     if run.target.has_reached(Stage::HandlerSucceeded) && !output.is_error() {
         run.target.reach(Stage::Succeeded);
@@ -59,8 +66,29 @@ impl Rest<'_, '_> {
             return result.map(Reply).map_err(|error| review::map_error(self.run, error));
         };
         interceptor
-            .around(&self.run.view(self.admitted), Next(&Self { interceptors, ..self }))
+            .around(
+                &self.run.view(self.admitted).with_values(self.values),
+                Next(&Self { interceptors, ..self }),
+            )
             .await
+    }
+
+    async fn go_on_lending(self, value: Lent) -> Result<Reply, Error> {
+        let values = &self.values.with(value);
+        let reply = Rest { values, ..self }.go_on().await?;
+        if reply.is_error() {
+            let error = Error::tool(reply.text()).with_reason("the result is marked as an error".into());
+            *lock(self.failed_reply) = Some(reply);
+            return Err(error);
+        }
+        review::rehearse(self.run, reply.0.clone()).await?;
+        Ok(reply)
+    }
+
+    /// The whole reply that an error stands for, if the hooks have passed that on.
+    fn reply_behind(self, error: Error) -> Result<Reply, Error> {
+        let is_passed_on = |reply: &Reply| matches!(error.inner(), CallError::Tool(text) if *text == reply.text());
+        lock(self.failed_reply).take().filter(is_passed_on).ok_or(error)
     }
 
     /// Arguments from a hook are trusted no more than the client's.
@@ -111,9 +139,10 @@ impl Rest<'_, '_> {
             Some(earlier) => earlier.inspect(|_| target.reach(Stage::HandlerSucceeded)),
             None => {
                 let handling = async {
+                    let uses = self.values.uses();
                     let result = self.handle(follows_other_arguments).await;
                     if result.as_ref().is_ok_and(|output| !output.is_error()) {
-                        replay::record(origin, &call, &entry.item, &result).await?;
+                        replay::record(origin, &call, &entry.item, &result, self.values.uses() > uses).await?;
                     }
                     result
                 };
@@ -143,6 +172,7 @@ impl Rest<'_, '_> {
         let call = Arc::new(
             self.run
                 .view(self.admitted)
+                .with_values(self.values)
                 .following_other_arguments(follows_other_arguments),
         );
         let target = self.run.target;
@@ -162,5 +192,9 @@ impl Proceed for Rest<'_, '_> {
             None => Box::pin(self.go_on()),
             Some(arguments) => Box::pin(self.go_on_with(arguments)),
         }
+    }
+
+    fn proceed_lending(&self, value: Lent) -> BoxFuture<'_, Result<Reply, Error>> {
+        Box::pin(self.go_on_lending(value))
     }
 }

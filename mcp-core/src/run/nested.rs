@@ -76,6 +76,7 @@ fn resolve(
             .with_journal(|journal| journal.failures(&key_prefix)),
         key_prefix,
         outer_guards: from.subject.guards.clone(),
+        values: from.subject.values.clone(),
         has_shielded: AtomicBool::new(false),
         outer: from.subject.nesting.clone(),
         deadline: own_deadline
@@ -103,7 +104,7 @@ fn key_prefix(from: &CallInfo, tool: &str, arguments: &str) -> Result<String, Er
 }
 
 async fn run_and_record(target: &Target, from: &CallInfo, call: &str) -> Result<Output, Error> {
-    let origin = &from.origin;
+    let (origin, uses) = (&from.origin, from.subject.values.uses());
     let audit = Audit {
         target,
         origin,
@@ -117,11 +118,14 @@ async fn run_and_record(target: &Target, from: &CallInfo, call: &str) -> Result<
         Ok(output) if output.is_error() => Err(Error::tool(Reply(output).text())),
         other => other,
     };
+    // Whatever its own hooks lent it is settled by now.
+    origin.conversation.with_journal(|journal| journal.settle(call));
     if let Some(entry) = &target.entry {
         // Another try does no harm if nothing ran, or the tool says so, unless it would use the same confirmation.
         let is_repeatable = !target.has_started() || (entry.is_repeatable() && entry.policy.confirmation.is_none());
         if result.is_ok() || !is_repeatable {
-            replay::record(origin, call, &entry.item, &result).await?;
+            let has_used_value = from.subject.values.uses() > uses;
+            replay::record(origin, call, &entry.item, &result, has_used_value).await?;
         }
     }
     result
@@ -208,6 +212,7 @@ impl Audit<'_> {
             kind,
             duration: self.started.elapsed(),
             error,
+            is_final: false,
         };
         self.target.audit(self.origin.clone(), &outcome);
         outcome
@@ -217,15 +222,14 @@ impl Audit<'_> {
 impl Drop for Audit<'_> {
     fn drop(&mut self) {
         if !self.has_ended {
-            let has_asked = self.origin.conversation.has_unanswered();
-            self.tell(
-                if has_asked {
-                    OutcomeKind::InputRequired
-                } else {
-                    OutcomeKind::Cancelled
-                },
-                None,
-            );
+            let kind = if self.origin.conversation.has_unanswered() {
+                OutcomeKind::InputRequired
+            } else if self.origin.control.has_paused() {
+                OutcomeKind::Task
+            } else {
+                OutcomeKind::Cancelled
+            };
+            self.tell(kind, None);
         }
     }
 }

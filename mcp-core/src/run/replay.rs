@@ -49,6 +49,7 @@ pub(super) async fn record(
     call: &str,
     tool: &Item,
     result: &Result<Output, Error>,
+    has_used_value: bool,
 ) -> Result<(), Error> {
     let key = match result {
         Err(error) if !matches!(error.effects(), Some(Effects::Whole)) => origin.conversation.with_journal(|journal| {
@@ -58,6 +59,9 @@ pub(super) async fn record(
         }),
         _ => call_key(call, tool.name(), !tool.read_only),
     };
+    if has_used_value && !tool.read_only {
+        return context::record_provisional(origin, &key).await;
+    }
     let json = to_raw_value(&Ending::of(result)?)?;
     context::record_if_room(origin, &key, json).await
 }

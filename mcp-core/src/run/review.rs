@@ -1,12 +1,13 @@
 //! Checks what a handler, or a hook around it, returned.
 
 use super::admit::Run;
-use super::relayed;
+use super::{encode, relayed};
 use crate::handler::error::{BoxError, CallError, Error};
 use crate::handler::guard;
 use crate::handler::item::ItemKind;
 use crate::handler::output::{Output, ToolResult};
 use crate::items::registry::Entry;
+use crate::protocol::Recipient;
 use crate::schema::Wrap;
 use crate::support::unwind;
 
@@ -17,7 +18,7 @@ pub(super) async fn review(run: Run<'_>, result: Result<Output, Error>) -> Resul
         Ok(output) => output,
         Err(error) => {
             let mut error = map_error(run, error);
-            if let CallError::Tool(message) = error.inner_mut() {
+            if let Some(message) = error.inner_mut().own_words_mut() {
                 guard::review_all(guards, message)?;
             }
             return Err(error);
@@ -57,6 +58,28 @@ pub(super) async fn review(run: Run<'_>, result: Result<Output, Error>) -> Resul
         (_, kind) => return Err(format!("a hook returned a reply that is not a {}'s", kind.noun()).into()),
     }
     Ok(output)
+}
+
+/// Fails as sending this output would, so that a hook can still undo its call.
+pub(super) async fn rehearse(run: Run<'_>, output: Output) -> Result<(), Error> {
+    let output = review(run, Ok(output)).await?;
+    if run.target.nesting.is_some() {
+        return Ok(());
+    }
+    let (origin, limits) = (run.origin, run.origin.reply_limits);
+    let to = Recipient {
+        id: origin.id(),
+        revision: origin.revision,
+        server_info: "",
+    };
+    let uri = origin.envelope.as_ref().and_then(|envelope| envelope.target.as_deref());
+    let reply = encode::output(to, run.entry, &output, uri.unwrap_or_default(), false);
+    limits.check(&reply, limits.server_info)?;
+    if origin.memory.make_room_for_reply(reply.own_size() + limits.server_info) {
+        Ok(())
+    } else {
+        Err(CallError::NoMemory { has_run: true }.into())
+    }
 }
 
 pub(super) fn map_error(run: Run<'_>, error: Error) -> Error {

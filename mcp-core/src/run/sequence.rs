@@ -29,8 +29,8 @@ pub(crate) trait Starter: Send {
         Ok(())
     }
 
-    fn admitted(&mut self, _entry: &Entry, _arguments: &str) -> Result<(), Error> {
-        Ok(())
+    fn admitted(&mut self, _entry: &Entry, _arguments: &str) -> impl Future<Output = Result<(), Error>> + Send {
+        async { Ok(()) }
     }
 
     /// Gets the answers to the open questions, and returns whether it could without ending the run.
@@ -51,7 +51,7 @@ impl Target {
             entry,
         };
         let admitted = run.admit().await?;
-        starter.admitted(entry, &admitted.arguments)?;
+        starter.admitted(entry, &admitted.arguments).await?;
         run.before(&admitted).await?;
         loop {
             match attempt(run, &admitted).await? {

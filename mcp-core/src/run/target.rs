@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use crate::handler::caller::Caller;
-use crate::handler::context::{CallInfo, Context, Nesting, Subject};
+use crate::handler::context::{CallInfo, Context, Nesting, Subject, Values};
 use crate::handler::error::{CallError, Effects, Error, Outcome};
 use crate::handler::guard::Guards;
 use crate::handler::interceptor::DynInterceptor;
@@ -129,8 +129,16 @@ impl Target {
             arguments,
             nesting: self.nesting.clone(),
             guards: self.guards(),
+            values: self.values(),
         };
         CallInfo::new(origin, self.inventory.clone(), subject)
+    }
+
+    pub(super) fn values(&self) -> Values {
+        self.nesting
+            .as_ref()
+            .map(|nesting| nesting.values.clone())
+            .unwrap_or_default()
     }
 
     /// What a nested call sends or is told before its reply does not pass through its callers, so it has their guards too.
@@ -176,8 +184,8 @@ impl Target {
         };
         let effects = match (error.inner(), finished) {
             // A handler that words its own failure knows of its own steps.
-            (CallError::Tool(_), Some(Effects::Part { tools, .. }))
-                if tools.is_empty() && self.has_reached(Stage::HandlerFailed) =>
+            (failure, Some(Effects::Part { tools, .. }))
+                if failure.has_own_words() && tools.is_empty() && self.has_reached(Stage::HandlerFailed) =>
             {
                 None
             }
@@ -190,7 +198,7 @@ impl Target {
                 None,
             ) if self.has_started() => Some(Effects::Unknown),
             // A hook that words its own failure may have undone the handler's work.
-            (CallError::Tool(_), None) => None,
+            (failure, None) if failure.has_own_words() => None,
             _ => self.has_reached(Stage::HandlerSucceeded).then_some(Effects::Unknown),
         };
         let effects = effects.or_else(|| error.effects().cloned());
@@ -215,6 +223,10 @@ impl Target {
         if self.nesting.is_some() || origin.method() == "tools/call" {
             Panic::catch_and_log("the metrics recorder", || self.count(outcome));
         }
+        self.tell_interceptors(origin, outcome);
+    }
+
+    pub(crate) fn tell_interceptors(&self, origin: Arc<Origin>, outcome: &Outcome) {
         if self.interceptors().is_empty() {
             return;
         }

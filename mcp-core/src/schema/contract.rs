@@ -18,7 +18,7 @@ use super::path::Path;
 use super::patterns::{Backtracking, MAX_STEPS_PER_STRING, Overrun, Pattern};
 use super::reading::Reading;
 use super::repair::{Blanks, Doubts};
-use super::violations::{self, Instance, Validators};
+use super::violations::{self, Instance, Validators, Violations};
 use super::{dialect, plain, repair, unique, walk};
 use crate::support::json::{self, JsonErrorKind, Numbers, SharedJson, without_position};
 
@@ -190,15 +190,23 @@ impl Contract {
                 text: root,
             };
             let violations = self.metered(root, &repaired, || self.explain(instance));
-            let violations = violations.unwrap_or_else(|overrun| refuse(overrun).to_string());
-            let lines = [violations].into_iter().chain(doubts.ambiguous_blank);
-            return Err(ArgumentsError::Violations(lines.collect()));
+            let Violations { text, reason } = violations.unwrap_or_else(|overrun| {
+                let error = refuse(overrun);
+                Violations {
+                    text: error.to_string(),
+                    reason: error.reason(),
+                }
+            });
+            let lines = [text].into_iter().chain(doubts.ambiguous_blank).collect();
+            return Err(ArgumentsError::Violations { lines, reason });
         }
         if let Some(error) = doubts.rounded {
             return Err(error);
         }
-        let decoded = decode(&repaired)
-            .map_err(|error| ArgumentsError::Violations(vec![error.describe(&self.schema, &value)]))?;
+        let decoded = decode(&repaired).map_err(|error| ArgumentsError::Violations {
+            lines: vec![error.describe(&self.schema, &value)],
+            reason: "arguments: a value fits the schema, but not its Rust type".into(),
+        })?;
         Ok((decoded, Some(repaired)))
     }
 
@@ -243,14 +251,15 @@ impl Contract {
         self.explainer.get_or_init(compile).as_ref()
     }
 
-    fn explain(&self, instance: Instance<'_>) -> String {
-        if let Some(validators) = self.validators() {
-            let lines = violations::explain(&self.schema, validators, instance);
-            if !lines.is_empty() {
-                return lines;
-            }
-        }
-        "arguments: do not fit the schema".into()
+    fn explain(&self, instance: Instance<'_>) -> Violations {
+        const UNEXPLAINED: &str = "arguments: do not fit the schema";
+        let explained = self
+            .validators()
+            .and_then(|validators| violations::explain(&self.schema, validators, instance));
+        explained.unwrap_or_else(|| Violations {
+            text: UNEXPLAINED.into(),
+            reason: UNEXPLAINED.into(),
+        })
     }
 
     /// Checks a result.

@@ -83,8 +83,8 @@ pub(crate) enum ArgumentsError {
     #[error("{path}: {kind}")]
     Json { path: String, kind: JsonErrorKind },
     /// A line for each value that breaks the schema, or that its Rust type cannot read.
-    #[error("{}", .0.join("\n"))]
-    Violations(Vec<String>),
+    #[error("{}", .lines.join("\n"))]
+    Violations { lines: Vec<String>, reason: String },
     #[error(
         "arguments: the field `{field}` is sent under a name that is not in the schema; \
          use only the names listed there"
@@ -100,6 +100,18 @@ pub(crate) enum ArgumentsError {
     TooManyNestedStrings { limit: usize },
     #[error("arguments: too many levels of maps are nested; send a flatter value")]
     TooManyNestedMaps,
+}
+
+impl ArgumentsError {
+    /// What is wrong, for the log. It has no value, and no name that is not in the schema.
+    pub(crate) fn reason(&self) -> String {
+        match self {
+            Self::Json { .. } => "arguments: some of the JSON cannot be read unambiguously".into(),
+            Self::Violations { reason, .. } => reason.clone(),
+            Self::SlowPattern { .. } => "arguments: a string takes too many steps to match its pattern".into(),
+            _ => self.to_string(),
+        }
+    }
 }
 
 /// A result that is not sent. This goes to the log, so it points into the schema and holds no data.

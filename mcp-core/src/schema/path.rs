@@ -38,6 +38,17 @@ impl Display for Path<'_> {
 }
 
 impl Path<'_> {
+    /// The path with `*` for each name that is not known.
+    pub(super) fn masked(&self, is_known: &impl Fn(&str) -> bool) -> String {
+        let shown = |name| if is_known(name) { name } else { "*" };
+        match self {
+            Self::Root => self.to_string(),
+            Self::Field(Self::Root, name) => shown(name).to_owned(),
+            Self::Field(parent, name) => format!("{}.{}", parent.masked(is_known), shown(name)),
+            Self::Item(parent, index) => format!("{}[{index}]", parent.masked(is_known)),
+        }
+    }
+
     /// Locates an error in the text at this path.
     pub(super) fn locate(&self, error: JsonError) -> ArgumentsError {
         ArgumentsError::Json {

@@ -61,8 +61,15 @@ pub(super) struct Instance<'a> {
     pub(super) text: JsonTextNode<'a>,
 }
 
-/// One line for each violation.
-pub(super) fn explain(schema: &Value, validators: &Validators, instance: Instance<'_>) -> String {
+pub(super) struct Violations {
+    /// One line for each.
+    pub(super) text: String,
+    /// The first, with no name that is not in the schema.
+    pub(super) reason: String,
+}
+
+/// `None` if it finds none.
+pub(super) fn explain(schema: &Value, validators: &Validators, instance: Instance<'_>) -> Option<Violations> {
     let mut sizes = HashMap::new();
     let size = measure(instance.value, &mut sizes);
     let mut report = Report {
@@ -73,6 +80,7 @@ pub(super) fn explain(schema: &Value, validators: &Validators, instance: Instanc
         searched: HashMap::new(),
         errors: 0,
         lines: Vec::new(),
+        reason: None,
     };
     let start = Descent {
         depth: 0,
@@ -83,7 +91,10 @@ pub(super) fn explain(schema: &Value, validators: &Validators, instance: Instanc
     if report.is_full() {
         report.lines[MAX_VIOLATIONS] = "and more".into();
     }
-    report.lines.join("\n")
+    Some(Violations {
+        text: report.lines.join("\n"),
+        reason: report.reason?,
+    })
 }
 
 /// About how many bytes `value` takes as text. Records that for each large object and array in it, by address.
@@ -130,6 +141,7 @@ struct Report<'a> {
     /// Counts an error each time it is reached, where `lines` has it once.
     errors: usize,
     lines: Vec<String>,
+    reason: Option<String>,
 }
 
 impl Report<'_> {
@@ -137,7 +149,14 @@ impl Report<'_> {
         self.lines.len() > MAX_VIOLATIONS
     }
 
+    fn give_reason(&mut self, path: &Path<'_>, message: impl Display) {
+        let schema = self.schema;
+        self.reason
+            .get_or_insert_with(|| format!("{}: {message}", path.masked(&|name| has_property(schema, name))));
+    }
+
     fn add(&mut self, path: &Path<'_>, message: impl Display) {
+        self.give_reason(path, &message);
         self.errors += 1;
         if self.is_full() {
             return;
@@ -214,6 +233,8 @@ impl Report<'_> {
         } else if conjuncts.iter().any(|node| node.branches().next().is_some()) || conjuncts.is_empty() {
             self.add(path, NO_FORM);
         } else if let Some(error) = first_error(self.schema, validator, text) {
+            // This message may name a field that the client made up.
+            self.give_reason(path, format_args!("breaks `#{}`", error.schema_path()));
             match error.instance_path().to_string().as_str() {
                 "" => self.add(path, describe(&error)),
                 below => self.add(
@@ -309,6 +330,16 @@ impl Report<'_> {
             // A value that has not been validated may well fit another branch than the likeliest.
             Branch::Likeliest(_) | Branch::None => {}
         }
+    }
+}
+
+fn has_property(schema: &Value, name: &str) -> bool {
+    match schema {
+        Value::Object(keywords) => {
+            schema["properties"].get(name).is_some() || keywords.values().any(|inner| has_property(inner, name))
+        }
+        Value::Array(schemas) => schemas.iter().any(|inner| has_property(inner, name)),
+        _ => false,
     }
 }
 

@@ -18,6 +18,9 @@ pub(crate) struct Lifecycle {
     workers: Mutex<Workers>,
     pub(super) detached: DetachedCalls,
     pub(super) is_shut_down: watch::Sender<bool>,
+    /// These two follow, if the shutdown has a deadline.
+    pub(super) refuses_calls: AtomicBool,
+    pub(super) is_cut_short: watch::Sender<bool>,
 }
 
 #[derive(Default)]

@@ -3,6 +3,7 @@
 pub(crate) mod builder;
 pub(crate) mod exchange;
 mod lifecycle;
+mod readiness;
 pub(crate) mod sessions;
 mod settings;
 mod tasks;
@@ -10,12 +11,19 @@ mod tasks;
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep, timeout};
 
 use self::exchange::{Call, Request};
+use self::sessions::Sessions;
 use self::settings::Core;
 use crate::backend::RateStore;
 use crate::extensions::Host;
 use crate::handler::caller::Caller;
+use crate::handler::error::BoxError;
+use crate::items::compile::BuildError;
+use crate::items::group::Group;
 use crate::support::limits::{Budget, Hold, Owner};
 use crate::support::util::opaque_debug;
 
@@ -50,6 +58,28 @@ impl Server {
         &self.0.warnings
     }
 
+    /// Checks the definitions that a [catalog](crate::Builder::catalogs) would have, by the rules that its load will apply.
+    /// Give it all of them, so that it finds those that clash. The mistakes are fit to show to `author`, whose tenant's
+    /// turn the work takes.
+    pub async fn check_catalog<S>(&self, author: &Caller, group: Group<S>) -> Result<(), BuildError> {
+        self.0
+            .catalogs
+            .fixed
+            .check_catalog(group, Caller::owner(Some(author)))
+            .await
+    }
+
+    /// Fails if the server is shutting down, or its backend does not answer within two seconds. An answer about the
+    /// backend stands for a second.
+    pub async fn check_ready(&self) -> Result<(), BoxError> {
+        if *self.0.lifecycle.is_shut_down.borrow() {
+            return Err("the server is shutting down".into());
+        }
+        let of_extensions = self.0.extensions.iter().filter_map(|extension| extension.backend());
+        let backends = self.0.settings.backend.iter().chain(of_extensions).collect();
+        Ok(self.0.readiness.check(backends).await?)
+    }
+
     /// Ends every stream of change notifications cleanly, and has the workers take no more tasks, now and from now on.
     /// Call it when shutdown begins, or those streams keep a graceful shutdown waiting. Other calls are not affected.
     pub fn shutdown(&self) {
@@ -79,6 +109,15 @@ impl Server {
     pub fn rate_store(&self) -> Option<impl RateStore + use<>> {
         let settings = &self.0.settings;
         Some(settings.backend.as_ref()?.counts_of(settings.name()))
+    }
+
+    /// The sessions to keep for legacy clients, given those that the application asked for. With a backend they are
+    /// shared, and even if it asked for none, a client that can be asked questions gets one.
+    pub fn sessions(&self, asked_for: Option<Sessions>) -> Option<Sessions> {
+        match &self.0.sessions {
+            Some(shared) => Some(Sessions::shared(shared.clone(), asked_for.is_some())),
+            None => asked_for,
+        }
     }
 
     /// What keeps the server from working on a serverless host, each with its fix.
@@ -121,6 +160,38 @@ impl Serving {
     pub async fn finish(&self) {
         self.leave();
         self.server.lifecycle.finished().await;
+    }
+
+    /// Shuts the server down, and returns within `time`. See `McpService::shutdown_within`.
+    pub async fn finish_within(&self, time: Duration) {
+        /// How long a load balancer has to notice that the server is not ready.
+        const NOTICE: Duration = Duration::from_secs(5);
+        /// How long is left for what is cut short to say so.
+        const LAST_WORDS: Duration = Duration::from_secs(2);
+        /// Calls take no lock to say that they have ended, so they are counted this often.
+        const TICK: Duration = Duration::from_millis(10);
+
+        let (core, began) = (&self.server, Instant::now());
+        let ending = async || {
+            while core.settings.calls.taken() > 0 {
+                sleep(TICK).await;
+            }
+            self.finish().await;
+        };
+        let left = |time: Duration| time.saturating_sub(began.elapsed());
+        Server(core.clone()).shutdown();
+        if core.readiness.is_watched() {
+            sleep(NOTICE.min(time / 4)).await;
+        }
+        core.lifecycle.refuses_calls.store(true, Relaxed);
+        if timeout(left(time - LAST_WORDS.min(time / 4)), ending()).await.is_ok() {
+            return;
+        }
+        let calls = core.settings.calls.taken();
+        tracing::warn!(target: "mcp_tower::request", calls, "the shutdown is out of time, and cuts short what is running");
+        core.lifecycle.is_cut_short.send_replace(true);
+        core.extensions.iter().for_each(|extension| extension.cut_short());
+        let _ = timeout(left(time), ending()).await;
     }
 
     fn leave(&self) {

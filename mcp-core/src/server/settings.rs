@@ -1,14 +1,17 @@
 //! What a server was told, and what its requests share.
 
 use std::any::Any;
-use std::sync::{Arc, Once};
+use std::sync::{Arc, Once, OnceLock};
 use std::time::Duration;
 
+use quick_cache::sync::Cache;
 use serde_json::{Map, Value};
 
 use super::lifecycle::Lifecycle;
-use crate::backend::SharedBackend;
+use super::readiness::Readiness;
+use super::sessions::SharedSessions;
 use crate::backend::changes::Notifier;
+use crate::backend::{RecordStore, SharedBackend};
 use crate::extensions::{Extension, Host};
 use crate::handler::context::CallInfo;
 use crate::handler::questions::KeyRing;
@@ -26,6 +29,12 @@ pub(crate) struct Core {
     pub(super) warnings: Vec<String>,
     pub(super) logged_warnings: Once,
     pub(super) lifecycle: Lifecycle,
+    pub(super) readiness: Readiness,
+    /// These two are set if the server has a backend.
+    pub(super) records: Option<RecordStore>,
+    pub(super) sessions: Option<Arc<SharedSessions>>,
+    /// Without a backend, the digests of the request states that have let something happen.
+    pub(super) used_states: OnceLock<Cache<[u8; 32], ()>>,
 }
 
 impl Core {

@@ -7,7 +7,8 @@ use super::client::{Replied, TestClient};
 use super::error::TestError;
 use crate::extensions::Host;
 use crate::protocol::LogLevel;
-use crate::server::exchange::{Probe, Request, Session};
+use crate::server::exchange::{Probe, Request};
+use crate::server::sessions::Session;
 
 /// Sends a request, and takes in what comes back until its reply does.
 pub(super) async fn send(client: &TestClient, message: &Value) -> Result<Replied, TestError> {
@@ -15,7 +16,8 @@ pub(super) async fn send(client: &TestClient, message: &Value) -> Result<Replied
     let session = Session::new();
     if !client.revision.is_modern() {
         session.initialize(client.revision, &client.capabilities().to_string());
-        session.set_log_level(LogLevel::Debug);
+        let set = session.set_log_level(LogLevel::Debug).await;
+        set.map_err(|error| TestError::new(error.to_string()))?;
     }
     let mut call = client.server.call(prepare(client, message, &session, &probe));
     call.origin().outbox.keep_all();

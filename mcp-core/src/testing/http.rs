@@ -31,8 +31,10 @@ pub(super) async fn send(client: &TestClient, service: &TestService, message: &V
     }
     link.open_session().await?;
     let replied = link.post(message, HeaderMap::new()).await;
-    link.start(Method::DELETE, Bytes::new(), HeaderMap::new(), &Probe::default())
-        .await;
+    if link.session.is_some() {
+        link.start(Method::DELETE, Bytes::new(), HeaderMap::new(), &Probe::default())
+            .await;
+    }
     replied
 }
 

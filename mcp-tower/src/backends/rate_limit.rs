@@ -29,13 +29,22 @@ const MAX_REFUSALS: usize = 10_000;
 #[derive(Clone)]
 #[must_use]
 pub struct RateLimit {
-    requests: u64,
+    requests: Arc<dyn Fn(&Caller) -> u64 + Send + Sync>,
     window: Duration,
+    pub(crate) is_per_tenant: bool,
     store: Arc<dyn DynRateStore>,
     pub(crate) is_per_process: bool,
     allow_when_store_fails: bool,
-    /// When each key that a shared store has refused was, and for how long. A flood then costs the store nothing.
-    refusals: Arc<OnceLock<Cache<String, (Instant, Duration)>>>,
+    /// What a shared store has refused, by key. A flood then costs the store nothing.
+    refusals: Arc<OnceLock<Cache<String, Refusal>>>,
+}
+
+#[derive(Clone, Copy)]
+struct Refusal {
+    /// It says nothing about a caller whose allowance has grown since.
+    allowance: u64,
+    at: Instant,
+    wait: Duration,
 }
 
 /// [`RateStore`] with a boxed future, so that [`RateLimit`] needs no type parameter.
@@ -53,15 +62,37 @@ impl RateLimit {
     /// A limit that is counted in the server's [backend](crate::Builder::backend), or else by this process alone. A
     /// window is at least a millisecond long.
     pub fn new(requests: u64, window: Duration) -> Self {
-        let window = window.max(Duration::from_millis(1));
+        Self::by_caller(move |_| requests, window)
+    }
+
+    /// A limit that depends on the caller, such as on a plan in its [extras](Caller::extra). A change applies at once.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// #[derive(Clone)]
+    /// struct Plan {
+    ///     requests_a_minute: u64,
+    /// }
+    ///
+    /// let of_plan = |caller: &mcp_tower::Caller| caller.extra::<Plan>().map_or(60, |plan| plan.requests_a_minute);
+    /// let limit = mcp_tower::RateLimit::by_caller(of_plan, Duration::from_secs(60)).per_tenant();
+    /// ```
+    pub fn by_caller(requests: impl Fn(&Caller) -> u64 + Send + Sync + 'static, window: Duration) -> Self {
         Self {
-            requests,
-            window,
+            requests: Arc::new(requests),
+            window: window.max(Duration::from_millis(1)),
+            is_per_tenant: false,
             store: Arc::new(Memory::new()),
             is_per_process: true,
             allow_when_store_fails: false,
             refusals: Arc::default(),
         }
+    }
+
+    /// Counts all of a tenant's callers together. One without a tenant counts alone.
+    pub fn per_tenant(mut self) -> Self {
+        self.is_per_tenant = true;
+        self
     }
 
     /// Counts in this store instead.
@@ -99,18 +130,34 @@ impl RateLimit {
             // With neither an authenticator nor addresses, the service has only one caller.
             (None, None) => ("address:unknown".into(), 1),
         };
+        let key = match caller.and_then(Caller::tenant) {
+            _ if !self.is_per_tenant => key,
+            Some(tenant) => format!("whole-tenant:{tenant}"),
+            None => format!("no-tenant:{key}"),
+        };
+        let requests = match caller {
+            Some(caller) => (self.requests)(caller),
+            None => (self.requests)(&Caller::anonymous()),
+        };
+        let allowance = Allowance::new(&key, requests.saturating_mul(allowances), self.window);
         let refusal = self.refusals.get().and_then(|refusals| refusals.get(&key));
-        if let Some(remaining) = refusal.and_then(|(at, time)| time.checked_sub(at.elapsed())) {
+        if let Some(refusal) = refusal.filter(|refusal| refusal.allowance >= allowance.requests())
+            && let Some(remaining) = refusal.wait.checked_sub(refusal.at.elapsed())
+        {
             return Err((AdmissionError::RateLimited, remaining));
         }
         let asked = Instant::now();
-        let allowance = Allowance::new(&key, self.requests.saturating_mul(allowances), self.window);
         let counted = run_callback(async { self.store.count(allowance).await }).await;
         match counted.unwrap_or_else(|error| Err(error.into())) {
             Ok(usage) if usage.requests() > allowance.requests() => {
                 if !self.is_per_process {
                     let refusals = self.refusals.get_or_init(|| Cache::new(MAX_REFUSALS));
-                    refusals.insert(key, (asked, usage.remaining()));
+                    let refusal = Refusal {
+                        allowance: allowance.requests(),
+                        at: asked,
+                        wait: usage.remaining(),
+                    };
+                    refusals.insert(key, refusal);
                 }
                 Err((AdmissionError::RateLimited, usage.remaining()))
             }
@@ -135,8 +182,8 @@ impl RateLimit {
 impl fmt::Debug for RateLimit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("RateLimit")
-            .field("requests", &self.requests)
             .field("window", &self.window)
+            .field("is_per_tenant", &self.is_per_tenant)
             .finish_non_exhaustive()
     }
 }

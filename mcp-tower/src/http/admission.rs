@@ -33,18 +33,19 @@ impl Admission {
             }
             Self::from_judgement(settings, settings.authenticators.judge(request).await)
         };
-        if this.error.is_none()
-            && let Some(limit) = &settings.rate_limit
-            && let Err((error, wait)) = limit.admit(this.caller.as_ref(), settings.peer(request)).await
-        {
-            // Others may have used up the address's allowance, and an OAuth client signs in only after a 401.
-            let can_sign_in = settings.authenticators.has_issuer() && matches!(this.proof, Proof::Nothing);
-            this.error = Some(if can_sign_in {
-                AdmissionError::Unauthenticated
-            } else {
-                error
-            });
-            this.retry_after = wait;
+        for limit in settings.rate_limits.iter().flatten() {
+            if this.error.is_none()
+                && let Err((error, wait)) = limit.admit(this.caller.as_ref(), settings.peer(request)).await
+            {
+                // Others may have used up the address's allowance, and an OAuth client signs in only after a 401.
+                let can_sign_in = settings.authenticators.has_issuer() && matches!(this.proof, Proof::Nothing);
+                this.error = Some(if can_sign_in {
+                    AdmissionError::Unauthenticated
+                } else {
+                    error
+                });
+                this.retry_after = wait;
+            }
         }
         this
     }

@@ -19,6 +19,22 @@ impl HttpError {
     }
 }
 
-pub(super) fn log(status: StatusCode, cause: &str) {
+/// Logs and counts a request that the core never sees.
+pub(super) fn record(status: StatusCode, cause: &str) {
     tracing::debug!(status = status.as_u16(), cause, "request rejected");
+    #[cfg(feature = "metrics")]
+    {
+        use mcp_core::OutcomeKind;
+
+        let outcome = match status {
+            StatusCode::FORBIDDEN => OutcomeKind::Denied,
+            StatusCode::NOT_FOUND => OutcomeKind::NotFound,
+            StatusCode::REQUEST_TIMEOUT => OutcomeKind::TimedOut,
+            StatusCode::PAYLOAD_TOO_LARGE => OutcomeKind::TooLarge,
+            StatusCode::INTERNAL_SERVER_ERROR => OutcomeKind::InternalError,
+            StatusCode::SERVICE_UNAVAILABLE => OutcomeKind::Unavailable,
+            _ => OutcomeKind::Invalid,
+        };
+        metrics::counter!("mcp_requests", "method" => "_OTHER", "outcome" => outcome.as_str()).increment(1);
+    }
 }

@@ -7,6 +7,7 @@ mod locality;
 mod media;
 mod origin;
 mod pipeline;
+mod readiness;
 mod recheck;
 mod response;
 mod serverless;
@@ -29,6 +30,7 @@ use mcp_core::internal::Panic;
 use mcp_core::{Caller, Error, Server, Sessions};
 
 pub use body::ResponseBody;
+pub use readiness::Readiness;
 
 use self::error::HttpError;
 use self::response::Response;
@@ -39,7 +41,7 @@ use crate::support::util::BoxFuture;
 
 /// Serves a [`Server`] over HTTP, on whatever path it is mounted. Cloning is cheap.
 ///
-/// It keeps nothing between requests unless given [`sessions`](Self::sessions), so any instance can answer any
+/// What it keeps between requests is in the server's [backend](crate::Builder::backend), so any instance can answer any
 /// request. It needs a tokio runtime with timers.
 ///
 /// ```
@@ -154,9 +156,12 @@ impl McpService {
         self.set(|settings| settings.auth_recheck_interval = interval.max(Duration::from_millis(1)))
     }
 
-    /// Limits how many requests each caller may make.
+    /// Limits how many requests each caller, or each [tenant](RateLimit::per_tenant), may make. A service can have one
+    /// limit of each kind.
     pub fn rate_limit(self, limit: RateLimit) -> Self {
-        self.set(|settings| settings.rate_limit = Some(limit.on_backend_of(&settings.server)))
+        // A caller's own comes first, so that what it refuses costs the tenant nothing.
+        let place = usize::from(limit.is_per_tenant);
+        self.set(|settings| settings.rate_limits[place] = Some(limit.on_backend_of(&settings.server)))
     }
 
     /// Lets web pages from these origins, such as `https://app.example.com`, call the service, with CORS. `*` is
@@ -194,10 +199,12 @@ impl McpService {
         self.set(|settings| settings.peer_address = Arc::new(find))
     }
 
-    /// Keeps a session for each legacy client, which those need for questions, logs, subscriptions and
-    /// cancellation. Each client must then keep reaching the same instance.
+    /// Keeps a session for each legacy client, which those need for logs and change notifications.
+    ///
+    /// With a [backend](crate::Builder::backend), any instance serves it, and questions and cancellation work without
+    /// this. With none, they need this too, and each client must keep reaching the same instance.
     pub fn sessions(self, sessions: Sessions) -> Self {
-        self.set(|settings| settings.sessions = Some(sessions))
+        self.set(|settings| settings.sessions = settings.server.sessions(Some(sessions)))
     }
 
     /// How many bytes a request's body may have. More get 413. The default is 4 MiB.
@@ -217,8 +224,29 @@ impl McpService {
         self.set(|settings| settings.keep_alive = interval.max(Duration::from_millis(1)))
     }
 
-    /// Ends every stream of notifications and every session, hands over running tasks, and waits for calls that outlived
-    /// their clients. Await it in your server's graceful-shutdown signal, and again after the server has stopped.
+    /// A service for a load balancer to probe, which needs no credential. It answers 200, or 503 while the backend is
+    /// down and once shutdown has begun.
+    pub fn readiness(&self) -> Readiness {
+        Readiness(self.0.server.clone())
+    }
+
+    /// Shuts down, and returns within `time`. Await it in your server's graceful-shutdown signal.
+    ///
+    /// 1. [`readiness`](Self::readiness) fails, streams of notifications end, and tasks are handed over at their next step.
+    /// 2. If readiness was ever probed, requests are served for 5 seconds more. After that they get 503.
+    /// 3. Calls and tasks that are still running 2 seconds before the end are cut short, as by their timeout.
+    ///
+    /// Neither wait takes more than a quarter of `time`, and it returns as soon as nothing is running.
+    pub async fn shutdown_within(&self, time: Duration) {
+        self.0.serving.finish_within(time).await;
+        if let Some(sessions) = &self.0.sessions {
+            sessions.close_all();
+        }
+    }
+
+    /// Shuts down with no deadline, and refuses nothing: it ends streams of notifications and sessions, hands over
+    /// running tasks, and waits for calls that outlived their clients. Await it in your server's graceful-shutdown signal,
+    /// and again after the server has stopped.
     pub async fn shutdown(&self) {
         self.0.server.shutdown();
         if let Some(sessions) = &self.0.sessions {

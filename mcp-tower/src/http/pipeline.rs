@@ -7,12 +7,12 @@ use futures_util::future::poll_immediate;
 use http::header::{ALLOW, HOST};
 use http::request::Parts;
 use http::{HeaderName, HeaderValue, Method, StatusCode};
-use mcp_core::transport::{AdmissionError, Call, Invocation, Message, Request, Session, SessionLease};
+use mcp_core::transport::{Call, Invocation, Message, Request, Session, SessionLease};
 use tokio::time::timeout;
 
 use super::admission::Admission;
 use super::body::ResponseBody;
-use super::error::{self, HttpError};
+use super::error::HttpError;
 use super::media::{self, Accepts};
 use super::origin;
 use super::recheck::Recheck;
@@ -41,7 +41,7 @@ pub(super) async fn respond<B: http_body::Body>(settings: Arc<ServiceSettings>, 
     let response = match parts.method {
         Method::POST => post(&settings, &mut parts, body).await,
         Method::OPTIONS if cors.is_some() => Ok(origin::preflight(&parts, methods(&settings))),
-        Method::GET | Method::DELETE if settings.sessions.is_some() && parts.headers.contains_key(&SESSION_ID) => {
+        Method::GET | Method::DELETE if settings.has_full_sessions() && parts.headers.contains_key(&SESSION_ID) => {
             // Boxed so that this rare case does not enlarge the future of every POST.
             Box::pin(in_session(&settings, &mut parts)).await
         }
@@ -73,10 +73,11 @@ fn well_known(settings: &ServiceSettings, request: &Parts, name: &str) -> Respon
 }
 
 fn methods(settings: &ServiceSettings) -> HeaderValue {
-    match settings.sessions {
-        Some(_) => HeaderValue::from_static("POST, GET, DELETE"),
-        None => HeaderValue::from_static("POST"),
-    }
+    HeaderValue::from_static(if settings.has_full_sessions() {
+        "POST, GET, DELETE"
+    } else {
+        "POST"
+    })
 }
 
 fn not_allowed(methods: HeaderValue) -> Response {
@@ -112,11 +113,11 @@ async fn post<B: http_body::Body>(
 
     let opens_session = request.opens_session();
     let lease = if opens_session {
-        lease_session(settings, parts, &mut admission, SessionUse::Open)
+        lease_session(settings, parts, &mut admission, SessionUse::Open).await
     } else if request.is_stateless() {
         None
     } else {
-        lease_session(settings, parts, &mut admission, SessionUse::Resume)
+        lease_session(settings, parts, &mut admission, SessionUse::Resume).await
     };
     if let Some(lease) = &lease {
         request = request.session(lease.session());
@@ -151,7 +152,7 @@ enum SessionUse {
 }
 
 /// The session that an admitted request opens or names. If it cannot have it, the request is refused.
-fn lease_session(
+async fn lease_session(
     settings: &ServiceSettings,
     parts: &Parts,
     admission: &mut Admission,
@@ -164,22 +165,14 @@ fn lease_session(
     let caller = admission.caller.as_ref();
     let leased = match usage {
         SessionUse::Open => sessions.open(caller),
-        SessionUse::Resume => sessions.resume(parts.headers.get(&SESSION_ID)?, caller),
+        SessionUse::Resume => sessions.resume(parts.headers.get(&SESSION_ID)?, caller).await,
     };
-    match leased {
-        Ok(lease) => Some(lease),
-        Err(error) => {
-            if error == AdmissionError::UnknownSession {
-                error::log(StatusCode::NOT_FOUND, "no such session");
-            }
-            admission.error = Some(error);
-            None
-        }
-    }
+    leased.inspect_err(|error| admission.error = Some(*error)).ok()
 }
 
 /// GET opens a session's stream of notifications, and DELETE ends the session.
 async fn in_session(settings: &Arc<ServiceSettings>, parts: &mut Parts) -> Result<Response, HttpError> {
+    serverless::check(settings, parts)?;
     let mut admission = Admission::of(settings, parts).await;
     let is_delete = parts.method == Method::DELETE;
     let accepts = if is_delete {
@@ -187,10 +180,12 @@ async fn in_session(settings: &Arc<ServiceSettings>, parts: &mut Parts) -> Resul
     } else {
         Accepts::of(&parts.headers)?.expect_events()?
     };
-    let lease = lease_session(settings, parts, &mut admission, SessionUse::Resume);
+    let lease = lease_session(settings, parts, &mut admission, SessionUse::Resume).await;
     if is_delete && let Some(lease) = &lease {
-        lease.close();
-        return Ok(response::empty(StatusCode::NO_CONTENT));
+        match lease.close().await {
+            Ok(()) => return Ok(response::empty(StatusCode::NO_CONTENT)),
+            Err(error) => admission.error = Some(error),
+        }
     }
     // A refused request goes to the core as well, which words every error.
     let request = Request::notifications(lease.as_ref().map_or_else(Session::new, SessionLease::session));

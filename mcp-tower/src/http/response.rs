@@ -18,7 +18,7 @@ const X_ACCEL_BUFFERING: HeaderName = HeaderName::from_static("x-accel-buffering
 
 impl From<HttpError> for Response {
     fn from(HttpError { status, cause }: HttpError) -> Self {
-        error::log(status, &cause);
+        error::record(status, &cause);
         reply(Message::rejection(status, cause), Accepts::JSON, Duration::ZERO)
     }
 }
@@ -42,7 +42,7 @@ pub(super) fn json(status: StatusCode, json: impl IntoIterator<Item = Bytes>) ->
 
 /// The response that consists of this reply alone. `retry_after` is for a 429 or a 503.
 pub(super) fn reply(reply: Message, accepts: Accepts, retry_after: Duration) -> Response {
-    let status = reply.status();
+    let (status, retry_after) = (reply.status(), reply.retry_after().unwrap_or(retry_after));
     let header = match status {
         StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
             Some((RETRY_AFTER, (retry_after.as_secs_f64().ceil().max(1.0) as u64).into()))

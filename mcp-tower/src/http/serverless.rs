@@ -4,12 +4,13 @@ use std::io::Write;
 
 use http::StatusCode;
 use http::request::Parts;
+use mcp_core::Sessions;
+use mcp_core::transport::Invocation;
 use tracing::Dispatch;
 use tracing::subscriber::NoSubscriber;
 
 use super::error::HttpError;
 use super::settings::ServiceSettings;
-use mcp_core::transport::Invocation;
 
 /// Fails every request, and not only those that the setting would harm, so that the first one after a deploy shows it.
 pub(super) fn check(settings: &ServiceSettings, request: &Parts) -> Result<(), HttpError> {
@@ -30,14 +31,14 @@ pub(super) fn check(settings: &ServiceSettings, request: &Parts) -> Result<(), H
 fn in_memory(settings: &ServiceSettings) -> impl Iterator<Item = &'static str> {
     [
         (
-            settings.rate_limit.as_ref().is_some_and(|limit| limit.is_per_process),
+            settings.rate_limits.iter().flatten().any(|limit| limit.is_per_process),
             "Its rate limit is in memory, so each instance would admit the whole allowance: give the server a backend, or \
              call `RateLimit::store`.",
         ),
         (
-            settings.sessions.is_some(),
-            "Its sessions are in memory, so a client would get 404 from every other instance: remove \
-             `McpService::sessions` or `MCP_SESSIONS`.",
+            settings.sessions.as_ref().is_some_and(Sessions::is_per_process),
+            "Its sessions are in memory, so a client would get 404 from every other instance: give the server a \
+             backend, or remove `McpService::sessions` or `MCP_SESSIONS`.",
         ),
     ]
     .into_iter()

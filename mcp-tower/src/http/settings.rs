@@ -39,7 +39,8 @@ pub(super) struct ServiceSettings {
     pub(super) has_logged_mistake: OnceLock<()>,
     pub(super) challenge_in_results: bool,
     pub(super) auth_recheck_interval: Duration,
-    pub(super) rate_limit: Option<RateLimit>,
+    /// The one for each caller, and the one for each tenant.
+    pub(super) rate_limits: [Option<RateLimit>; 2],
     pub(super) sessions: Option<Sessions>,
     pub(super) serving: Arc<Serving>,
 }
@@ -48,6 +49,7 @@ impl ServiceSettings {
     pub(super) fn new(server: Server) -> Self {
         Self {
             serving: Arc::new(server.serve()),
+            sessions: server.sessions(None),
             server,
             max_body_size: MAX_MESSAGE_SIZE,
             upload_timeout: DEFAULT_UPLOAD_TIMEOUT,
@@ -63,14 +65,18 @@ impl ServiceSettings {
             has_logged_mistake: OnceLock::new(),
             challenge_in_results: false,
             auth_recheck_interval: DEFAULT_RECHECK_INTERVAL,
-            rate_limit: None,
-            sessions: None,
+            rate_limits: [None, None],
         }
     }
 
     /// An OAuth client signs in only when it is refused, so one that was shown the public items would never see the rest.
     pub(super) fn requires_sign_in(&self) -> bool {
         self.require_sign_in.unwrap_or_else(|| self.authenticators.has_issuer())
+    }
+
+    /// Whether a session has a stream to GET, and can be ended.
+    pub(super) fn has_full_sessions(&self) -> bool {
+        self.sessions.as_ref().is_some_and(Sessions::have_state)
     }
 
     /// The client's address, as the service's own closure or else its host gives it.

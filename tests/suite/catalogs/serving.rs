@@ -127,6 +127,10 @@ async fn a_task_waits_out_a_failing_source_and_fails_clearly_if_its_tool_has_gon
     assert_eq!(delayed.finish::<String>().await.unwrap(), "done");
 
     desk.toggle("acme", "gone");
+    // A deploy may be about to add the tool, so the task is first put off for about ten minutes.
+    for _ in 0..24 {
+        assert!(orphan.run().await.unwrap_err().message().contains("its tool is gone"));
+    }
     let error = orphan.finish::<String>().await.unwrap_err();
-    assert_eq!(error.message(), "the task's tool `export` no longer exists");
+    assert_eq!(error.message(), "the task's tool no longer exists");
 }

@@ -141,7 +141,8 @@ async fn a_write_whose_response_breaks_the_applications_own_type_succeeds_and_le
         ] {
             let result = result_of(&server(tools), json!({})).await;
             assert!(
-                text_of(&result).contains("Do not repeat") && !result.to_string().contains("4242"),
+                text_of(&result).contains(if status == 304 { "succeeded" } else { "Do not repeat" })
+                    && !result.to_string().contains("4242"),
                 "{result}"
             );
             assert_eq!(result["isError"], true);

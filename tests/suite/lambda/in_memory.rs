@@ -33,7 +33,7 @@ async fn the_reply_and_the_log_name_each_fix() {
     let with_tasks = || service(server().tasks(Tasks::in_memory()));
     let config = json!({ "allow_unauthenticated": true, "rate_limit": "10/60s", "sessions": true });
     let config: Config = serde_json::from_value(config).unwrap();
-    let fixes = ["`RateLimit::store`", "`MCP_SESSIONS`", "`Sqs::tasks`"];
+    let fixes = ["`RateLimit::store`", "`MCP_SESSIONS`", "`Sqs::wakes`"];
     let (log, _guard) = Log::start();
     for (service, expected) in [
         (service(server()).rate_limit(limit()), [true, false, false]),

@@ -35,7 +35,10 @@ struct Cloud {
 impl Cloud {
     fn tasks(&self) -> Tasks {
         let sent = self.sent.clone();
-        Tasks::new(self.backend.clone()).wake_with(async move |wake_up| Ok(sent.lock().unwrap().push(wake_up)))
+        Tasks::new(self.backend.clone()).wake_with(async move |wake_up| {
+            sent.lock().unwrap().push(wake_up);
+            Ok(())
+        })
     }
 
     /// `export` has three steps that each take `seconds`. `charge` is the same, but not idempotent.

@@ -155,7 +155,7 @@ async fn a_task_may_make_more_calls_than_it_can_record() {
     let client = agreeing(shop.tool(Tool::new("note", "Note."), refund).tool(
         Tool::new("many", "Many.").task().idempotent(true),
         async |_: NoArgs, cx| {
-            for id in 0..1010 {
+            for id in 0..10_010 {
                 cx.call_tool("note", amount(id)).await?;
             }
             cx.step("last", async || Ok(())).await?;
@@ -165,8 +165,8 @@ async fn a_task_may_make_more_calls_than_it_can_record() {
     ));
     // A crash would repeat the calls that have no record, so it fails the task.
     let task = client.start_task("many", json!({})).await.unwrap();
-    let crashed = task.kill_after_steps(1002).await.unwrap();
-    assert_eq!((&crashed["status"], trail.take().len()), (&json!("failed"), 1010));
+    let crashed = task.kill_after_steps(10_002).await.unwrap();
+    assert_eq!((&crashed["status"], trail.take().len()), (&json!("failed"), 10_010));
 }
 
 struct Retry;

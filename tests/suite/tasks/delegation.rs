@@ -101,7 +101,11 @@ async fn a_client_without_the_extension_waits_for_a_report_that_comes_at_once() 
 }
 
 async fn render(cx: &Context<Trail>) -> Result<String, Error> {
-    cx.delegate(async |id| Ok(cx.state().add(id))).await
+    cx.delegate(async |id| {
+        cx.state().add(id);
+        Ok(())
+    })
+    .await
 }
 
 #[tokio::test]

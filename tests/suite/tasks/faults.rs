@@ -24,7 +24,8 @@ fn with_tool(server: Builder, tool: Tool, trail: &Trail) -> Server {
         for step in ["1", "2", "3"] {
             let work = async || {
                 cx.state().add(step);
-                Ok(sleep(10 * SECOND).await)
+                sleep(10 * SECOND).await;
+                Ok(())
             };
             cx.step(step, work).await?;
         }
@@ -183,8 +184,11 @@ async fn a_write_that_landed_and_was_reported_as_a_conflict_is_recognized() {
     backend.network.repeats_writes.store(true, SeqCst);
     let server = on(Tasks::new(backend).max_per_caller(1)).state(trail.clone());
     let server = server.tool(job("job"), async |_: NoArgs, cx| {
-        cx.delegate::<String, _, _>(async |_| Ok(cx.state().add("started")))
-            .await
+        cx.delegate::<String, _, _>(async |_| {
+            cx.state().add("started");
+            Ok(())
+        })
+        .await
     });
     let server = server.build().unwrap();
     let client = TestClient::new(&server).caller(Caller::new("ada"));

@@ -97,7 +97,11 @@ async fn a_failed_task_shows_its_cause_and_is_retried_under_its_id_from_its_step
             }
         })
         .tool(job("export"), async |_: NoArgs, cx| {
-            cx.step("write", async || Ok(cx.state().add("write"))).await?;
+            cx.step("write", async || {
+                cx.state().add("write");
+                Ok(())
+            })
+            .await?;
             Ok(cx.call_tool("send", json!({})).await?.text())
         });
     let server = server.build().unwrap();
@@ -127,7 +131,8 @@ async fn metrics_give_statuses_the_oldest_wait_attempts_durations_and_backend_er
     let server = on(Tasks::new(backend.clone()).workers(1))
         .tool(job("quick"), async |_: NoArgs, _| Ok(()))
         .tool(job("slow"), async |_: NoArgs, _| {
-            Ok(sleep(Duration::from_secs(600)).await)
+            sleep(Duration::from_secs(600)).await;
+            Ok(())
         });
     let service = McpService::new(server.build().unwrap());
     for tool in ["quick", "slow", "quick", "quick"] {

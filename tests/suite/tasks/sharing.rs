@@ -26,7 +26,8 @@ fn client(server: &Server, tenant: &str, subject: &str) -> TestClient {
 fn slow(tasks: Tasks, trail: &Trail) -> mcp_tower::Builder<Trail> {
     on(tasks).state(trail.clone()).tool(job("slow"), async |_: NoArgs, cx| {
         cx.state().add(cx.caller().tenant().unwrap());
-        Ok(sleep(60 * SECOND).await)
+        sleep(60 * SECOND).await;
+        Ok(())
     })
 }
 
@@ -117,7 +118,10 @@ async fn next(call: &mut Call) -> Value {
 #[tokio::test(start_paused = true)]
 async fn calls_from_a_client_without_the_extension_have_the_limits_of_tasks() {
     let (probe, server) = Probe::builder();
-    let server = server.tool(job("job"), async |_: NoArgs, cx| Ok(cx.state().hold().await));
+    let server = server.tool(job("job"), async |_: NoArgs, cx| {
+        cx.state().hold().await;
+        Ok(())
+    });
     let server = server.build().unwrap();
     let mut calls = JoinSet::new();
     for tenant in ["acme"; 300].into_iter().chain(["bolt"]) {
@@ -126,10 +130,10 @@ async fn calls_from_a_client_without_the_extension_have_the_limits_of_tasks() {
     }
     sleep(SECOND).await;
     assert_eq!((probe.count("held"), probe.count("rate_limited")), (18 + 1, 200));
-    // Its share is 16 now that another tenant holds a worker.
+    // Its share is 17 now that another tenant holds a worker.
     (0..3).for_each(|_| probe.release());
     sleep(SECOND).await;
-    assert_eq!((probe.count("ok"), probe.count("held")), (3, 18 + 1 + 1));
+    assert_eq!((probe.count("ok"), probe.count("held")), (3, 18 + 1 + 2));
 
     let began = Instant::now();
     server.shutdown();
@@ -137,13 +141,16 @@ async fn calls_from_a_client_without_the_extension_have_the_limits_of_tasks() {
     assert_eq!(began.elapsed().as_secs(), 20);
     assert_eq!(
         (probe.count("timed_out"), probe.count("unavailable")),
-        (16 + 1, 100 - 19)
+        (17 + 1, 100 - 20)
     );
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_shutdown_answers_a_waiting_client_at_once() {
-    let server = on(Tasks::default().fallback_tools()).tool(job("job"), async |_: NoArgs, _| Ok(pending::<()>().await));
+    let server = on(Tasks::default().fallback_tools()).tool(job("job"), async |_: NoArgs, _| {
+        pending::<()>().await;
+        Ok(())
+    });
     let server = server.build().unwrap();
     let task = client(&server, "acme", "ada")
         .start_task("job", json!({}))

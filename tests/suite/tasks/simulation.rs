@@ -152,7 +152,10 @@ fn instance(world: &Arc<World>, index: usize, is_woken: bool) -> McpService {
     let mut tasks = Tasks::new(Remote::over(world.memory.clone(), Link(world.clone(), index))).max_attempts(100);
     if is_woken {
         let world = world.clone();
-        tasks = tasks.wake_with(async move |wake_up| Ok(send(&world, &wake_up)));
+        tasks = tasks.wake_with(async move |wake_up| {
+            send(&world, &wake_up);
+            Ok(())
+        });
     }
     let server = on(tasks)
         // A request's timeout counts from the real time, which simulated time leaves far behind.

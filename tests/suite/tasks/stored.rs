@@ -140,7 +140,9 @@ async fn an_unfinished_record_moves_to_one_server_and_is_not_lost_if_that_is_cut
 
 /// Stores this head and these parts in place of the first job that it is given.
 #[derive(Clone)]
-struct Restore(Arc<Mutex<Option<(Job, Vec<Bytes>)>>>);
+struct Restore(Arc<Mutex<Option<Stored>>>);
+
+type Stored = (Job, Vec<Bytes>);
 
 impl Network for Restore {
     async fn pass<T: Send>(&self, call: impl Future<Output = Result<T, BoxError>> + Send) -> Result<T, BoxError> {

@@ -20,7 +20,11 @@ async fn a_passing_error_is_tried_again_with_backoff_and_repeats_no_step() {
     let times = starts.clone();
     let server = on(Tasks::default()).state(trail.clone());
     let server = server.tool(job("export").idempotent(true), async move |_: NoArgs, cx| {
-        cx.step("read", async || Ok(cx.state().add("read"))).await?;
+        cx.step("read", async || {
+            cx.state().add("read");
+            Ok(())
+        })
+        .await?;
         let mut times = times.lock().unwrap();
         times.push(Instant::now());
         if times.len() < 4 {
@@ -79,7 +83,11 @@ fn reminders(tasks: Tasks, trail: &Trail) -> mcp_tower::Server {
         .tool(job("remind"), async |_: NoArgs, cx| {
             let remind = async |name: &str, time| {
                 cx.sleep(format!("until {name}"), time).await?;
-                cx.step(name, async || Ok(cx.state().add(name))).await
+                cx.step(name, async || {
+                    cx.state().add(name);
+                    Ok(())
+                })
+                .await
             };
             tokio::try_join!(remind("late", 2 * HOUR), remind("early", HOUR))?;
             Ok("reminded")

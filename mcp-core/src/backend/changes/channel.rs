@@ -39,12 +39,16 @@ struct Message {
 enum Notice {
     /// The sender failed to publish a change this long ago.
     Lost { ms_ago: u64 },
+    /// News of a legacy session. It shares the channel so that a subscription arrives before the changes that follow it.
+    Session { sealed: String },
     #[serde(untagged)]
     Change(Change),
 }
 
+type SessionHandler = Box<dyn Fn(&str) + Send + Sync>;
+
 /// Dropping it ends the subscription.
-pub(super) struct Channel {
+pub(crate) struct Channel {
     link: Arc<Link>,
     following: Mutex<JoinSet<()>>,
 }
@@ -53,6 +57,7 @@ struct Link {
     backend: SharedBackend,
     server: Option<String>,
     listeners: Listeners,
+    session_handlers: Mutex<Vec<SessionHandler>>,
     /// When a change last failed to be published, until the other instances have been told.
     lost: Mutex<Option<Instant>>,
     subscription: watch::Sender<Subscription>,
@@ -66,11 +71,12 @@ enum Subscription {
 }
 
 impl Channel {
-    pub(super) fn new(backend: SharedBackend, server: Option<String>, listeners: Listeners) -> Self {
+    pub(crate) fn new(backend: SharedBackend, server: Option<String>, listeners: Listeners) -> Self {
         let link = Link {
             backend,
             server,
             listeners,
+            session_handlers: Mutex::default(),
             lost: Mutex::default(),
             subscription: watch::Sender::new(Subscription::Untried),
         };
@@ -80,26 +86,41 @@ impl Channel {
         }
     }
 
-    /// Subscribes, unless it has, and waits for the first attempt.
-    pub(super) async fn follow(&self) {
-        let mut subscription = self.link.subscription.subscribe();
-        {
-            let mut following = lock(&self.following);
-            if following.is_empty() {
-                following.spawn(self.link.clone().follow());
-            }
+    /// Subscribes, unless it has.
+    pub(crate) fn start(&self) {
+        let mut following = lock(&self.following);
+        if following.is_empty() {
+            following.spawn(self.link.clone().follow());
         }
+    }
+
+    /// Like [`start`](Self::start), and waits for the first attempt.
+    pub(crate) async fn follow(&self) {
+        let mut subscription = self.link.subscription.subscribe();
+        self.start();
         let tried = subscription.wait_for(|subscription| *subscription != Subscription::Untried);
         if timeout(TIMEOUT, tried).await.is_err() {
             self.link.suspend(format!("no answer within {TIMEOUT:?}"));
         }
     }
 
+    pub(crate) fn on_session_news(&self, handler: impl Fn(&str) + Send + Sync + 'static) {
+        lock(&self.link.session_handlers).push(Box::new(handler));
+    }
+
+    pub(crate) async fn publish_session_news(&self, sealed: String) -> Result<(), BoxError> {
+        self.publish_notice(Notice::Session { sealed }).await
+    }
+
     pub(super) async fn publish(&self, change: Change) -> Result<(), BoxError> {
+        self.publish_notice(Notice::Change(change)).await
+    }
+
+    async fn publish_notice(&self, notice: Notice) -> Result<(), BoxError> {
         let link = self.link.clone();
         // In a task, since the change has happened even if the call that announces it is now cancelled.
         let sending = tokio::spawn(async move {
-            let sent = link.send(Notice::Change(change)).await;
+            let sent = link.send(notice).await;
             if sent.is_err() && lock(&link.lost).replace(Instant::now()).is_none() {
                 tokio::spawn(link.report_loss());
             }
@@ -179,6 +200,7 @@ impl Link {
         }
         match (notice, &*self.subscription.borrow()) {
             (Notice::Change(change), _) => self.listeners.deliver(&change),
+            (Notice::Session { sealed }, _) => lock(&self.session_handlers).iter().for_each(|handler| handler(&sealed)),
             // Every listener is younger than this subscription, so none has missed a change that is older.
             (Notice::Lost { ms_ago }, Subscription::Since(since))
                 if Duration::from_millis(ms_ago) <= since.elapsed() =>

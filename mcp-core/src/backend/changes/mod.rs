@@ -6,6 +6,7 @@ mod listeners;
 mod notifier;
 
 pub use change::{Addressed, Change};
+pub(crate) use channel::Channel;
 pub use listeners::Listeners;
 pub(crate) use listeners::{Interest, Subscription};
 pub use notifier::{Broadcast, Notifier};

@@ -27,7 +27,7 @@ pub struct Notifier {
 
 /// What takes a change to the other instances.
 enum Carrier {
-    Backend(Channel),
+    Backend(Arc<Channel>),
     Broadcast(Box<dyn DynBroadcast>),
 }
 
@@ -96,12 +96,20 @@ impl Notifier {
     /// Does nothing if it already reaches other instances.
     pub(crate) fn use_backend(&self, backend: SharedBackend, server: Option<String>) {
         self.carrier
-            .get_or_init(|| Carrier::Backend(Channel::new(backend, server, self.listeners.clone())));
+            .get_or_init(|| Carrier::Backend(Arc::new(Channel::new(backend, server, self.listeners.clone()))));
+    }
+
+    /// `None` unless its changes travel through a backend.
+    pub(crate) fn channel(&self) -> Option<&Arc<Channel>> {
+        match self.carrier.get()? {
+            Carrier::Backend(channel) => Some(channel),
+            Carrier::Broadcast(_) => None,
+        }
     }
 
     /// A backend is first subscribed to when somebody listens.
     pub(crate) async fn follow(&self) {
-        if let Some(Carrier::Backend(channel)) = self.carrier.get() {
+        if let Some(channel) = self.channel() {
             channel.follow().await;
         }
     }

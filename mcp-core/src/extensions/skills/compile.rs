@@ -48,7 +48,10 @@ impl<S: Send + Sync + 'static> Group<S> {
 
 fn compile(mut check: Check<'_>, folder: SkillFolder) -> Option<Entry> {
     if !check.compiler.takes_bundles {
-        check.mistake("is a skill, but the server has none; call `Builder::skills(Skills::default())`");
+        check.unsupported(
+            "is a skill, but the server has none",
+            "call `Builder::skills(Skills::default())`",
+        );
     }
     // Guards run once, here, so that each digest is that of the text which is served.
     let guards = std::mem::take(&mut check.policy.output_guards);

@@ -5,9 +5,9 @@ use std::time::SystemTime;
 
 use super::delegation;
 use super::engine::{self, Engine};
-use super::owner::{caller_digest, tenant_digest};
 use super::part::{History, Part, Report};
 use super::store::Edit;
+use crate::backend::owner::{caller_digest, tenant_digest};
 use crate::backend::{Job, Listing, Status};
 use crate::handler::caller::Caller;
 use crate::handler::error::Error;

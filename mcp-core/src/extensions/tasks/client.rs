@@ -8,11 +8,11 @@ use serde_json::value::RawValue;
 use tokio::time::timeout;
 
 use super::engine::{self, Engine};
-use super::owner::caller_digest;
 use super::part::{Dialog, Note, Part};
 use super::store::{is_outage, unavailable};
 use super::view::{Content, Snapshot};
 use super::watch::Watch;
+use crate::backend::owner::caller_digest;
 use crate::backend::{Job, JobError, Status};
 use crate::handler::caller::Caller;
 use crate::handler::error::{CallError, Error};

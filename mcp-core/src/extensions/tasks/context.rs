@@ -163,7 +163,12 @@ impl<S> Context<S> {
 impl CallInfo {
     /// The id of the task that is being run. `None` in a request, even one that is about to become a task.
     pub fn task_id(&self) -> Option<&str> {
-        self.origin.task.as_deref().map(Durable::id)
+        let origin = &self.origin;
+        origin
+            .task_id
+            .get()
+            .filter(|_| origin.envelope.is_none())
+            .map(String::as_str)
     }
 
     /// The task that is being run. A request never gets past this, and becomes one.

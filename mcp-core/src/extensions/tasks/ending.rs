@@ -11,16 +11,21 @@ use super::metrics;
 use super::part::{Dialog, Part, raw};
 use super::store::{Edit, is_outage};
 use crate::backend::{Job, JobError, Status};
-use crate::handler::error::{CallError, Error, Outcome, OutcomeKind};
+use crate::handler::caller::Caller;
+use crate::handler::error::{CallError, Error, LogFields, Outcome, OutcomeKind};
 use crate::handler::origin::{Origin, Pause};
 use crate::handler::output::{Content, Output, Reply, ToolResult};
 use crate::run::encode::{self, ErrorReply};
 use crate::run::{Target, Turn};
+use crate::support::time::{millis, now_millis};
 use crate::support::unwind::Panic;
 
 /// How often a task is put off because its caller's catalog lacks its tool, which a deploy may be about to add. That
 /// is about ten minutes.
 const MAX_POSTPONEMENTS: u32 = 24;
+
+/// A task waits at least this many milliseconds for a quota.
+const MIN_QUOTA_WAIT: u64 = 1000;
 
 /// Why a run ended before its handler did.
 pub(super) enum Interruption {
@@ -68,20 +73,26 @@ impl Conclusion<'_> {
             Ok(_) if self.target.is_some_and(|target| target.entry.is_none()) => {
                 Ok((Change::AwaitTool, OutcomeKind::NotFound))
             }
-            Ok(turn) => turn.and_then(|turn| self.plan(turn)),
-            Err(Interruption::Abandoned) => Ok((Change::LoseRun, OutcomeKind::Cancelled)),
+            Ok(turn) => turn
+                .and_then(|turn| self.plan(turn))
+                .or_else(|error| self.wait_for_quota(error)),
+            Err(Interruption::Abandoned) => Ok((Change::LoseRun, OutcomeKind::Task)),
             Err(Interruption::Lost(LeaseError::Failed(error))) => return self.fail(error, false).await,
-            Err(Interruption::Lost(LeaseError::Taken)) => {
-                self.audit(OutcomeKind::Cancelled, None, None);
-                return None;
-            }
+            Err(Interruption::Lost(LeaseError::Taken)) => return self.lose().await,
         };
         match planned {
             Ok((change, kind)) => match self.write(&change).await {
                 Err(LeaseError::Failed(error)) => self.fail(error, false).await,
-                written => {
-                    self.audit(if written.is_ok() { kind } else { OutcomeKind::Cancelled }, None, None);
-                    written.ok()
+                Err(LeaseError::Taken) => self.lose().await,
+                Ok(job) => {
+                    // The task could not go on elsewhere after all.
+                    let error = job.error.filter(|_| job.status == Status::Failed).map(Error::from);
+                    let kind = error
+                        .as_ref()
+                        .filter(|_| kind == OutcomeKind::Task)
+                        .map_or(kind, Error::kind);
+                    self.audit(kind, error, None, job.status.has_ended());
+                    Some(job)
                 }
             },
             Err(error) => {
@@ -91,6 +102,34 @@ impl Conclusion<'_> {
                 self.fail(error, may_pass).await
             }
         }
+    }
+
+    /// Whoever took the task from this worker tells of its end.
+    async fn lose(&self) -> Option<Job> {
+        let kind = match self.lease.job().await.status {
+            Status::Cancelled => OutcomeKind::Cancelled,
+            _ => OutcomeKind::Task,
+        };
+        self.audit(kind, None, None, false);
+        None
+    }
+
+    /// Hooks are asked again at each run, and a quota that is spent by then must not cost a task its work.
+    fn wait_for_quota(&self, error: Error) -> Result<(Change, OutcomeKind), Error> {
+        let until = match error.inner() {
+            CallError::QuotaSpent { wait, .. } if !self.target.is_some_and(Target::has_started) => {
+                now_millis().saturating_add(millis(*wait).max(MIN_QUOTA_WAIT))
+            }
+            _ => return Err(error),
+        };
+        if until >= self.attempt.job.expires {
+            return Err(error);
+        }
+        let (until, for_report) = (Some(until), false);
+        Ok((
+            Change::Pause(Pause::Wait { until, for_report }),
+            OutcomeKind::RateLimited,
+        ))
     }
 
     fn plan(&self, turn: Turn) -> Result<(Change, OutcomeKind), Error> {
@@ -123,7 +162,13 @@ impl Conclusion<'_> {
         };
         let (text, reference) = ErrorReply::words(&error);
         let (part, cause) = (self.error_part(&error, text), error.to_string());
-        self.audit(error.kind(), Some(error), reference);
+        let job = self.store_failure(part, cause, may_pass).await;
+        let is_final = job.as_ref().is_some_and(|job| job.status.has_ended());
+        self.audit(error.kind(), Some(error), reference, is_final);
+        job
+    }
+
+    async fn store_failure(&self, part: Result<Part, Error>, cause: String, may_pass: bool) -> Option<Job> {
         let written = match part {
             Ok(part) if may_pass => self.write(&Change::BackOff(part, cause)).await,
             Ok(part) => self.write(&Change::Fail(part, cause)).await,
@@ -213,17 +258,22 @@ impl Conclusion<'_> {
         Ok(())
     }
 
-    fn audit(&self, kind: OutcomeKind, error: Option<Error>, reference: Option<String>) {
+    fn audit(&self, kind: OutcomeKind, error: Option<Error>, reference: Option<String>, is_final: bool) {
         let job = &self.attempt.job;
         let outcome = Outcome {
             kind,
             duration: self.origin.control.elapsed(),
             error,
+            is_final,
         };
-        Panic::catch_and_log("the subscriber", || {
-            let (tool, id) = (Some(&*job.tool), Some(&*job.id));
-            outcome.log("task run ended", "tools/call", tool, id, reference.as_deref());
-        });
+        let fields = LogFields {
+            method: "tools/call",
+            item: Some(&job.tool),
+            who: self.origin.caller().map_or((None, None), Caller::who),
+            task_id: Some(&job.id),
+            reference: reference.as_deref(),
+        };
+        Panic::catch_and_log("the subscriber", || outcome.log("task run ended", fields));
         metrics::count_attempt(job, kind);
         if let Some(target) = self.target {
             target.audit(self.origin.clone(), &outcome);

@@ -1,7 +1,8 @@
 //! A server's tasks: how one is made, found and changed.
 
 use std::collections::HashSet;
-use std::sync::{Arc, OnceLock};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use base64::Engine as _;
@@ -12,12 +13,12 @@ use tokio::sync::watch;
 
 use super::import::Importer;
 use super::options::{DEFAULT_WORKERS, Location, Tasks, WakeUp};
-use super::owner::{caller_digest, queue_of, tenant_digest};
 use super::part::{Call, Note, Part, raw};
 use super::seal::Sealer;
 use super::store::{Edit, Store, WriteId};
 use super::view::has_extension;
 use super::workers::Workers;
+use crate::backend::owner::{caller_digest, queue_of, tenant_digest};
 use crate::backend::{Job, Memory, SharedBackend, Status};
 use crate::handler::caller::{Caller, StoredCaller};
 use crate::handler::error::Error;
@@ -25,6 +26,7 @@ use crate::handler::item::TaskUse;
 use crate::handler::origin::Origin;
 use crate::handler::questions::{KeyRing, random};
 use crate::items::compile::SourceLocation;
+use crate::items::inventory::Inventory;
 use crate::items::registry::Entry;
 use crate::support::time::{millis, now_millis};
 
@@ -59,9 +61,13 @@ pub(crate) struct Engine {
     pub(super) mistake: Option<(SourceLocation, &'static str)>,
     /// Known once the server is built.
     pub(super) tools: OnceLock<Tools>,
+    /// Some of the fixed items hold the engine.
+    pub(super) fixed: OnceLock<Weak<Inventory>>,
     /// Each pool of workers in this process holds a receiver while it takes tasks.
     pub(super) pools: watch::Sender<()>,
     pub(super) is_shut_down: watch::Sender<bool>,
+    /// Whether a shutdown has run out of time.
+    pub(super) is_cut_short: watch::Sender<bool>,
     /// When this process last woke each task because its client asked about it.
     woken: OnceLock<Cache<String, u64>>,
 }
@@ -112,7 +118,7 @@ impl Engine {
                 .min(backend.max_part_size()),
             store: Arc::new(Store {
                 backend,
-                queue: queue_of(server.name),
+                queue: queue_of("tasks", server.name),
                 sealer: Sealer(is_shared.then(|| server.keys.clone())),
                 max_size: options.max_size,
                 max_stored_bytes: options.max_stored_bytes,
@@ -129,6 +135,8 @@ impl Engine {
             is_shared,
             mistake: mistake.map(|mistake| (location, mistake)),
             tools: OnceLock::new(),
+            fixed: OnceLock::new(),
+            is_cut_short: watch::Sender::default(),
             pools: watch::Sender::default(),
             is_shut_down: watch::Sender::default(),
             woken: OnceLock::new(),
@@ -205,7 +213,10 @@ impl Engine {
         })?;
 
         let quota = caller.map(|_| self.options.max_per_caller as u64);
-        let job = self.store.create(edit, quota).await?;
+        // Set first, since the write may land although the request is dropped.
+        origin.has_made_task.store(true, Relaxed);
+        let job = self.store.create(edit, quota).await;
+        let job = job.inspect_err(|error| origin.has_made_task.store(error.effects().is_some(), Relaxed))?;
         self.wake(&job).await;
         Ok(job)
     }
@@ -244,10 +255,10 @@ impl Engine {
         change: impl FnMut(&mut Edit<'_>, u64) -> Result<bool, Error>,
     ) -> Result<Option<(bool, Job)>, Error> {
         let updated = self.store.update(latest, Some(WriteId::new()?), change).await?;
-        if let Some((true, job)) = &updated
-            && job.status == Status::Queued
-        {
-            self.wake(job).await;
+        match &updated {
+            Some((true, job)) if job.status == Status::Queued => _ = self.wake(job).await,
+            Some((true, job)) if job.status == Status::Cancelled => self.tell_end(job),
+            _ => {}
         }
         Ok(updated)
     }

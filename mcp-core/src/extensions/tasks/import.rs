@@ -10,9 +10,9 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use super::delegation::DELEGATING;
-use super::owner::{caller_digest, tenant_digest};
 use super::part::{Asked, Call, Dialog, Note, Part, Raw, Report};
 use super::store::{Edit, Store, unavailable};
+use crate::backend::owner::{caller_digest, tenant_digest};
 use crate::backend::{DynTaskStore, Job, Record, Status};
 use crate::handler::caller::{Caller, StoredCaller};
 use crate::handler::error::Error;

@@ -5,10 +5,10 @@
 //! | Files | Job |
 //! |---|---|
 //! | `options`, `context` | What an application and a handler say |
-//! | `part`, `delegation`, `seal`, `owner`, `storage`, `watch`, `store`, `import` | What is stored |
+//! | `part`, `delegation`, `seal`, `watch`, `store`, `import` | What is stored |
 //! | `engine`, `admin` | Making, finding and changing a task |
 //! | `view`, `client`, `offer`, `methods`, `tools`, `listen` | Clients |
-//! | `attempt`, `lease`, `run`, `ending` | One run |
+//! | `attempt`, `lease`, `origin`, `run`, `ending` | One run |
 //! | `workers`, `pool`, `wake`, `upkeep`, `metrics` | Who runs tasks, and when |
 
 mod admin;
@@ -25,12 +25,11 @@ mod methods;
 mod metrics;
 mod offer;
 mod options;
-mod owner;
+mod origin;
 mod part;
 mod pool;
 mod run;
 mod seal;
-mod storage;
 mod store;
 mod tools;
 mod upkeep;
@@ -52,9 +51,11 @@ pub use self::options::{Tasks, WakeUp};
 pub(crate) use self::part::Report;
 pub(crate) use self::view::EXTENSION;
 use super::extension::{Answer, Extension, Feed, Incoming};
+use crate::backend::SharedBackend;
 use crate::handler::error::Error;
 use crate::items::catalogs::Catalogs;
 use crate::items::compile::{Compiler, Draft, TaskRules};
+use crate::items::inventory::Inventory;
 use crate::items::registry::Entry;
 use crate::support::util::BoxFuture;
 
@@ -81,6 +82,14 @@ impl Extension for Engine {
         tools::fallback_tools(self, entries, has_catalogs)
     }
 
+    fn built(&self, fixed: &Arc<Inventory>) {
+        self.fixed.get_or_init(|| Arc::downgrade(fixed));
+    }
+
+    fn backend(&self) -> Option<&SharedBackend> {
+        self.is_shared.then_some(&self.store.backend)
+    }
+
     fn work(self: Arc<Self>, catalogs: &Arc<Catalogs>, stopping: Receiver<bool>) -> Option<BoxFuture<'static, ()>> {
         // Lambda freezes a process between events, so a worker there would only take tasks and stall them.
         let is_frozen = self.is_shared && std::env::var_os("AWS_LAMBDA_RUNTIME_API").is_some();
@@ -89,6 +98,10 @@ impl Extension for Engine {
 
     fn shut_down(&self) {
         self.is_shut_down.send_replace(true);
+    }
+
+    fn cut_short(&self) {
+        self.is_cut_short.send_replace(true);
     }
 
     fn serverless_mistake(&self) -> Option<&'static str> {

@@ -12,9 +12,9 @@ use tokio::time::{sleep, timeout};
 
 use super::engine::Engine;
 use super::lease::Lease;
-use super::owner::owner_of;
 use super::run::Stop;
 use super::workers::Worker;
+use crate::backend::owner::owner_of;
 use crate::backend::{Job, Status};
 use crate::items::catalogs::Catalogs;
 use crate::support::limits::Owner;
@@ -197,7 +197,13 @@ async fn work(
     // A task in this process's own memory has nobody to be handed to, so it gets the time to finish.
     let (can_hand_over, is_stopping) = (engine.is_shared, stopping.clone());
     let hand_over = move |_| can_hand_over && (*is_stopping.borrow() || is_stopping.has_changed().is_err());
-    let abandon = stop_signal(stopping, engine.options.shutdown_timeout);
+    let (patience, is_cut_short) = (engine.options.shutdown_timeout, engine.is_cut_short.subscribe());
+    let abandon = async move {
+        select! {
+            () = stop_signal(stopping, patience) => {}
+            () = stop_signal(is_cut_short, Duration::ZERO) => {}
+        }
+    };
     engine.run(catalogs, lease, Stop::new(hand_over, abandon)).await;
     drop(worker);
 }

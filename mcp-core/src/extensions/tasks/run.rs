@@ -17,15 +17,13 @@ use super::metrics;
 use super::part::Dialog;
 use super::store::{Edit, unavailable};
 use crate::backend::{Job, JobError, Status};
-use crate::handler::caller::{Caller, StoredCaller};
+use crate::handler::caller::StoredCaller;
 use crate::handler::error::{CallError, Error, LOG_TARGET, OutcomeKind};
 use crate::handler::item::ItemKind;
-use crate::handler::origin::{ClientLogs, Control, DeadlineTimer, Memory, Origin};
+use crate::handler::origin::{DeadlineTimer, Origin};
 use crate::handler::questions::{Journal, Records};
 use crate::items::catalogs::{Catalogs, SOURCE_DEADLINE};
-use crate::protocol::Revision;
 use crate::run::{Target, Turn};
-use crate::support::limits::Budget;
 use crate::support::unwind::Panic;
 use crate::support::util::BoxFuture;
 
@@ -102,13 +100,13 @@ impl Engine {
         };
         let target = OnceLock::new();
         let running = async {
-            let mut origin = origin_of(&attempt, attempt.call.caller.as_ref().map(StoredCaller::restore));
+            let mut origin = self.origin_of_run(&attempt, attempt.call.caller.as_ref().map(StoredCaller::restore));
             let ending = async {
                 if let (Some(restore), Some(caller)) = (&self.options.restore, origin.caller.clone()) {
                     origin.control.allow(catalogs.fixed.rules.timeout);
                     let restoring = async { restore(caller).await };
                     match driver.drive(&origin, restoring).await? {
-                        Ok(restored) => origin = origin_of(&attempt, Some(restored)),
+                        Ok(restored) => origin = self.origin_of_run(&attempt, Some(restored)),
                         Err(error) => return Ok(Err(denied_or_outage(error, &attempt.job.id))),
                     }
                 }
@@ -170,6 +168,7 @@ impl Engine {
         let (task_id, status, cause) = (&job.id, job.status.as_str(), error.to_string());
         tracing::error!(target: "mcp_tower::tasks", task_id, status, cause, "a task cannot be read");
         metrics::count_attempt(&job, OutcomeKind::InternalError);
+        self.tell_end(&job);
         Some(job)
     }
 
@@ -264,31 +263,4 @@ fn denied_or_outage(error: Error, task_id: &str) -> Error {
     let cause = error.to_string();
     tracing::error!(target: "mcp_tower::tasks", task_id, cause, "a task's caller could not be restored");
     error.meaning(unavailable())
-}
-
-/// What stands for the request in a worker.
-fn origin_of(attempt: &Arc<Attempt>, caller: Option<Caller>) -> Arc<Origin> {
-    let call = &attempt.call;
-    Arc::new(Origin {
-        // Running tasks are outside the budget for requests.
-        memory: Memory::reserve(&Budget::new(usize::MAX), Caller::owner(caller.as_ref()).clone(), 0),
-        caller,
-        // One that a later version added is written as the newest that this one knows.
-        revision: Revision::parse(&call.revision).unwrap_or(Revision::ALL[0]),
-        envelope: None,
-        task: Some(attempt.clone()),
-        task_id: OnceLock::from(attempt.job.id.clone()),
-        uri: call.path.as_ref().and_then(|path| path.parse().ok()),
-        headers: Default::default(),
-        extensions: Default::default(),
-        capabilities: Some(call.capabilities.get().into()),
-        takes_answers: true,
-        reaches_client: call.takes_questions,
-        is_reply_only: true,
-        logs: ClientLogs::Fixed(None),
-        task_offer: OnceLock::new(),
-        control: Control::new(None),
-        conversation: Default::default(),
-        outbox: Default::default(),
-    })
 }

@@ -7,10 +7,11 @@ use std::time::Duration;
 use bytes::Bytes;
 use tokio::time::{Instant, timeout};
 
+use super::metrics;
 use super::part::{Note, Part};
 use super::seal::Sealer;
 use super::watch::Watchers;
-use super::{metrics, storage};
+use crate::backend::storage;
 use crate::backend::{Due, Job, Listing, SharedBackend, Status, Write, Written};
 use crate::handler::error::{BoxError, CallError, Effects, Error};
 use crate::handler::questions::random;

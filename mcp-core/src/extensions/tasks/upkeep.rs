@@ -35,7 +35,8 @@ impl Engine {
         {
             let (task_id, status) = (&job.id, job.status.as_str());
             tracing::warn!(target: "mcp_tower::tasks", task_id, status, "a task's worker has stopped");
-            metrics::count_attempt(job, OutcomeKind::Cancelled);
+            metrics::count_attempt(job, OutcomeKind::InternalError);
+            self.tell_end(job);
             self.workers.changed.notify_one();
         }
         Ok(reclaimed)

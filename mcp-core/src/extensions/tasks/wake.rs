@@ -8,9 +8,9 @@ use tokio::time::{Instant, sleep_until};
 
 use super::engine::{Engine, is_id};
 use super::lease::Lease;
-use super::owner::owner_of;
 use super::run::Stop;
 use super::store::{Edit, is_outage};
+use crate::backend::owner::owner_of;
 use crate::backend::{Job, Listing, Status};
 use crate::handler::error::Error;
 use crate::items::catalogs::Catalogs;

@@ -130,7 +130,7 @@ async fn ask(call: &CallInfo, key: &str, capability: Capability, params: Value) 
     let question = Question { capability, params };
     match origin
         .conversation
-        .ask(&call.full_key(key), question, origin.can_ask(capability))?
+        .ask(&call.full_key(key), question, origin.obstacle_to(capability))?
     {
         Some(answer) if answer.is_object() => {
             guard::scan_answer(&call.subject.guards.input, &answer.to_string())?;

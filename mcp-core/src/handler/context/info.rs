@@ -9,6 +9,7 @@ use http::{Extensions, HeaderMap};
 use serde_json::{Map, Value};
 use tokio::time::Instant;
 
+use super::values::Values;
 use crate::handler::caller::Caller;
 use crate::handler::error::Error;
 use crate::handler::guard::Guards;
@@ -66,6 +67,7 @@ pub(crate) struct Subject {
     pub(crate) nesting: Option<Arc<Nesting>>,
     /// For what passes between the handler and the client before the reply.
     pub(crate) guards: Guards,
+    pub(crate) values: Values,
 }
 
 /// Where a call stands that was made by another tool.
@@ -77,6 +79,7 @@ pub(crate) struct Nesting {
     pub(crate) earlier_failures: usize,
     /// Those of the tools that it was called through.
     pub(crate) outer_guards: Guards,
+    pub(crate) values: Values,
     pub(crate) deadline: Option<Instant>,
     /// Whether this call, or one that it made, has started a handler that runs to completion.
     pub(crate) has_shielded: AtomicBool,
@@ -163,6 +166,21 @@ impl CallInfo {
         })
     }
 
+    /// The value that an interceptor [lent](crate::Next::run_with_value) to this call, or to one that it is nested in.
+    ///
+    /// # Errors
+    ///
+    /// An internal error, if there is none of this type, or its call has ended.
+    pub fn value<T: Send + Sync + 'static>(&self) -> Result<Arc<T>, Error> {
+        let missing = || format!("no interceptor has lent this call a `{}`", type_name::<T>()).into();
+        self.subject.values.take().ok_or_else(missing)
+    }
+
+    /// Whether [`value`](Self::value) would succeed.
+    pub fn has_value<T: Send + Sync + 'static>(&self) -> bool {
+        self.subject.values.has::<T>()
+    }
+
     /// The request's id: a string or a number. In a task it is the task's id.
     pub fn request_id(&self) -> Value {
         match &self.origin.task {
@@ -226,7 +244,7 @@ impl CallInfo {
 
     /// Whether this kind of question can be asked: the client declared it, and the request can wait for an answer.
     pub fn can_ask(&self, capability: Capability) -> bool {
-        self.origin.can_ask(capability)
+        self.origin.takes_answers && self.origin.obstacle_to(capability).is_none()
     }
 
     /// The settings with which the client declared an extension, if it did.
@@ -238,6 +256,11 @@ impl CallInfo {
     pub(crate) fn full_key(&self, key: &str) -> String {
         let prefix = self.subject.nesting.as_ref().map_or("", |nesting| &nesting.key_prefix);
         [prefix, key].concat()
+    }
+
+    pub(crate) fn with_values(mut self, values: &Values) -> Self {
+        self.subject.values = values.clone();
+        self
     }
 
     pub(crate) fn following_other_arguments(mut self, follows: bool) -> Self {

@@ -4,8 +4,10 @@ mod ask;
 mod handle;
 mod info;
 mod step;
+mod values;
 
 pub use handle::Context;
 pub use info::CallInfo;
 pub(crate) use info::{Items, Nesting, Subject};
-pub(crate) use step::record_if_room;
+pub(crate) use step::{record_if_room, record_provisional};
+pub(crate) use values::{Lent, Values};

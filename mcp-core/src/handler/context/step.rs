@@ -76,7 +76,11 @@ impl CallInfo {
                 let _running = origin.task.as_deref().map(RunningStep::new);
                 let working = async {
                     let json = to_json(work().await?)?;
-                    record_step(origin, key, json.clone()).await?;
+                    if self.subject.values.uses() > 0 && self.item().is_none_or(|item| !item.read_only) {
+                        record_provisional(origin, key).await?;
+                    } else {
+                        record_step(origin, key, json.clone()).await?;
+                    }
                     Ok::<_, Error>(json.get().to_owned())
                 };
                 origin.control.uninterrupted(working).await?
@@ -109,6 +113,19 @@ pub(crate) async fn record_if_room(origin: &Origin, key: &str, json: Box<RawValu
         return record(origin, key, json).await;
     }
     conversation.with_journal(|journal| journal.insert_unkept(key));
+    mark_incomplete(origin).await
+}
+
+/// Notes work that has used an interceptor's value, such as a transaction. Whether it stands is then the interceptor's
+/// to decide, so another run could neither skip it nor repeat it.
+pub(crate) async fn record_provisional(origin: &Origin, key: &str) -> Result<(), Error> {
+    origin
+        .conversation
+        .with_journal(|journal| journal.insert_provisional(key));
+    mark_incomplete(origin).await
+}
+
+async fn mark_incomplete(origin: &Origin) -> Result<(), Error> {
     match origin.task.as_deref() {
         Some(task) => task.store_step(INCOMPLETE, RawValue::NULL.to_owned()).await,
         None => Ok(()),

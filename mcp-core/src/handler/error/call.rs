@@ -1,9 +1,10 @@
 //! Every way that a call can fail, and what a client may be told of each.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use super::OutcomeKind;
-use crate::protocol::{AdmissionError, Capability, RpcError};
+use crate::protocol::{AdmissionError, Capability, Obstacle, RpcError};
 use crate::support::unwind::Panic;
 
 #[derive(Clone, Debug)]
@@ -12,6 +13,15 @@ pub(crate) enum CallError {
     Internal,
     Panic(Panic),
     Tool(String),
+    /// A JSON-RPC error of the application's.
+    Rpc {
+        code: i32,
+        message: String,
+    },
+    QuotaSpent {
+        message: String,
+        wait: Duration,
+    },
     NotFound,
     Denied(String),
     /// The item does not exist, as far as this caller may know.
@@ -20,7 +30,7 @@ pub(crate) enum CallError {
     InvalidAnswer(String),
     Blocked(String),
     Unconfirmed,
-    CannotAsk(Capability),
+    CannotAsk(Capability, Obstacle),
     MissingScopes(Vec<String>),
     Refused(AdmissionError),
     /// The caller has as many calls running as one caller may.
@@ -28,7 +38,7 @@ pub(crate) enum CallError {
     TooManyTasks {
         limit: usize,
     },
-    /// The caller's tasks hold their share of the backend's bytes.
+    /// The caller holds its share of the backend's bytes.
     NoStorage,
     /// The memory budget cannot hold the request, or else its reply.
     NoMemory {
@@ -50,13 +60,14 @@ impl CallError {
         match self {
             Self::Internal => OutcomeKind::InternalError,
             Self::Panic(_) => OutcomeKind::Panicked,
-            Self::Tool(_) | Self::CannotAsk(_) => OutcomeKind::Failed,
+            Self::Tool(_) | Self::Rpc { .. } | Self::CannotAsk(..) => OutcomeKind::Failed,
             Self::NotFound | Self::Unknown | Self::Refused(AdmissionError::UnknownSession) => OutcomeKind::NotFound,
             Self::Denied(_) | Self::MissingScopes(_) | Self::Unconfirmed => OutcomeKind::Denied,
             Self::InvalidArguments(_) | Self::InvalidAnswer(_) | Self::Protocol(_) => OutcomeKind::Invalid,
             Self::Blocked(_) => OutcomeKind::Blocked,
             Self::Refused(AdmissionError::Unauthenticated) => OutcomeKind::Unauthenticated,
             Self::Refused(AdmissionError::RateLimited)
+            | Self::QuotaSpent { .. }
             | Self::CallerBusy
             | Self::TooManyTasks { .. }
             | Self::NoStorage => OutcomeKind::RateLimited,
@@ -66,20 +77,45 @@ impl CallError {
         }
     }
 
+    /// Whether the application chose the words, which may then be of any length and must pass the guards.
+    pub(crate) fn has_own_words(&self) -> bool {
+        matches!(self, Self::Tool(_) | Self::Rpc { .. } | Self::QuotaSpent { .. })
+    }
+
+    pub(crate) fn own_words_mut(&mut self) -> Option<&mut String> {
+        match self {
+            Self::Tool(message) | Self::Rpc { message, .. } | Self::QuotaSpent { message, .. } => Some(message),
+            _ => None,
+        }
+    }
+
+    /// Like the public message, with nothing that the client sent or the handler returned.
+    pub(super) fn reason(&self) -> Cow<'_, str> {
+        match self {
+            Self::Tool(_) | Self::Rpc { .. } | Self::QuotaSpent { .. } => "the handler reported a failure".into(),
+            Self::Unknown => "there is no such item, or it is hidden from the caller".into(),
+            Self::InvalidArguments(_) => "the arguments are not valid".into(),
+            Self::InvalidAnswer(_) => "an answer is not valid".into(),
+            Self::Blocked(_) => "a guard refused some text".into(),
+            Self::Protocol(error) => error.reason().into(),
+            _ => self.public_message().into(),
+        }
+    }
+
     /// What a client may be told.
     pub(crate) fn public_message(&self) -> String {
         match self {
             Self::Internal | Self::Panic(_) => "internal error".into(),
-            Self::Tool(message) | Self::InvalidAnswer(message) => message.clone(),
+            Self::Tool(message)
+            | Self::Rpc { message, .. }
+            | Self::QuotaSpent { message, .. }
+            | Self::InvalidAnswer(message) => message.clone(),
             Self::NotFound | Self::Unknown => "not found".into(),
             Self::Denied(_) => "not permitted".into(),
             Self::InvalidArguments(violations) => format!("invalid arguments:\n{violations}"),
             Self::Blocked(reason) => format!("Blocked: {reason}"),
             Self::Unconfirmed => "the user did not confirm this call, so it was not run".into(),
-            Self::CannotAsk(capability) => format!(
-                "this needs {}, which the client did not declare or cannot be asked for over this connection",
-                capability.name()
-            ),
+            Self::CannotAsk(capability, obstacle) => format!("this needs {}, {obstacle}", capability.name()),
             Self::MissingScopes(scopes) => format!("insufficient scope; this requires: {}", scopes.join(" ")),
             Self::Refused(AdmissionError::Unauthenticated) => "a valid credential is required".into(),
             Self::Refused(AdmissionError::RateLimited) => "rate limit exceeded; try again later".into(),
@@ -91,7 +127,7 @@ impl CallError {
             Self::TooManyTasks { limit } => {
                 format!("you have {limit} unfinished tasks, which is the limit; wait for one, or cancel it")
             }
-            Self::NoStorage => "your tasks hold their share of the server's storage; wait for some to expire".into(),
+            Self::NoStorage => "you hold your share of the server's storage; wait for some of it to expire".into(),
             Self::NoMemory { has_run: false } => {
                 "the server has no memory to spare for a request this large; try again later".into()
             }
@@ -106,7 +142,7 @@ impl CallError {
                 format!("timed out after {after:?}{note}")
             }
             Self::TooLarge { size, limit } => format!("the result is too large ({size} bytes; the limit is {limit})"),
-            Self::Protocol(error) => error.message.clone(),
+            Self::Protocol(error) => error.message.to_string(),
         }
     }
 }

@@ -7,15 +7,18 @@ mod effects;
 mod kind;
 mod outcome;
 
+use std::borrow::Cow;
 use std::fmt;
+use std::panic::Location;
+use std::time::Duration;
 
 #[cfg(feature = "anyhow")]
 pub use self::anyhow::with_anyhow;
 pub(crate) use call::CallError;
 pub(crate) use effects::Effects;
 pub use kind::OutcomeKind;
-pub(crate) use outcome::LOG_TARGET;
 pub use outcome::Outcome;
+pub(crate) use outcome::{LOG_TARGET, LogFields};
 
 use crate::protocol::{AdmissionError, RpcError};
 use crate::support::limits::{Displaced, PermitError};
@@ -63,12 +66,36 @@ struct Inner {
     /// The application's own error. It is kept even once `map_error` has given it a meaning.
     cause: Option<BoxError>,
     effects: Option<Effects>,
+    /// What the log says in place of a message that may hold the call's data.
+    reason: Option<Reason>,
+}
+
+enum Reason {
+    Text(String),
+    MadeAt(&'static Location<'static>),
 }
 
 impl Error {
     /// A failure that the model should read and can act on. Pass a foreign error to show its text.
+    #[track_caller]
     pub fn tool(message: impl fmt::Display) -> Self {
-        CallError::Tool(message.to_string()).into()
+        Self::made_here(CallError::Tool(message.to_string()))
+    }
+
+    /// The caller has spent a quota, and may try again after `wait`. The client gets 429 with this message and
+    /// `Retry-After`. A task whose handler has yet to start sleeps for that long.
+    #[track_caller]
+    pub fn rate_limited(message: impl fmt::Display, wait: Duration) -> Self {
+        let message = message.to_string();
+        Self::made_here(CallError::QuotaSpent { message, wait })
+    }
+
+    /// A JSON-RPC error with this code and message, as a [`Method`](crate::Method) may define. Few hosts show one to the
+    /// model, so a tool should prefer [`tool`](Self::tool).
+    #[track_caller]
+    pub fn rpc(code: i32, message: impl fmt::Display) -> Self {
+        let message = message.to_string();
+        Self::made_here(CallError::Rpc { code, message })
     }
 
     /// The resource, or whatever else was asked for, does not exist.
@@ -97,6 +124,33 @@ impl Error {
     /// ```
     pub fn downcast_ref<E: std::error::Error + 'static>(&self) -> Option<&E> {
         unwind::causes(self.cause()?).find_map(|cause| cause.downcast_ref())
+    }
+
+    #[track_caller]
+    fn made_here(error: CallError) -> Self {
+        let mut error = Self::from(error);
+        error.0.reason = Some(Reason::MadeAt(Location::caller()));
+        error
+    }
+
+    /// `reason` must hold none of the call's data.
+    pub(crate) fn with_reason(mut self, reason: String) -> Self {
+        self.0.reason = Some(Reason::Text(reason));
+        self
+    }
+
+    /// Why the call failed, for the log. Of the call's data it has only what the application put in an internal error
+    /// or a denial.
+    pub(crate) fn reason(&self) -> Cow<'_, str> {
+        match (self.inner(), &self.0.reason, self.cause()) {
+            (CallError::Internal | CallError::Panic(_) | CallError::Denied(_), ..) => self.to_string().into(),
+            (CallError::Refused(AdmissionError::Unavailable), _, Some(cause)) => unwind::describe(cause).into(),
+            (_, Some(Reason::Text(text)), _) => text.into(),
+            (_, Some(Reason::MadeAt(place)), _) => {
+                format!("the error made at {}:{}", place.file(), place.line()).into()
+            }
+            (error, None, _) => error.reason(),
+        }
     }
 
     pub(crate) fn inner(&self) -> &CallError {
@@ -145,6 +199,7 @@ impl<E: Into<BoxError>> From<E> for Error {
             error: CallError::Internal,
             cause: Some(error.into()),
             effects: None,
+            reason: None,
         }))
     }
 }
@@ -155,6 +210,7 @@ impl From<CallError> for Error {
             error,
             cause: None,
             effects: None,
+            reason: None,
         }))
     }
 }

@@ -17,6 +17,20 @@ pub struct Outcome {
     pub(crate) kind: OutcomeKind,
     pub(crate) duration: Duration,
     pub(crate) error: Option<Error>,
+    pub(crate) is_final: bool,
+}
+
+/// What a log line says of a call, beside its outcome.
+#[derive(Clone, Copy)]
+pub(crate) struct LogFields<'a> {
+    pub(crate) method: &'a str,
+    /// Only a name that the server defined.
+    pub(crate) item: Option<&'a str>,
+    /// The tenant and the subject.
+    pub(crate) who: (Option<&'a str>, Option<&'a str>),
+    pub(crate) task_id: Option<&'a str>,
+    /// That of an internal error.
+    pub(crate) reference: Option<&'a str>,
 }
 
 impl Outcome {
@@ -35,26 +49,27 @@ impl Outcome {
         self.error.as_ref()
     }
 
-    /// Writes the log line. `item` must be a name that the server defined, and `reference` is that of an internal error.
-    pub(crate) fn log(
-        &self,
-        message: &str,
-        method: &str,
-        item: Option<&str>,
-        task_id: Option<&str>,
-        reference: Option<&str>,
-    ) {
-        // Any other error's text may repeat the arguments or the result.
-        let has_cause = matches!(
-            self.kind,
-            OutcomeKind::InternalError | OutcomeKind::Panicked | OutcomeKind::Denied
-        );
-        let cause = || {
-            if has_cause {
-                self.error().map(ToString::to_string)
-            } else {
-                None
-            }
+    /// Whether this is the end of something that a client asked for, which is true once for each call or task. So it is
+    /// what to meter.
+    ///
+    /// It is false for a nested call, a round of questions, the request that starts a task, and a run that its task
+    /// outlives. A failed task that the application [retries](crate::Server::retry_task) ends a second time.
+    pub fn is_final(&self) -> bool {
+        self.is_final
+    }
+
+    pub(crate) fn log(&self, message: &str, fields: LogFields<'_>) {
+        let LogFields {
+            method,
+            item,
+            who: (tenant, subject),
+            task_id,
+            reference,
+        } = fields;
+        let cause = || match (self.error(), self.kind) {
+            (Some(error), _) => Some(error.reason().into_owned()),
+            (None, OutcomeKind::Failed) => Some("the result is marked as an error".to_owned()),
+            (None, _) => None,
         };
         macro_rules! log {
             ($level:expr) => {
@@ -63,6 +78,8 @@ impl Outcome {
                     $level,
                     method,
                     item,
+                    tenant,
+                    subject,
                     task_id,
                     outcome = self.kind.as_str(),
                     duration_ms = self.duration.as_micros() as f64 / 1e3,
@@ -71,7 +88,7 @@ impl Outcome {
                     "{message}"
                 )
             };
-}
+        }
         match reference {
             // The client is told nothing, so with no subscriber the cause would be lost.
             Some(reference) if tracing::dispatcher::get_default(Dispatch::is::<NoSubscriber>) => {

@@ -29,6 +29,8 @@ pub(crate) struct Control {
     /// How many times a part of the handler has stopped for a question or a pause.
     stops: AtomicUsize,
     cancelled: AtomicBool,
+    /// Whether the run has ended in a pause.
+    has_paused: AtomicBool,
     /// What each part of the handler that has paused is waiting for.
     pauses: Mutex<Vec<Pause>>,
     /// Whoever polls the run.
@@ -87,6 +89,7 @@ impl Control {
             busy: AtomicUsize::new(0),
             stops: AtomicUsize::new(0),
             cancelled: AtomicBool::new(false),
+            has_paused: AtomicBool::new(false),
             pauses: Mutex::default(),
             driver: AtomicWaker::new(),
             changed: Notify::new(),
@@ -150,7 +153,12 @@ impl Control {
     }
 
     pub(crate) fn take_pause(&self) -> Option<Pause> {
-        lock(&self.pauses).drain(..).reduce(Pause::or)
+        let pause = lock(&self.pauses).drain(..).reduce(Pause::or);
+        pause.inspect(|_| self.has_paused.store(true, Relaxed))
+    }
+
+    pub(crate) fn has_paused(&self) -> bool {
+        self.has_paused.load(Relaxed)
     }
 
     /// Never returns: the run sees why this part of the handler has stopped, and drops the handler.

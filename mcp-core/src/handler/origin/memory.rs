@@ -60,6 +60,14 @@ impl Memory {
         self.budget.resize(&mut message.hold, bytes, &self.owner)
     }
 
+    /// Makes sure that a reply of this size will be covered. Returns whether there was room.
+    pub(crate) fn make_room_for_reply(&self, size: usize) -> bool {
+        self.held.as_ref().is_some_and(|held| {
+            let Held { hold, bytes } = &mut *lock(held);
+            self.budget.resize(hold, size.max(*bytes), &self.owner)
+        })
+    }
+
     /// Like [`cover`](Self::cover), for the reply, which takes over the request's own part.
     pub(crate) fn cover_reply(&self, reply: &mut Message) -> bool {
         let Some(held) = self.held.as_ref().filter(|_| reply.own_size() > FREE) else {

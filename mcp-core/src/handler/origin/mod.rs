@@ -4,7 +4,9 @@ mod control;
 mod memory;
 mod outbox;
 mod progress;
+mod reply_limits;
 
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
@@ -17,11 +19,12 @@ pub(crate) use control::{Control, Counted, DeadlineTimer, Pause};
 pub(crate) use memory::Memory;
 pub(crate) use outbox::{Outbox, Post};
 pub use progress::Progress;
+pub(crate) use reply_limits::ReplyLimits;
 
 use super::caller::Caller;
 use super::error::Error;
 use super::questions::Conversation;
-use crate::protocol::{Capability, Envelope, LogLevel, Message, Revision};
+use crate::protocol::{Capability, Envelope, LogLevel, Message, Obstacle, Revision};
 use crate::support::json;
 use crate::support::limits::{Owner, Permit, Permits};
 use crate::support::unwind::Panic;
@@ -37,6 +40,8 @@ pub(crate) struct Origin {
     pub(crate) task: Option<Arc<dyn Durable>>,
     /// The task that is being run, or that the request made or asked about, for the log.
     pub(crate) task_id: OnceLock<String>,
+    /// Whether the request has made a task, whose end is then the call's.
+    pub(crate) has_made_task: AtomicBool,
     pub(crate) uri: Option<Uri>,
     pub(crate) headers: HeaderMap,
     pub(crate) extensions: Extensions,
@@ -44,10 +49,11 @@ pub(crate) struct Origin {
     pub(crate) capabilities: Option<Arc<str>>,
     /// Whether a run may stop for answers at all. Answers that are already known need no more than this.
     pub(crate) takes_answers: bool,
-    /// Whether a question can be delivered.
-    pub(crate) reaches_client: bool,
+    /// Why no question can be delivered, if none can.
+    pub(crate) unreachable: Option<Obstacle>,
     /// Whether progress, logs and changes cannot be.
     pub(crate) is_reply_only: bool,
+    pub(crate) reply_limits: ReplyLimits,
     pub(crate) logs: ClientLogs,
     /// Set if the call may become a task.
     pub(crate) task_offer: OnceLock<Arc<dyn TaskOffer>>,
@@ -122,7 +128,7 @@ impl Origin {
     }
 
     pub(crate) fn method(&self) -> &str {
-        match (&self.envelope, &self.task) {
+        match (&self.envelope, self.task_id.get()) {
             (Some(envelope), _) => &envelope.method,
             (None, Some(_)) => "tools/call",
             (None, None) => "",
@@ -153,11 +159,15 @@ impl Origin {
         declared.and_then(|json| json::parse(json).ok()).unwrap_or_default()
     }
 
-    pub(crate) fn can_ask(&self, capability: Capability) -> bool {
-        self.takes_answers
-            && self.reaches_client
-            && capability.exists_in(self.revision)
-            && capability.is_in(&self.client_capabilities())
+    /// `None` if the client can be asked for this.
+    pub(crate) fn obstacle_to(&self, capability: Capability) -> Option<Obstacle> {
+        match self.unreachable {
+            Some(obstacle) => Some(obstacle),
+            // Without a session, the revision is only assumed.
+            None if self.capabilities.is_some() && !capability.exists_in(self.revision) => Some(Obstacle::OldRevision),
+            None if capability.exists_in(self.revision) && capability.is_in(&self.client_capabilities()) => None,
+            None => Some(Obstacle::Undeclared),
+        }
     }
 
     /// Queues a message that goes before the reply.

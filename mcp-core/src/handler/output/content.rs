@@ -5,7 +5,7 @@ use base64::engine::general_purpose::STANDARD;
 
 use serde_json::{Map, Value, json};
 
-use super::{ResourceContents, Text};
+use super::{ForeignBlock, ResourceContents, Text};
 use crate::handler::item::ListedResource;
 
 /// Who speaks a message, or who a block is meant for.
@@ -47,6 +47,7 @@ pub(crate) enum Block {
     Embedded(Box<ResourceContents>),
     /// A block of a task's stored result, which has been reviewed and encoded already.
     Encoded(Map<String, Value>),
+    Foreign(Box<ForeignBlock>),
 }
 
 impl Content {
@@ -110,6 +111,7 @@ impl Content {
                 mime_type: Some(mime_type),
             }],
             Block::Encoded(_) => Vec::new(),
+            Block::Foreign(block) => block.texts(),
             Block::Embedded(contents) => contents.texts().collect(),
             Block::Link(resource) => {
                 let listing = &mut resource.listing;
@@ -129,6 +131,7 @@ impl Content {
         64 + match &self.block {
             Block::Text(text) | Block::Media { base64: text, .. } => text.len(),
             Block::Embedded(contents) => contents.size(),
+            Block::Foreign(block) => block.size(),
             Block::Link(_) | Block::Encoded(_) => 128,
         }
     }
@@ -136,6 +139,7 @@ impl Content {
     pub(super) fn as_text(&self) -> Option<&str> {
         match &self.block {
             Block::Text(text) => Some(text),
+            Block::Foreign(block) if block.field("type") == "text" => Some(block.field("text")),
             _ => None,
         }
     }

@@ -1,6 +1,7 @@
 //! What handlers return.
 
 mod content;
+mod foreign;
 mod prompt;
 mod reply;
 mod resource;
@@ -9,6 +10,7 @@ mod tool;
 
 pub(crate) use content::Block;
 pub use content::{Content, Role};
+pub(crate) use foreign::ForeignBlock;
 pub use prompt::{PromptMessage, PromptOutput};
 pub use reply::Reply;
 pub use resource::{ResourceContents, ResourceOutput};

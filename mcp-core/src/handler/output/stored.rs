@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::resource::Form;
-use super::{Block, Content, ResourceContents, ToolResult};
+use super::{Block, Content, ForeignBlock, ResourceContents, ToolResult};
 use crate::handler::item::{ListedResource, Listing};
 
 #[derive(Deserialize, Serialize)]
@@ -45,6 +45,7 @@ enum StoredBlock {
         meta: Map<String, Value>,
     },
     Encoded(Map<String, Value>),
+    Foreign(Box<ForeignBlock>),
 }
 
 impl From<ToolResult> for StoredResult {
@@ -101,6 +102,7 @@ impl From<Block> for StoredBlock {
                 meta: contents.meta,
             },
             Block::Encoded(fields) => Self::Encoded(fields),
+            Block::Foreign(block) => Self::Foreign(block),
         }
     }
 }
@@ -151,6 +153,7 @@ impl From<StoredBlock> for Block {
                 meta,
             })),
             StoredBlock::Encoded(fields) => Self::Encoded(fields),
+            StoredBlock::Foreign(block) => Self::Foreign(block),
         }
     }
 }

@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 use super::journal::{Journal, Records};
 use super::seal::digest;
 use crate::handler::error::{CallError, Error};
-use crate::protocol::Capability;
+use crate::protocol::{Capability, Obstacle};
 use crate::support::util::lock;
 
 /// The key of the question that [`Tool::confirm`](crate::Tool::confirm) asks.
@@ -73,7 +73,12 @@ impl Conversation {
     }
 
     /// The answer, if it is known. Otherwise the question is noted for the next round.
-    pub(crate) fn ask(&self, key: &str, question: Question, can_ask: bool) -> Result<Option<Value>, Error> {
+    pub(crate) fn ask(
+        &self,
+        key: &str,
+        question: Question,
+        obstacle: Option<Obstacle>,
+    ) -> Result<Option<Value>, Error> {
         let digest = digest(json!([question.capability.method(), question.params]));
         self.with(|rounds| {
             let reached_before = rounds.reached.insert(key.to_owned(), digest.clone());
@@ -88,8 +93,8 @@ impl Conversation {
                 _ => rounds.unsolicited.remove(key),
             };
             if answer.is_none() {
-                if !can_ask {
-                    return Err(CallError::CannotAsk(question.capability).into());
+                if let Some(obstacle) = obstacle {
+                    return Err(CallError::CannotAsk(question.capability, obstacle).into());
                 }
                 rounds.unanswered.insert(key.to_owned(), question);
             }

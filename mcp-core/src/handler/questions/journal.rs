@@ -18,12 +18,17 @@ const FAILED: &str = "mcp.1.failed:";
 /// A task has a step of this name once something has finished whose result it could not store.
 pub(crate) const INCOMPLETE: &str = "mcp.incomplete";
 
+const PROVISIONAL: &str = "a step or a nested call has written with a value that an interceptor lent, which may undo that, so \
+                           the handler cannot run again; ask, sleep or delegate before using the value";
+
 pub(crate) type Records = BTreeMap<String, Box<RawValue>>;
 
 pub(crate) struct Journal {
     records: Records,
     /// The keys of what finished with a result that there was no room for.
     unkept: BTreeSet<String>,
+    /// The keys of what finished, but may be undone with a value that an interceptor lent.
+    provisional: BTreeSet<String>,
     bytes: usize,
     max_bytes: usize,
     max_records: usize,
@@ -43,6 +48,7 @@ impl Journal {
             bytes: records.iter().map(|(key, json)| key.len() + json.get().len()).sum(),
             records,
             unkept: BTreeSet::new(),
+            provisional: BTreeSet::new(),
             max_bytes,
             max_records,
             failures: BTreeMap::new(),
@@ -61,11 +67,14 @@ impl Journal {
         if self.unkept.contains(key) {
             return Err(self.too_large());
         }
+        if self.provisional.contains(key) {
+            return Err(PROVISIONAL.into());
+        }
         Ok(self.records.get(key).map(|json| json.get().to_owned()))
     }
 
     pub(crate) fn has_room(&self, key: &str, json: &RawValue) -> bool {
-        self.is_complete()
+        self.unkept.is_empty()
             && self.records.len() < self.max_records
             && self.bytes + key.len() + json.get().len() <= self.max_bytes
     }
@@ -80,14 +89,26 @@ impl Journal {
         self.unkept.insert(key.to_owned());
     }
 
+    /// Like [`insert_unkept`](Self::insert_unkept), for something that may yet be undone.
+    pub(crate) fn insert_provisional(&mut self, key: &str) {
+        self.provisional.insert(key.to_owned());
+    }
+
+    /// Forgets what was provisional within the call that has this key prefix, whose own record now stands for it.
+    pub(crate) fn settle(&mut self, call: &str) {
+        self.provisional.retain(|key| !key.starts_with(call));
+    }
+
     pub(crate) fn is_complete(&self) -> bool {
-        self.unkept.is_empty()
+        self.unkept.is_empty() && self.provisional.is_empty()
     }
 
     /// Fails if another run of the handler would have to repeat something.
     pub(crate) fn check_complete(&self) -> Result<(), Error> {
         if self.is_complete() {
             Ok(())
+        } else if self.unkept.is_empty() {
+            Err(PROVISIONAL.into())
         } else {
             Err(self.too_large())
         }
@@ -114,7 +135,7 @@ impl Journal {
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.records.len() + self.unkept.len()
+        self.records.len() + self.unkept.len() + self.provisional.len()
     }
 
     /// What has finished that may have changed something.
@@ -127,7 +148,8 @@ impl Journal {
                 None => steps += usize::from(!is_call_key(key) && key != INCOMPLETE),
             }
         }
-        (steps > 0 || !tools.is_empty()).then_some(Effects::Part { tools, steps })
+        let part = (steps > 0 || !tools.is_empty()).then_some(Effects::Part { tools, steps });
+        part.or((!self.provisional.is_empty()).then_some(Effects::Unknown))
     }
 }
 

@@ -11,5 +11,5 @@ mod types;
 
 pub(crate) use conversation::{CONFIRMATION, Conversation, Question, Transcript};
 pub(crate) use journal::{INCOMPLETE, Journal, Records, call_key, failure_key, is_call_key, is_failure_key};
-pub(crate) use seal::{Claim, KeyRing, MIN_SECRET_BYTES, StateFormat, digest, fingerprint, random};
+pub(crate) use seal::{KeyRing, MIN_SECRET_BYTES, StateFormat, digest, fingerprint, random};
 pub use types::{Answer, Root, Sampled, Sampling};

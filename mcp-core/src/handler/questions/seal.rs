@@ -7,14 +7,12 @@
 //! Format 2 is the same after `v2.`, and has a journal. A release that knows no journals must refuse it, and not repeat
 //! what is in it.
 
-use std::convert::Infallible;
-use std::sync::{Once, OnceLock};
+use std::sync::OnceLock;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use chacha20poly1305::XChaCha20Poly1305;
 use chacha20poly1305::aead::{Aead, KeyInit, Payload};
-use quick_cache::sync::Cache;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
@@ -27,9 +25,6 @@ const NONCE_BYTES: usize = 24;
 
 /// 132 bits of a digest in base64.
 const FINGERPRINT_CHARS: usize = 22;
-
-/// How many used states a process remembers.
-const MAX_USED: usize = 100_000;
 
 #[derive(Clone, Copy)]
 pub(crate) enum StateFormat {
@@ -52,24 +47,12 @@ impl StateFormat {
     }
 }
 
+#[derive(Default)]
 pub(crate) struct KeyRing {
     /// The first seals. Any opens.
     configured: Vec<XChaCha20Poly1305>,
     per_process: OnceLock<XChaCha20Poly1305>,
-    warning: Once,
-    /// The digests of the states that have let something happen.
-    used: OnceLock<Cache<[u8; 32], ()>>,
-}
-
-impl Default for KeyRing {
-    fn default() -> Self {
-        Self {
-            configured: Vec::new(),
-            per_process: OnceLock::new(),
-            warning: Once::new(),
-            used: OnceLock::new(),
-        }
-    }
+    warning: OnceLock<()>,
 }
 
 fn cipher(secret: &[u8]) -> XChaCha20Poly1305 {
@@ -145,7 +128,7 @@ impl KeyRing {
     /// Seals `plain` as a `requestState`.
     pub(crate) fn seal_state(&self, format: StateFormat, plain: &[u8], binding: &str) -> Result<String, Error> {
         if self.is_per_process() {
-            self.warning.call_once(|| {
+            self.warning.get_or_init(|| {
                 tracing::warn!(target: "mcp_tower::request",
                     "no state key is set, so this process made its own; behind a load balancer, or across a restart, \
                      calls that ask the user something will fail until `Builder::state_keys` is set"
@@ -162,35 +145,11 @@ impl KeyRing {
         )
     }
 
-    /// Marks a state as used. `None` if it has been already.
-    pub(crate) fn claim(&self, state: &str) -> Option<Claim<'_>> {
-        let used = self.used.get_or_init(|| Cache::new(MAX_USED));
-        let digest = Sha256::digest(state).into();
-        let mut claim = None;
-        let Ok(()) = used.get_or_insert_with(&digest, || {
-            claim = Some(Claim { used, digest });
-            Ok::<_, Infallible>(())
-        });
-        claim
-    }
-
     fn sealing_key(&self) -> Result<&XChaCha20Poly1305, Error> {
         if let Some(key) = self.configured.first().or(self.per_process.get()) {
             return Ok(key);
         }
         let secret = random::<MIN_SECRET_BYTES>()?;
         Ok(self.per_process.get_or_init(|| cipher(&secret)))
-    }
-}
-
-/// The right to act on a state. Unless it is released, nobody has it again.
-pub(crate) struct Claim<'a> {
-    used: &'a Cache<[u8; 32], ()>,
-    digest: [u8; 32],
-}
-
-impl Claim<'_> {
-    pub(crate) fn release(self) {
-        self.used.remove(&self.digest);
     }
 }

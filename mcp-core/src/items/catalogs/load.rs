@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use super::cache::Cache;
 use crate::handler::item::ItemKind;
-use crate::items::compile::{BuildError, Compiler, Definition, Draft, Report, ToolFilter};
-use crate::items::inventory::Inventory;
+use crate::items::compile::{BuildError, Compiler, Definition, Draft, Recipe, Report};
 use crate::items::registry::{Entry, Registry};
 use crate::support::limits::Charge;
 use crate::support::unwind::Panic;
@@ -25,8 +24,8 @@ const MAX_TEMPLATE_BYTES: usize = 1024;
 /// How far a catalog's weight may run ahead of its charge while it is compiled. Making room reads the whole cache.
 const CHARGE_STEP: usize = 64;
 
-pub(super) enum Compiled {
-    Ready(Arc<Inventory>),
+pub(super) enum Compiled<T> {
+    Ready(T),
     /// It alone is too large for the cache.
     TooLarge,
     NoRoom {
@@ -34,24 +33,34 @@ pub(super) enum Compiled {
     },
 }
 
-/// What a server's builder was told that holds for its catalogs too.
-pub(crate) struct Recipe {
-    /// The compiler of the fixed items.
-    pub(crate) compiler: Compiler,
-    pub(crate) filter: ToolFilter,
-    pub(crate) max_weight: usize,
+/// Why a catalog is compiled.
+#[derive(Clone, Copy)]
+pub(super) enum Purpose<'a> {
+    /// To be kept in this cache. The charge keeps up with what has been compiled.
+    Serving(&'a Cache, &'a Charge),
+    Checking,
+}
+
+impl Purpose<'_> {
+    /// Returns whether there is room for this weight, or for up to `slack` less.
+    fn reserve(self, weight: usize, slack: usize) -> bool {
+        match self {
+            Self::Serving(cache, charge) => {
+                (slack > 0 && weight <= charge.amount() + slack) || cache.reserve(charge, weight)
+            }
+            Self::Checking => true,
+        }
+    }
 }
 
 impl Recipe {
-    /// Keeps `charge` up with what has been compiled. The mistakes are those of a catalog that is ready.
+    /// The mistakes are those of a catalog that is ready.
     pub(super) fn compile_all(
         &self,
-        fixed: &Inventory,
         drafts: Vec<Draft>,
         report: Report,
-        cache: &Cache,
-        charge: Charge,
-    ) -> (Compiled, Option<BuildError>) {
+        purpose: Purpose<'_>,
+    ) -> (Compiled<Registry>, Option<BuildError>) {
         let mut compiler = self.compiler.for_catalog(report);
         // `None` once there is no room, when the rest are only weighed.
         let mut entries = Some(Vec::new());
@@ -59,7 +68,7 @@ impl Recipe {
         for mut draft in drafts {
             let size = draft.definition.size();
             let held_bytes = draft.held_bytes;
-            let entry = self.compile(&mut compiler, &fixed.registry, draft, size);
+            let entry = self.compile(&mut compiler, draft, size, purpose);
             // The patterns of an item that is left out stay in the compiler's cache until the load ends.
             weight += std::mem::take(&mut compiler.schema_bytes) / SCHEMA_BYTES_PER_WEIGHT;
             if let Some(entry) = entry {
@@ -71,25 +80,20 @@ impl Recipe {
             if weight >= self.max_weight {
                 return (Compiled::TooLarge, None);
             }
-            if entries.is_some() && weight > charge.amount() + CHARGE_STEP && !cache.reserve(&charge, weight) {
+            if entries.is_some() && !purpose.reserve(weight, CHARGE_STEP) {
                 entries = None;
             }
         }
-        let Some(mut entries) = entries.filter(|_| cache.reserve(&charge, weight)) else {
+        let Some(mut entries) = entries.filter(|_| purpose.reserve(weight, 0)) else {
             return (Compiled::NoRoom { weight }, None);
         };
-        compiler.check_all(&mut entries, Some(&fixed.registry));
-        let mut registry = Registry::over(fixed.registry.clone(), entries.into_iter().map(Arc::new).collect());
-        registry.charge = Some(charge);
-        let inventory = Inventory {
-            registry: Arc::new(registry),
-            rules: fixed.rules.clone(),
-        };
-        (Compiled::Ready(Arc::new(inventory)), compiler.report.into_mistakes())
+        compiler.check_all(&mut entries, Some(&self.fixed));
+        let registry = Registry::over(self.fixed.clone(), entries.into_iter().map(Arc::new).collect());
+        (Compiled::Ready(registry), compiler.report.into_catalog_mistakes())
     }
 
     /// `None` if the item has a mistake, which is then reported, or if the server's lists keep it out.
-    fn compile(&self, compiler: &mut Compiler, fixed: &Registry, mut draft: Draft, size: usize) -> Option<Entry> {
+    fn compile(&self, compiler: &mut Compiler, mut draft: Draft, size: usize, purpose: Purpose<'_>) -> Option<Entry> {
         let common = draft.definition.common();
         let (location, name) = (
             common.location,
@@ -104,13 +108,21 @@ impl Recipe {
             format!("has a URI template of over {MAX_TEMPLATE_BYTES} bytes; shorten it")
         } else {
             match Panic::catch(|| draft.compile(compiler)) {
-                Err(panic) => format!("could not be compiled: it {panic}"),
+                Err(panic) => {
+                    tracing::error!(target: "mcp_tower::catalogs", name, "compiling an item {panic}");
+                    "could not be compiled".to_owned()
+                }
                 Ok(None) => return None,
                 Ok(_) if compiler.report.mistake_count() > mistakes => return None,
-                Ok(Some(entry)) if entry.uris().into_iter().any(|uri| fixed.claims(uri)) => {
+                Ok(Some(entry)) if entry.uris().into_iter().any(|uri| self.fixed.claims(uri)) => {
                     "has a URI that a fixed resource or template serves; change it".to_owned()
                 }
-                Ok(Some(entry)) if entry.item.kind == ItemKind::Tool && !self.filter.passes(&entry.key) => return None,
+                Ok(Some(entry)) if entry.item.kind == ItemKind::Tool && !self.filter.passes(&entry.key) => {
+                    match purpose {
+                        Purpose::Serving(..) => return None,
+                        Purpose::Checking => "has a name that this server does not allow; change it".to_owned(),
+                    }
+                }
                 Ok(entry) => return entry,
             }
         };

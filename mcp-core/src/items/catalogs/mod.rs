@@ -2,9 +2,9 @@
 
 mod cache;
 mod catalog;
+mod check;
 mod load;
 mod source;
 
 pub use catalog::Catalog;
-pub(crate) use load::Recipe;
 pub(crate) use source::{Catalogs, Pick, SOURCE_DEADLINE, Source};

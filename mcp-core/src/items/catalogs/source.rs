@@ -8,10 +8,11 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use super::Catalog;
 use super::cache::{Cache, Key, Load, Loaded};
-use super::load::{Compiled, Recipe};
+use super::load::{Compiled, Purpose};
 use crate::handler::context::{CallInfo, Subject};
 use crate::handler::error::{CallError, Error};
 use crate::handler::origin::Origin;
+use crate::items::compile::Recipe;
 use crate::items::inventory::Inventory;
 use crate::protocol::AdmissionError;
 use crate::support::limits::{Charge, Threads};
@@ -78,11 +79,11 @@ async fn in_time<T>(deadline: Instant, work: impl Future<Output = Result<T, Erro
 }
 
 impl Source {
-    pub(crate) fn new(pick: Pick, recipe: Recipe, threads: Arc<Threads>) -> Self {
+    pub(crate) fn new(pick: Pick, recipe: Arc<Recipe>, threads: Arc<Threads>) -> Self {
         Self {
             pick,
             cache: Arc::new(Cache::new(recipe.max_weight)),
-            recipe: Arc::new(recipe),
+            recipe,
             threads,
         }
     }
@@ -155,7 +156,7 @@ impl Source {
         key: &Key,
         catalog: Catalog,
         charge: Charge,
-    ) -> Result<Compiled, Error> {
+    ) -> Result<Compiled<Arc<Inventory>>, Error> {
         let (drafts, report) = (catalog.load)().await?;
         // Definitions take about as much memory before they are compiled, so they do not wait uncounted.
         let weight = drafts.len();
@@ -164,10 +165,14 @@ impl Source {
         }
         let (tenant, key) = (&key.tenant, &key.name);
         let warnings = report.warnings().to_vec();
-        let (recipe, cache, fixed) = (self.recipe.clone(), self.cache.clone(), fixed.clone());
-        let owner = charge.owner.clone();
-        let compile = move || recipe.compile_all(&fixed, drafts, report, &cache, charge);
-        let (compiled, mistakes) = self.threads.run(&owner, compile).await;
+        let (recipe, cache, owner) = (self.recipe.clone(), self.cache.clone(), charge.owner.clone());
+        let compile = move || {
+            (
+                recipe.compile_all(drafts, report, Purpose::Serving(&cache, &charge)),
+                charge,
+            )
+        };
+        let ((compiled, mistakes), charge) = self.threads.run(&owner, compile).await;
         for warning in warnings {
             tracing::warn!(target: "mcp_tower::catalogs", tenant, key, warning, "a catalog has a warning");
         }
@@ -179,6 +184,16 @@ impl Source {
                 Panic::catch_and_log("a catalog's `on_mistakes`", || report(mistakes));
             }
         }
-        Ok(compiled)
+        Ok(match compiled {
+            Compiled::Ready(mut registry) => {
+                registry.charge = Some(charge);
+                Compiled::Ready(Arc::new(Inventory {
+                    registry: Arc::new(registry),
+                    rules: fixed.rules.clone(),
+                }))
+            }
+            Compiled::TooLarge => Compiled::TooLarge,
+            Compiled::NoRoom { weight } => Compiled::NoRoom { weight },
+        })
     }
 }

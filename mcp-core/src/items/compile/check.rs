@@ -84,10 +84,25 @@ impl Check<'_> {
     pub(crate) fn unique(&mut self, what: &str, key: String) {
         let key = (self.item.kind, key);
         let fixed = self.compiler.fixed.as_ref().and_then(|fixed| fixed.get(&key).copied());
-        if let Some(first) = fixed.or_else(|| self.compiler.taken.insert(key, self.location)) {
-            self.mistake(format_args!(
+        match fixed.or_else(|| self.compiler.taken.insert(key, self.location)) {
+            Some(_) if self.is_in_catalog() => self.mistake(format_args!("has the same {what} as another; change it")),
+            Some(first) => self.mistake(format_args!(
                 "has the same {what} as the one at {first}; change one, or prefix its group"
-            ));
+            )),
+            None => {}
+        }
+    }
+
+    fn is_in_catalog(&self) -> bool {
+        self.compiler.fixed.is_some()
+    }
+
+    /// A mistake whose `fix` is in the server's code, and so means nothing to whoever wrote a catalog's definition.
+    pub(crate) fn unsupported(&mut self, mistake: &str, fix: &str) {
+        if self.is_in_catalog() {
+            self.mistake(mistake);
+        } else {
+            self.mistake(format_args!("{mistake}; {fix}"));
         }
     }
 

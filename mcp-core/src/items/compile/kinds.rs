@@ -46,7 +46,7 @@ impl Check<'_> {
         };
         match self.compiler.tasks {
             _ if tool.task == TaskUse::Never => {}
-            None => self.mistake("can become a task, but the server has none; call `Builder::tasks`"),
+            None => self.unsupported("can become a task, but the server has none", "call `Builder::tasks`"),
             Some(tasks) => {
                 self.policy.timeout.get_or_insert(tasks.lifetime);
                 // It is still enforced, but clients would hold the id to it.

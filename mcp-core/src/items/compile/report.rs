@@ -5,14 +5,18 @@ use std::panic::Location;
 
 pub(crate) type SourceLocation = &'static Location<'static>;
 
-/// Every mistake in a server's definitions, each with its location in the source and its fix.
+/// Every mistake in some definitions, each with its fix. A server's have their location in the source. A catalog's have
+/// none, and are fit to show to whoever wrote the definitions.
 #[derive(Clone)]
-pub struct BuildError(Vec<String>);
+pub struct BuildError {
+    whose: &'static str,
+    mistakes: Vec<String>,
+}
 
 impl BuildError {
     /// The mistakes, one line each.
     pub fn mistakes(&self) -> &[String] {
-        &self.0
+        &self.mistakes
     }
 }
 
@@ -20,11 +24,12 @@ impl fmt::Display for BuildError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(
             f,
-            "the server has {} mistake{}:",
-            self.0.len(),
-            if self.0.len() == 1 { "" } else { "s" }
+            "the {} has {} mistake{}:",
+            self.whose,
+            self.mistakes.len(),
+            if self.mistakes.len() == 1 { "" } else { "s" }
         )?;
-        self.0.iter().try_for_each(|mistake| write!(f, "\n  {mistake}"))
+        self.mistakes.iter().try_for_each(|mistake| write!(f, "\n  {mistake}"))
     }
 }
 
@@ -39,13 +44,13 @@ impl std::error::Error for BuildError {}
 
 #[derive(Default)]
 pub(crate) struct Report {
-    mistakes: Vec<String>,
+    mistakes: Vec<(SourceLocation, String)>,
     warnings: Vec<String>,
 }
 
 impl Report {
     pub(crate) fn mistake(&mut self, location: SourceLocation, mistake: impl fmt::Display) {
-        self.mistakes.push(format!("{location}: {mistake}"));
+        self.mistakes.push((location, mistake.to_string()));
     }
 
     pub(crate) fn warn(&mut self, location: SourceLocation, mistake: impl fmt::Display) {
@@ -65,8 +70,11 @@ impl Report {
         self.mistakes.len()
     }
 
-    pub(crate) fn into_mistakes(self) -> Option<BuildError> {
-        (!self.mistakes.is_empty()).then_some(BuildError(self.mistakes))
+    pub(crate) fn into_catalog_mistakes(self) -> Option<BuildError> {
+        (!self.mistakes.is_empty()).then(|| BuildError {
+            whose: "catalog",
+            mistakes: self.mistakes.into_iter().map(|(_, mistake)| mistake).collect(),
+        })
     }
 
     /// Returns the warnings, unless there are mistakes. No server will then log them, so that is done here.
@@ -77,7 +85,11 @@ impl Report {
             self.warnings
                 .iter()
                 .for_each(|warning| tracing::warn!(target: "mcp_tower::build", "{warning}"));
-            Err(BuildError(self.mistakes))
+            let located = |(location, mistake)| format!("{location}: {mistake}");
+            Err(BuildError {
+                whose: "server",
+                mistakes: self.mistakes.into_iter().map(located).collect(),
+            })
         }
     }
 }

@@ -23,10 +23,7 @@ pub(super) fn block(reply: &mut Writer<'_>, content: &Content) {
             mime_type,
             ..
         } if !reply.revision().has_audio() => {
-            open_text(
-                reply,
-                &format!("[{mime_type} audio, which this client's protocol revision cannot carry]"),
-            );
+            open_text(reply, &in_place_of_audio(mime_type));
         }
         Block::Media {
             kind,
@@ -50,6 +47,17 @@ pub(super) fn block(reply: &mut Writer<'_>, content: &Content) {
         Block::Encoded(fields) => {
             reply.value(fields).reopen();
         }
+        Block::Foreign(block) => {
+            match block.field("type") {
+                "audio" if !reply.revision().has_audio() => {
+                    open_text(reply, &in_place_of_audio(block.field("mimeType")))
+                }
+                "resource_link" if !reply.revision().has_resource_links() => {
+                    open_text(reply, &format!("{}: {}", block.field("name"), block.field("uri")))
+                }
+                _ => reply.value(&block.whole()).reopen(),
+            };
+        }
         Block::Embedded(contents) => {
             reply.raw("{").key("type").value("resource");
             resource(reply.key("resource"), contents, "", None);
@@ -59,6 +67,10 @@ pub(super) fn block(reply: &mut Writer<'_>, content: &Content) {
         reply.key("annotations").value(&content.annotations);
     }
     reply.raw("}");
+}
+
+fn in_place_of_audio(mime_type: &str) -> String {
+    format!("[{mime_type} audio, which this client's protocol revision cannot carry]")
 }
 
 pub(super) fn open_text<'a, 'b>(reply: &'a mut Writer<'b>, text: &str) -> &'a mut Writer<'b> {

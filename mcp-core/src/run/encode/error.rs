@@ -111,7 +111,7 @@ impl ErrorReply {
 /// The error that fails a task. `None` where the task completes, with the error in its result.
 pub(crate) fn task_error(tool: &str, revision: Revision, error: &Error, text: &str) -> Option<RpcError> {
     match error.inner() {
-        CallError::Internal | CallError::Panic(_) => Some(RpcError::internal(text)),
+        CallError::Internal | CallError::Panic(_) => Some(RpcError::internal(text.to_owned())),
         _ if error.effects().is_some() => None,
         CallError::Unknown => Some(RpcError::invalid_params(format!(
             "the task's tool `{tool}` no longer exists"
@@ -135,26 +135,31 @@ fn protocol_error(
     error: &CallError,
     text: &str,
 ) -> Option<RpcError> {
+    let text = || text.to_owned();
     let unknown = |noun| RpcError::invalid_params(format!("unknown {noun}: {}", cut(name, 128)));
     Some(match (error, op) {
         (CallError::Protocol(own), _) => own.clone(),
-        (CallError::Refused(AdmissionError::Unauthenticated), _) => RpcError::http(StatusCode::UNAUTHORIZED, text),
-        (CallError::Refused(AdmissionError::UnknownSession), _) => RpcError::http(StatusCode::NOT_FOUND, text),
+        (CallError::Rpc { code, .. }, _) => RpcError::new(StatusCode::OK, *code, text()),
+        (CallError::QuotaSpent { wait, .. }, _) => {
+            RpcError::http(StatusCode::TOO_MANY_REQUESTS, text()).retry_after(*wait)
+        }
+        (CallError::Refused(AdmissionError::Unauthenticated), _) => RpcError::http(StatusCode::UNAUTHORIZED, text()),
+        (CallError::Refused(AdmissionError::UnknownSession), _) => RpcError::http(StatusCode::NOT_FOUND, text()),
         (
             CallError::Refused(AdmissionError::RateLimited)
             | CallError::CallerBusy
             | CallError::TooManyTasks { .. }
             | CallError::NoStorage,
             _,
-        ) => RpcError::http(StatusCode::TOO_MANY_REQUESTS, text),
+        ) => RpcError::http(StatusCode::TOO_MANY_REQUESTS, text()),
         (CallError::Refused(AdmissionError::Unavailable) | CallError::NoMemory { .. }, _) => {
-            RpcError::http(StatusCode::SERVICE_UNAVAILABLE, text)
+            RpcError::http(StatusCode::SERVICE_UNAVAILABLE, text())
         }
-        (CallError::MissingScopes(scopes), _) => RpcError::missing_scopes(scopes, text),
-        (CallError::CannotAsk(capability), _) if revision.is_modern() => {
-            RpcError::bad_request(-32021, text).with_data(json!({ "requiredCapabilities": capability.required() }))
+        (CallError::MissingScopes(scopes), _) => RpcError::missing_scopes(scopes, &text()),
+        (CallError::CannotAsk(capability, _), _) if revision.is_modern() => {
+            RpcError::bad_request(-32021, text()).with_data(json!({ "requiredCapabilities": capability.required() }))
         }
-        (CallError::InvalidAnswer(_), _) if revision.is_modern() => RpcError::invalid_params(text),
+        (CallError::InvalidAnswer(_), _) if revision.is_modern() => RpcError::invalid_params(text()),
 
         (CallError::Unknown, Op::CallTool) => unknown("tool"),
         (_, Op::CallTool) => return None,
@@ -164,7 +169,7 @@ fn protocol_error(
             Op::ReadResource | Op::Subscribe,
         ) => RpcError::resource_not_found(name, revision),
         // For a modern client -32602 would say that the resource does not exist.
-        (_, Op::ReadResource) => RpcError::internal(text),
+        (_, Op::ReadResource) => RpcError::internal(text()),
 
         (CallError::Unknown, Op::GetPrompt) => unknown("prompt"),
         (CallError::Unknown, Op::Other) => RpcError::unknown_method(name, revision),
@@ -174,9 +179,9 @@ fn protocol_error(
             | CallError::Panic(_)
             | CallError::TimedOut { .. }
             | CallError::TooLarge { .. }
-            | CallError::CannotAsk(_),
+            | CallError::CannotAsk(..),
             _,
-        ) => RpcError::internal(text),
-        _ => RpcError::invalid_params(text),
+        ) => RpcError::internal(text()),
+        _ => RpcError::invalid_params(text()),
     })
 }

@@ -196,8 +196,8 @@ impl<S: Send + Sync + 'static> Builder<S> {
         }
     }
 
-    /// Keeps what instances share in this backend: tasks, the rate limit's counts and changes. Without one, each process
-    /// keeps its own in memory.
+    /// Keeps what instances share in this backend: tasks, the rate limit's counts, changes and legacy sessions. Without
+    /// one, each process keeps its own in memory.
     ///
     /// The server needs [`state_keys`](Self::state_keys). What it stores is bound to its name, so servers with different
     /// names can share a backend, and a server that is renamed starts afresh.

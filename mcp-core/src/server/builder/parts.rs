@@ -5,14 +5,17 @@ use std::sync::{Arc, Once};
 
 use serde_json::json;
 
+use crate::backend::RecordStore;
+use crate::backend::changes::{Channel, Listeners, Notifier};
 use crate::extensions::Extension;
 use crate::extensions::tasks::{Engine, ServerFacts, Tasks};
 use crate::handler::item::TaskUse;
-use crate::items::catalogs::{Catalogs, Pick, Recipe, Source};
-use crate::items::compile::{BuildError, Compiler, Definition, Draft, Report, SourceLocation, ToolFilter};
+use crate::items::catalogs::{Catalogs, Pick, Source};
+use crate::items::compile::{BuildError, Compiler, Definition, Draft, Recipe, Report, SourceLocation, ToolFilter};
 use crate::items::inventory::{Inventory, Rules};
 use crate::items::registry::Registry;
 use crate::server::Server;
+use crate::server::sessions::SharedSessions;
 use crate::server::settings::{Core, ServerSettings};
 
 /// All that does not depend on the state.
@@ -49,7 +52,7 @@ impl Parts {
         let Self {
             mut settings,
             mut compiler,
-            rules,
+            mut rules,
             filter,
             mut extensions,
             tasks,
@@ -113,18 +116,20 @@ impl Parts {
             registry.insert(Arc::new(entry));
         }
         let brief = json!({ "name": settings.identity["name"], "version": settings.identity["version"] });
+        let registry = Arc::new(registry);
         let source = pick.map(|pick| {
-            let recipe = Recipe {
+            let recipe = rules.recipe.insert(Arc::new(Recipe {
+                fixed: registry.clone(),
                 compiler: compiler.fix(),
                 filter,
                 max_weight: max_cached_items,
-            };
-            Source::new(pick, recipe, rules.threads.clone())
+            }));
+            Source::new(pick, recipe.clone(), rules.threads.clone())
         });
-        let fixed = Arc::new(Inventory {
-            registry: Arc::new(registry),
-            rules: Arc::new(rules),
-        });
+        let rules = Arc::new(rules);
+        let fixed = Arc::new(Inventory { registry, rules });
+        extensions.iter().for_each(|extension| extension.built(&fixed));
+        let (records, sessions) = shared_state(&settings).unzip();
         Ok(Server(Arc::new(Core {
             settings,
             catalogs: Arc::new(Catalogs { fixed, source }),
@@ -133,6 +138,28 @@ impl Parts {
             warnings,
             logged_warnings: Once::new(),
             lifecycle: Default::default(),
+            readiness: Default::default(),
+            records,
+            sessions,
+            used_states: Default::default(),
         })))
     }
+}
+
+/// What a server with a backend keeps there for its questions.
+fn shared_state(settings: &ServerSettings) -> Option<(RecordStore, Arc<SharedSessions>)> {
+    let (backend, name, keys) = (settings.backend.as_ref()?, settings.name(), &settings.keys);
+    let records = RecordStore::new(backend.clone(), name, keys.clone());
+    let channel = match settings.notifier.as_ref().and_then(Notifier::channel) {
+        Some(channel) => channel.clone(),
+        None => Arc::new(Channel::new(
+            backend.clone(),
+            Some(name.to_owned()),
+            Listeners::default(),
+        )),
+    };
+    Some((
+        records.clone(),
+        SharedSessions::new(records, channel, keys.clone(), name),
+    ))
 }

@@ -1,16 +1,17 @@
 //! Carries a round of questions to the client and its answers back: as sealed state for a modern client, and as
 //! requests in the session of a legacy one.
 
-use serde_json::{Map, Value, json};
+use futures_util::future::try_join_all;
+use serde_json::{Map, json};
 
+use super::claim::Claim;
 use super::probe::Probe;
-use super::session::Session;
 use super::shared::Exchange;
 use crate::extensions::Host;
 use crate::handler::caller::Caller;
 use crate::handler::error::{CallError, Error};
 use crate::handler::origin::Post;
-use crate::handler::questions::{Claim, Journal, Question, StateFormat, Transcript, digest, random};
+use crate::handler::questions::{Journal, Question, StateFormat, Transcript, digest, random};
 use crate::items::registry::Entry;
 use crate::protocol::{Capability, Envelope, Message, RpcError};
 use crate::support::json;
@@ -91,7 +92,7 @@ pub(super) fn input_required(exchange: &Exchange, arguments: &str) -> Result<Mes
 }
 
 /// Takes in the state and the answers of a modern client's retry. The state is claimed if using it twice could do harm.
-pub(super) fn resume<'a>(
+pub(super) async fn resume<'a>(
     exchange: &'a Exchange,
     envelope: &Envelope,
     entry: &Entry,
@@ -117,6 +118,7 @@ pub(super) fn resume<'a>(
         transcript.answer(&key, answer);
     }
     let has_expired = now_millis() > transcript.expires;
+    let expires = transcript.expires;
     let is_single_use = !entry.is_repeatable() || transcript.has_confirmation();
     let journal = Journal::of_request(std::mem::take(&mut transcript.steps));
     // Even if the state is refused, the error says what its earlier rounds did.
@@ -124,11 +126,12 @@ pub(super) fn resume<'a>(
     if has_expired {
         return Err(refuse("has expired").into());
     }
-    let used = || {
-        let message = "`requestState` has been used already, so this call has run or is running; do not repeat it";
-        RpcError::invalid_params(message).into()
-    };
-    is_single_use.then(|| keys.claim(&state).ok_or_else(used)).transpose()
+    if !is_single_use {
+        return Ok(None);
+    }
+    let used = "`requestState` has been used already, so this call has run or is running; do not repeat it";
+    let claim = Claim::take(exchange, &state, expires).await?;
+    Ok(Some(claim.ok_or(RpcError::invalid_params(used))?))
 }
 
 /// Sends a round to a legacy client as requests, and waits for every answer.
@@ -145,9 +148,11 @@ pub(super) async fn ask_in_session(exchange: &Exchange) -> Result<(), Error> {
         .conversation
         .begin_round(exchange.settings().max_rounds)?;
     let keys: Vec<_> = round.keys().cloned().collect();
-    exchange.origin.control.allow(exchange.settings().answer_timeout);
+    let (mut ids, patience) = (Vec::new(), exchange.settings().answer_timeout);
+    exchange.origin.control.allow(patience);
     for (key, Question { capability, mut params }) in round {
-        let id = session.expect_answer(&exchange.origin, &key);
+        let id = session.expect_answer(&exchange.origin, &key, patience).await?;
+        ids.push(id);
         if let Some(probe) = Probe::of(exchange) {
             probe.note_question(id, &key);
         }
@@ -161,27 +166,13 @@ pub(super) async fn ask_in_session(exchange: &Exchange) -> Result<(), Error> {
     }
     // Both an answer and the session's end wake the call.
     let is_answered = || keys.iter().all(|key| exchange.origin.conversation.is_answered(key));
-    exchange
-        .origin
-        .control
-        .until(|| is_answered() || session.is_closed())
-        .await;
+    let answering = exchange.origin.control.until(|| is_answered() || session.is_closed());
+    tokio::select! {
+        biased;
+        () = answering => {}
+        Err(error) = try_join_all(ids.into_iter().map(|id| session.fetch_answer(id))) => return Err(error),
+    }
     is_answered()
         .then_some(())
         .ok_or_else(|| Error::tool("the session ended before the question was answered"))
-}
-
-/// Hands a legacy client's response to the call that asked for it.
-pub(super) fn receive(session: &Session, response: &Envelope) {
-    let Some((asker, key)) = response.id().and_then(|id| session.take_question(id)) else {
-        return;
-    };
-    let answer = if asker.memory.add(response.text().as_bytes()) {
-        response.result()
-    } else {
-        None
-    };
-    // An error, or a result that cannot be read or kept, fails the question as any other unusable answer does.
-    asker.conversation.answer(&key, answer.unwrap_or(Value::Null));
-    asker.control.wake();
 }

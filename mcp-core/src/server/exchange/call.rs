@@ -2,6 +2,7 @@
 
 use std::future::poll_fn;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::{self, Poll};
 
 use serde_json::json;
@@ -34,6 +35,8 @@ pub struct Call {
     /// Set once the client is owed nothing more, though a handler that runs to completion may still be running.
     interruption: Option<Interruption>,
     timer: DeadlineTimer,
+    /// Is ready when a shutdown runs out of time. Like the timer, it is made when the call first waits.
+    cut_short: Option<BoxFuture<'static, ()>>,
     span: tracing::Span,
     has_started: bool,
     is_detached: bool,
@@ -70,6 +73,7 @@ impl Call {
             reply: None,
             interruption: None,
             timer: DeadlineTimer::default(),
+            cut_short: None,
             has_started: false,
             is_detached: false,
         }
@@ -100,7 +104,7 @@ impl Call {
         self.has_started = true;
         self.exchange.origin.control.driver.register(cx.waker());
         self.step(cx);
-        if self.is_owed() && self.timer.poll(&self.exchange.origin.control, cx).is_ready() {
+        if self.is_owed() && self.is_out_of_time(cx) {
             self.expire();
         }
         if self.work.is_none() {
@@ -132,6 +136,7 @@ impl Call {
             reply: None,
             interruption: self.interruption,
             timer: DeadlineTimer::default(),
+            cut_short: None,
             span: self.span.clone(),
             has_started: true,
             is_detached: true,
@@ -150,6 +155,14 @@ impl Call {
             drop(call);
             drop(counted);
         });
+    }
+
+    fn is_out_of_time(&mut self, cx: &mut task::Context<'_>) -> bool {
+        let cut_short = self.cut_short.get_or_insert_with(|| {
+            let mut is_cut_short = self.exchange.server.lifecycle.is_cut_short.subscribe();
+            Box::pin(async move { _ = is_cut_short.wait_for(|is_cut_short| *is_cut_short).await })
+        });
+        self.timer.poll(&self.exchange.origin.control, cx).is_ready() || cut_short.as_mut().poll(cx).is_ready()
     }
 
     /// Whether the client is still waiting for this call to end.
@@ -297,6 +310,7 @@ fn conclude(exchange: &Exchange, result: Result<Answered, Error>) -> Conclusion 
         kind,
         duration: exchange.origin.control.elapsed(),
         error,
+        is_final: kind != OutcomeKind::InputRequired && !exchange.origin.has_made_task.load(Relaxed),
     };
     let error = match result {
         Ok(Answered { mut reply, kind }) => match reply.as_mut().map_or(Ok(()), |reply| make_room(exchange, reply)) {
@@ -328,7 +342,7 @@ fn conclude(exchange: &Exchange, result: Result<Answered, Error>) -> Conclusion 
         reference,
     } = ErrorReply::of(exchange.recipient(), asked, &error, challenger);
     // Only a handler's own words can be of any length.
-    if matches!(error.inner(), CallError::Tool(_))
+    if error.inner().has_own_words()
         && let Err(too_large) = make_room(exchange, &mut message)
     {
         return conclude(exchange, Err(too_large));
@@ -341,33 +355,13 @@ fn conclude(exchange: &Exchange, result: Result<Answered, Error>) -> Conclusion 
     }
 }
 
-/// Holds a reply to the host's limit, the server's limit and the memory budget.
+/// Holds a reply to the limits and the memory budget.
 fn make_room(exchange: &Exchange, reply: &mut Message) -> Result<(), Error> {
-    let within = |size, limit| {
-        if size > limit {
-            Err(CallError::TooLarge { size, limit })
-        } else {
-            Ok(())
-        }
-    };
-    let parts = reply.parts();
-    let size = parts.iter().map(|part| part.len()).sum();
-    let host_limit = exchange
-        .invocation
-        .as_ref()
-        .and_then(|host| host.max_reply_size)
-        .unwrap_or(usize::MAX);
-    // Escaping at most doubles JSON, so a smaller reply is not worth counting.
-    if size > host_limit / 2 {
-        let escapes = parts
-            .into_iter()
-            .flatten()
-            .filter(|byte| matches!(byte, b'"' | b'\\' | ..b' '));
-        within(size + escapes.count(), host_limit)?;
+    let mut limits = exchange.origin.reply_limits;
+    if exchange.target().is_none() {
+        limits.result = usize::MAX;
     }
-    if exchange.target().is_some() {
-        within(size, exchange.settings().max_result_size)?;
-    }
+    limits.check(reply, 0)?;
     if exchange.origin.memory.cover_reply(reply) {
         Ok(())
     } else {

@@ -1,13 +1,14 @@
 //! Checks a message, and hands it to its method.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use http::StatusCode;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::shared::{Answered, Exchange};
-use super::{asking, completion, handshake, invoke, listen, lists};
+use super::{completion, handshake, invoke, listen, lists};
 use crate::handler::error::{CallError, Error};
 use crate::handler::item::ItemKind;
 use crate::protocol::{AdmissionError, Envelope, Kind, Op, RpcError, routing};
@@ -19,7 +20,7 @@ pub(super) async fn answer(exchange: Arc<Exchange>) -> Result<Answered, Error> {
         return Box::pin(listen::session_stream(exchange)).await;
     };
     if envelope.kind != Kind::Request {
-        take_notice(exchange, envelope);
+        Box::pin(take_notice(exchange, envelope)).await?;
         return Ok(Answered::SILENTLY);
     }
     if let Some(headers) = exchange.routing_headers() {
@@ -60,7 +61,7 @@ pub(super) async fn answer(exchange: Arc<Exchange>) -> Result<Answered, Error> {
         Op::Subscribe | Op::Unsubscribe => Box::pin(listen::subscribe(exchange, envelope)).await?,
         Op::Initialize => handshake::initialize(exchange, envelope)?,
         Op::Discover => handshake::discover(exchange),
-        Op::SetLevel => handshake::set_log_level(exchange, envelope)?,
+        Op::SetLevel => Box::pin(handshake::set_log_level(exchange, envelope)).await?,
         Op::Ping => exchange.reply(0).finish(),
         Op::CallTool | Op::ReadResource | Op::GetPrompt | Op::Cancelled | Op::Other => {
             return Err(Error::unknown_item(exchange.caller()));
@@ -73,6 +74,11 @@ pub(super) async fn answer(exchange: Arc<Exchange>) -> Result<Answered, Error> {
 fn check(exchange: &Exchange) -> Result<(), Error> {
     if let Some(error) = exchange.admission_error {
         return Err(CallError::Refused(error).into());
+    }
+    // Answers and cancellations still come in, for the calls that are left.
+    if exchange.expects_reply && exchange.server.lifecycle.refuses_calls.load(Relaxed) {
+        let unavailable = CallError::Refused(AdmissionError::Unavailable).into();
+        return Err(Error::from("the server is shutting down").meaning(unavailable));
     }
     if exchange.settings().expects_authenticator && exchange.is_http && exchange.caller().is_none() {
         let mistake =
@@ -121,8 +127,8 @@ fn is_served(exchange: &Exchange, op: Op) -> bool {
         }
 }
 
-/// Takes in a notification or a response. Neither is ever answered, however odd it is.
-fn take_notice(exchange: &Exchange, envelope: &Envelope) {
+/// Takes in a notification or a response. Neither is answered, however odd it is, unless an answer cannot be passed on.
+async fn take_notice(exchange: &Exchange, envelope: &Envelope) -> Result<(), Error> {
     #[derive(Deserialize)]
     struct Cancelled<'a> {
         #[serde(rename = "requestId", borrow)]
@@ -130,13 +136,16 @@ fn take_notice(exchange: &Exchange, envelope: &Envelope) {
     }
 
     let Some(session) = &exchange.session else {
-        return;
+        return Ok(());
     };
     if envelope.kind == Kind::Response {
-        asking::receive(session, envelope);
+        if let Some(id) = envelope.id().and_then(|id| id.parse().ok()) {
+            session.receive(id, envelope.text(), || envelope.result()).await?;
+        }
     } else if envelope.op == Op::Cancelled
         && let Ok(Cancelled { id }) = envelope.params("`requestId`")
     {
-        session.cancel(id.get());
+        session.cancel(id.get()).await;
     }
+    Ok(())
 }

@@ -8,6 +8,7 @@ use super::shared::Exchange;
 use crate::handler::error::Error;
 use crate::handler::item::ItemKind;
 use crate::protocol::{Cache, Envelope, LogLevel, Message, Recipient, Revision, RpcError, Writer};
+use crate::server::sessions::Session;
 
 /// A session keeps the client's capabilities, so their size is bounded.
 const MAX_CAPABILITIES_BYTES: usize = 16 * 1024;
@@ -105,7 +106,8 @@ fn capabilities(exchange: &Exchange) -> Map<String, Value> {
 
 /// A legacy client can ask for logs and changes only where a session remembers that it did.
 fn can_notify(exchange: &Exchange) -> bool {
-    !exchange.origin.is_reply_only && (exchange.is_modern() || exchange.session.is_some())
+    !exchange.origin.is_reply_only
+        && (exchange.is_modern() || exchange.session.as_ref().is_some_and(Session::has_state))
 }
 
 pub(super) fn sends_logs(exchange: &Exchange) -> bool {
@@ -116,7 +118,7 @@ pub(super) fn sends_changes(exchange: &Exchange) -> bool {
     exchange.settings().notifier.is_some() && can_notify(exchange)
 }
 
-pub(super) fn set_log_level(exchange: &Exchange, envelope: &Envelope) -> Result<Message, Error> {
+pub(super) async fn set_log_level(exchange: &Exchange, envelope: &Envelope) -> Result<Message, Error> {
     #[derive(Deserialize)]
     struct Params {
         level: LogLevel,
@@ -124,7 +126,7 @@ pub(super) fn set_log_level(exchange: &Exchange, envelope: &Envelope) -> Result<
 
     let Params { level } = envelope.params("`level`").map_err(|_| LogLevel::invalid())?;
     if let Some(session) = &exchange.session {
-        session.set_log_level(level);
+        session.set_log_level(level).await?;
     }
     Ok(exchange.reply(0).finish())
 }

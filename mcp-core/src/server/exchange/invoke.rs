@@ -1,10 +1,10 @@
 //! Answers a request that names an item, by running it.
 
 use super::asking;
+use super::claim::Claim;
 use super::shared::{Answered, Exchange};
 use crate::handler::error::{CallError, Error, OutcomeKind};
 use crate::handler::item::ItemKind;
-use crate::handler::questions::Claim;
 use crate::items::registry::Entry;
 use crate::protocol::Envelope;
 use crate::run::{Starter, Target, Turn, encode};
@@ -29,14 +29,14 @@ pub(super) async fn invoke(exchange: &Exchange, envelope: &Envelope, target: &Ta
         claim: None,
     };
     let turn = target.run(origin, &mut starter).await;
-    if let Some((claim, recorded)) = starter.claim.take().map(|claim| *claim) {
+    if let Some(claimed) = starter.claim.take() {
         // A client may correct an answer, or send it again, as long as nothing has come of it.
         let only_asked = match &turn {
             Ok(turn) => matches!(turn, Turn::Asked(_)),
             Err(error) => matches!(error.inner(), CallError::InvalidAnswer(_)) || !target.has_started(),
         };
-        if only_asked && origin.conversation.with_journal(|journal| journal.len()) == recorded {
-            claim.release();
+        if only_asked && origin.conversation.with_journal(|journal| journal.len()) == claimed.1 {
+            Box::pin(claimed.0.release()).await;
         }
     }
     let turn = turn?;
@@ -72,7 +72,7 @@ impl Starter for RequestStarter<'_> {
         extensions.try_for_each(|extension| extension.permit(self.exchange.for_extension(self.envelope), entry))
     }
 
-    fn admitted(&mut self, entry: &Entry, arguments: &str) -> Result<(), Error> {
+    async fn admitted(&mut self, entry: &Entry, arguments: &str) -> Result<(), Error> {
         let exchange = self.exchange;
         // A client mirrors only the arguments of the tool that it names.
         if let Some(headers) = exchange.routing_headers().filter(|_| !exchange.is_redirected())
@@ -85,8 +85,8 @@ impl Starter for RequestStarter<'_> {
         }
         if exchange.is_modern() && self.envelope.is_retry() && entry.item.kind != ItemKind::Method {
             let recorded = || exchange.origin.conversation.with_journal(|journal| journal.len());
-            self.claim =
-                asking::resume(exchange, self.envelope, entry, arguments)?.map(|claim| Box::new((claim, recorded())));
+            let claim = Box::pin(asking::resume(exchange, self.envelope, entry, arguments)).await?;
+            self.claim = claim.map(|claim| Box::new((claim, recorded())));
         }
         Ok(())
     }

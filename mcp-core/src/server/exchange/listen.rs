@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::handshake;
-use super::session::{Session, SubscribeError};
 use super::shared::{Answered, Exchange};
 use crate::backend::changes::{Change, Interest, Subscription};
 use crate::extensions::{Host, Incoming};
@@ -19,12 +18,13 @@ use crate::handler::origin::Post;
 use crate::items::inventory::Inventory;
 use crate::protocol::{AdmissionError, Envelope, Message, Op, RpcError};
 use crate::run::Target;
+use crate::server::sessions::Session;
 use crate::support::limits::{Displaced, Permit};
 use crate::support::util::BoxFuture;
 
 /// How many resources one listener or session may follow.
 const MAX_URIS: usize = 256;
-/// Each is kept for as long as it is followed.
+/// A listener keeps each for as long as it is followed.
 const MAX_URI_BYTES: usize = 2048;
 
 /// A listen has no timeout, and keeps its request for as long as it lasts.
@@ -186,11 +186,13 @@ pub(super) async fn session_stream(exchange: &Exchange) -> Result<Answered, Erro
         && handshake::sends_changes(exchange)
     {
         let permit = exchange.origin.take_permit(&exchange.settings().listeners)?;
+        let follower = session.clone();
         let is_wanted = move |change: &Change| match change.uri() {
-            Some(uri) => session.is_subscribed(uri),
-            None => session.is_initialized(),
+            Some(uri) => follower.is_subscribed(uri),
+            None => follower.is_initialized(),
         };
         if let Some(subscription) = subscribe_to(exchange, Box::new(is_wanted)).await? {
+            session.announce_stream().await?;
             let saw_any = LISTS.map(|(_, kind)| sees_any(exchange, exchange.inventory(), kind));
             until_ended(exchange, permit, relay(exchange, subscription, saw_any)).await?;
         }
@@ -202,20 +204,14 @@ pub(super) async fn session_stream(exchange: &Exchange) -> Result<Answered, Erro
 pub(super) async fn subscribe(exchange: &Exchange, envelope: &Envelope) -> Result<Message, Error> {
     if let (Some(session), Some(uri)) = (&exchange.session, &envelope.target) {
         if envelope.op == Op::Unsubscribe {
-            session.unsubscribe(uri, &exchange.origin.memory);
+            session.unsubscribe(uri).await?;
         } else {
             Target::resource(exchange.inventory(), uri)
                 .permit(&exchange.origin)
                 .await?;
-            if uri.len() > MAX_URI_BYTES {
+            if uri.len() > MAX_URI_BYTES || !session.subscribe(uri, MAX_URIS).await? {
                 return Err(over_limit());
             }
-            session
-                .subscribe(uri, MAX_URIS, &exchange.origin.memory)
-                .map_err(|cause| match cause {
-                    SubscribeError::TooMany => over_limit(),
-                    SubscribeError::NoMemory => CallError::Refused(AdmissionError::Unavailable).into(),
-                })?;
         }
     }
     Ok(exchange.reply(0).finish())

@@ -8,6 +8,7 @@
 
 mod asking;
 mod call;
+mod claim;
 mod completion;
 mod dispatch;
 mod handshake;
@@ -17,7 +18,6 @@ mod listen;
 mod lists;
 mod probe;
 mod request;
-mod session;
 mod shared;
 mod telemetry;
 
@@ -25,4 +25,3 @@ pub use call::Call;
 pub use invocation::Invocation;
 pub(crate) use probe::Probe;
 pub use request::Request;
-pub use session::Session;

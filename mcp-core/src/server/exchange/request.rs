@@ -5,11 +5,11 @@ use std::sync::Arc;
 use http::{Extensions, HeaderMap, Uri};
 
 use super::invocation::Invocation;
-use super::session::Session;
 use crate::extensions::Host;
 use crate::handler::caller::Caller;
 use crate::protocol::{AdmissionError, Envelope, Kind, Op, Revision, RpcError};
 use crate::run::encode::Challenger;
+use crate::server::sessions::Session;
 use crate::support::limits;
 use crate::support::util::opaque_debug;
 

@@ -6,17 +6,17 @@ use http::HeaderMap;
 
 use super::invocation::Invocation;
 use super::request::Request;
-use super::session::Session;
 use crate::extensions::{Host, Incoming};
 use crate::handler::caller::Caller;
 use crate::handler::error::{Error, OutcomeKind};
 use crate::handler::item::ItemKind;
-use crate::handler::origin::{ClientLogs, Control, Memory, Origin};
+use crate::handler::origin::{ClientLogs, Control, Memory, Origin, ReplyLimits};
 use crate::items::catalogs::SOURCE_DEADLINE;
 use crate::items::inventory::Inventory;
-use crate::protocol::{AdmissionError, Envelope, Kind, Message, Op, Recipient, Revision, RpcError, Writer};
+use crate::protocol::{AdmissionError, Envelope, Kind, Message, Obstacle, Op, Recipient, Revision, RpcError, Writer};
 use crate::run::Target;
 use crate::run::encode::Challenger;
+use crate::server::sessions::Session;
 use crate::server::settings::{Core, ServerSettings};
 use crate::support::json::SharedJson;
 use crate::support::limits::Owner;
@@ -112,8 +112,23 @@ impl Exchange {
             },
             capabilities: legacy_session.and_then(Session::capabilities),
             takes_answers: matches!(op, Some(Op::CallTool | Op::GetPrompt | Op::ReadResource)),
-            reaches_client: revision.is_modern() || !reply_only,
+            unreachable: match &session {
+                _ if revision.is_modern() => None,
+                // With a backend, a client goes without a session only if it declared nothing to ask it.
+                None if server.sessions.is_none() => Some(Obstacle::NoSession),
+                Some(_) if reply_only => Some(Obstacle::NoStream),
+                _ => None,
+            },
             is_reply_only: reply_only,
+            reply_limits: ReplyLimits {
+                result: server.settings.max_result_size,
+                host: invocation
+                    .as_ref()
+                    .and_then(|host| host.max_reply_size)
+                    .unwrap_or(usize::MAX),
+                server_info: server.server_info.len(),
+            },
+            has_made_task: false.into(),
             caller,
             revision,
             envelope,

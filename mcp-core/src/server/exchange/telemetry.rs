@@ -7,7 +7,8 @@ use tracing::field::Empty;
 
 use super::shared::Exchange;
 use crate::extensions::tasks;
-use crate::handler::error::{LOG_TARGET, Outcome, OutcomeKind};
+use crate::handler::caller::Caller;
+use crate::handler::error::{LOG_TARGET, LogFields, Outcome, OutcomeKind};
 use crate::handler::item::{Item, ItemKind};
 use crate::protocol::{Kind, Op};
 use crate::run::Target;
@@ -108,11 +109,25 @@ pub(super) fn record(span: &Span, exchange: &Exchange, outcome: &Outcome, code: 
         span.record("rpc.status_code", status.as_deref());
     }
 
-    outcome.log(
-        "request ended",
-        method(exchange),
-        item(exchange).map(Item::name),
-        exchange.origin.task_id.get().map(String::as_str),
+    #[cfg(feature = "metrics")]
+    count(exchange, kind);
+    let fields = LogFields {
+        method: method(exchange),
+        item: item(exchange).map(Item::name),
+        who: exchange.caller().map_or((None, None), Caller::who),
+        task_id: exchange.origin.task_id.get().map(String::as_str),
         reference,
-    );
+    };
+    outcome.log("request ended", fields);
+}
+
+#[cfg(feature = "metrics")]
+fn count(exchange: &Exchange, outcome: OutcomeKind) {
+    let entry = exchange.target().and_then(|target| target.entry.as_ref());
+    let method: metrics::SharedString = match (exchange.op().method(), entry) {
+        (Some(method), _) => method.into(),
+        (None, Some(entry)) if exchange.inventory().registry.is_added(entry) => "(catalog)".into(),
+        (None, _) => method(exchange).to_owned().into(),
+    };
+    metrics::counter!("mcp_requests", "method" => method, "outcome" => outcome.as_str()).increment(1);
 }

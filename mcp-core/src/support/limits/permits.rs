@@ -79,6 +79,10 @@ impl Permits {
         })
     }
 
+    pub(crate) fn taken(&self) -> usize {
+        self.taken.load(Relaxed)
+    }
+
     fn take_if(&self, has_room: impl Fn(usize) -> bool) -> Result<usize, usize> {
         self.taken
             .fetch_update(Relaxed, Relaxed, |taken| has_room(taken).then(|| taken + 1))

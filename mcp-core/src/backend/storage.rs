@@ -1,7 +1,7 @@
 //! Shares out the bytes that a backend stores.
 
+use super::job::Job;
 use super::owner::owner_of;
-use crate::backend::Job;
 use crate::support::limits::Shares;
 
 /// A task's share is checked when it is created, and then each time that it has grown by this much.
@@ -12,12 +12,12 @@ const CHECK_EVERY: u64 = 64 << 10;
 const RESERVE: u64 = 8;
 const LEAST_SHARE: u64 = 256;
 
-pub(super) fn needs_check(job: &Job, previous: Option<&Job>) -> bool {
+pub(crate) fn needs_check(job: &Job, previous: Option<&Job>) -> bool {
     previous.is_none_or(|previous| job.size / CHECK_EVERY > previous.size / CHECK_EVERY)
 }
 
 /// Whether the job's owner may store `growth` more, given what its [accounts](Job::accounts) hold.
-pub(super) fn has_room(job: &Job, growth: u64, [all, tenant, caller]: [u64; 3], capacity: u64) -> bool {
+pub(crate) fn has_room(job: &Job, growth: u64, [all, tenant, caller]: [u64; 3], capacity: u64) -> bool {
     let size = |bytes| usize::try_from(bytes).unwrap_or(usize::MAX);
     let (owner, mut shares) = (owner_of(job), Shares::default());
     shares.add(&owner, size(caller));
