@@ -23,6 +23,7 @@ pages! {
     mounting: "docs/mounting.md",
     openapi: "docs/openapi.md",
     performance: "docs/performance.md",
+    production: "docs/production.md",
     protocol: "docs/protocol.md",
     questions: "docs/questions.md",
     resources: "docs/resources.md",
