@@ -10,11 +10,12 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from mcp import Client, types
 from mcp.client import ClientRequestContext
+from round_robin import round_robin
 
 REQUIREMENTS = Path(__file__).parent.parent / "node_modules/@modelcontextprotocol/conformance/requirements"
 MODERN, LEGACY = "2026-07-28", "2025-11-25"
@@ -121,6 +122,16 @@ def conforms(url: str, revision: str, count: int) -> None:
     print(f"{revision}: all {count} scored scenarios passed, and {', '.join(sorted(UNSCORED[revision]))}")
 
 
+def conforms_in_turn(program: str, name: str, backend: str) -> None:
+    settings = {"MCP_BACKEND_URL": backend, "MCP_STATE_KEY": secrets.token_hex(32)}
+    with ExitStack() as stack:
+        instances = [stack.enter_context(serve(program, "--sessions", **settings)) for _ in range(3)]
+        proxy = stack.enter_context(round_robin(instances))
+        conforms(proxy.url, LEGACY, 30)
+    expect("the instances that served requests", sorted(proxy.served), sorted(instances))
+    print(f"{LEGACY}: that was on {name}, with instances that served {list(proxy.served.values())} requests in turn")
+
+
 def serves_skills(url: str) -> None:
     for name in sorted(SKILLS):
         expect(name, run_suite(url, ["--scenario", name], {name}), (0, {}))
@@ -159,6 +170,7 @@ def main(program: str) -> None:
                 _, faults = run_suite(url, ["--requirements", MODERN], TASKS)
                 expect(f"the faults with tasks in {name}", faults, {})
                 print(f"{MODERN}: all {len(TASKS)} scenarios of tasks passed with {name} too")
+            conforms_in_turn(program, name, backend)
     with serve(program, "--sessions") as url:
         conforms(url, LEGACY, 30)
         asyncio.run(answers_questions(url, "legacy", LEGACY))

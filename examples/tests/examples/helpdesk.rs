@@ -106,16 +106,17 @@ async fn a_bad_definition_is_explained_and_stores_nothing() {
         ("two words", "A reply.", "", "`name` must be"),
         ("茶", "A reply.", "", "`name` must be"),
         (&"n".repeat(65), "A reply.", "", "`name` must be"),
-        ("macro_define", "A reply.", "", "built-in tool"),
-        ("macro_remove", "A reply.", "", "built-in tool"),
-        ("greet", "", "", "`description` must"),
-        ("greet", " \n", "", "`description` must"),
+        ("macro_define", "A reply.", "", "has the same name as another"),
+        ("macro_remove", "A reply.", "", "has the same name as another"),
+        ("greet", "", "", "`greet` has no description"),
+        ("greet", " \n", "", "`greet` has no description"),
         ("greet", &"d".repeat(1025), "", "at most 1024 bytes"),
         ("greet", "A reply.", &"t".repeat(16_385), "at most 16384 bytes"),
     ] {
         let arguments = json!({ "name": name, "description": description, "text": text });
         let error = call(&ada, "macro_define", arguments).await.unwrap_err();
         assert!(error.contains(expected), "{name}: {error}");
+        assert!(!error.contains(".rs"), "{name}: {error}");
         assert_eq!(remove(&ada, name).await.unwrap_err(), "there is no macro of that name");
     }
     assert!(macros(&ada).await.is_empty());

@@ -1,7 +1,8 @@
 //! The server that the official conformance suite expects, which makes it a tour of the whole protocol.
 //!
 //! `conformance ADDRESS [--sessions]` or `conformance --stdio`. Processes with the same `MCP_STATE_KEY` can finish each
-//! other's questions. With `MCP_BACKEND_URL` they share their tasks and changes too, or with `REDIS_URL` only tasks.
+//! other's questions. With `MCP_BACKEND_URL` they share their tasks, changes and sessions too, or with `REDIS_URL` only
+//! tasks.
 
 mod content;
 mod forms;
@@ -12,6 +13,7 @@ mod streaming;
 mod tasks;
 
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use axum::extract::ConnectInfo;
 use mcp_tower::{BoxError, Config, Notifier, Redis, Server, Sessions, Tasks};
@@ -62,14 +64,12 @@ async fn main() -> Result<(), BoxError> {
     println!("listening on http://{}/mcp", listener.local_addr()?);
 
     let app = axum::Router::new().nest_service("/mcp", service.clone());
-    let stopping = service.clone();
     axum::serve(listener, app.into_make_service_with_connect_info::<SocketAddr>())
         .with_graceful_shutdown(async move {
             signal.await;
-            stopping.shutdown().await;
+            service.shutdown_within(Duration::from_secs(30)).await;
         })
         .await?;
-    service.shutdown().await;
     Ok(())
 }
 

@@ -44,6 +44,10 @@ pub(crate) fn definitions() -> Group {
         .tool(Tool::new("test_streaming_elicitation", "Ask the user's name."), greet)
         .tool(Tool::new("test_missing_capability", "Ask the client's model."), capital)
         .tool(
+            Tool::new("test_confirmation", "Greet someone, if the user agrees.").confirm("Send this greeting?"),
+            |Name { name }, _| async move { Ok(format!("Hello, {name}!")) },
+        )
+        .tool(
             Tool::new("test_sampling", "Pass a prompt to the client's model."),
             |Relay { prompt }, cx| async move {
                 Ok(format!(

@@ -9,16 +9,13 @@ use rusqlite::{Connection, OptionalExtension};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-pub(crate) const DEFINE: &str = "macro_define";
-pub(crate) const REMOVE: &str = "macro_remove";
-
 const MAX_MACROS: u32 = 100;
 /// The longest tool name that every client accepts.
 const MAX_NAME: usize = 64;
 const MAX_DESCRIPTION_BYTES: usize = 1024;
 const MAX_TEXT_BYTES: usize = 16 * 1024;
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Clone, Deserialize, JsonSchema)]
 pub(crate) struct Macro {
     /// The new tool's name: 1 to 64 ASCII letters, digits, `_` or `-`.
     pub(crate) name: String,
@@ -29,14 +26,13 @@ pub(crate) struct Macro {
 }
 
 impl Macro {
-    fn check(&self) -> Result<(), Mistake> {
+    /// The help desk's own limits, which are tighter than those of a catalog.
+    pub(crate) fn check(&self) -> Result<(), Mistake> {
         let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_-".contains(&byte);
         if !(1..=MAX_NAME).contains(&self.name.len()) || !self.name.bytes().all(is_allowed) {
             Err(Mistake::BadName)
-        } else if [DEFINE, REMOVE].contains(&self.name.as_str()) {
-            Err(Mistake::FixedName)
-        } else if self.description.trim().is_empty() || self.description.len() > MAX_DESCRIPTION_BYTES {
-            Err(Mistake::BadDescription)
+        } else if self.description.len() > MAX_DESCRIPTION_BYTES {
+            Err(Mistake::LongDescription)
         } else if self.text.len() > MAX_TEXT_BYTES {
             Err(Mistake::LongText)
         } else {
@@ -49,8 +45,7 @@ impl Macro {
 #[derive(Debug)]
 pub(crate) enum Mistake {
     BadName,
-    FixedName,
-    BadDescription,
+    LongDescription,
     LongText,
     TooMany,
     NoSuchMacro,
@@ -60,11 +55,7 @@ impl fmt::Display for Mistake {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::BadName => write!(f, "`name` must be 1 to {MAX_NAME} ASCII letters, digits, `_` or `-`"),
-            Self::FixedName => f.write_str("`name` belongs to a built-in tool; choose another"),
-            Self::BadDescription => write!(
-                f,
-                "`description` must say what the macro is for, in at most {MAX_DESCRIPTION_BYTES} bytes"
-            ),
+            Self::LongDescription => write!(f, "`description` may have at most {MAX_DESCRIPTION_BYTES} bytes"),
             Self::LongText => write!(f, "`text` may have at most {MAX_TEXT_BYTES} bytes"),
             Self::TooMany => write!(f, "a tenant may have {MAX_MACROS} macros; remove one first"),
             Self::NoSuchMacro => f.write_str("there is no macro of that name"),
@@ -120,7 +111,6 @@ impl Macros {
 
     /// Adds a macro, or replaces the one of its name.
     pub(crate) async fn define(&self, tenant: String, new: Macro) -> Result<()> {
-        new.check()?;
         self.change(tenant, move |database, tenant| {
             let sql = "SELECT count(*) FROM macros WHERE tenant = ? AND name != ?";
             let others: u32 = database.query_row(sql, (tenant, &new.name), |row| row.get(0))?;

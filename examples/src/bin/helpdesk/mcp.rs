@@ -1,10 +1,12 @@
 //! Two fixed tools, a folder of articles, and a catalog with a tool for each of the caller's macros.
 
-use mcp_tower::{Builder, Catalog, Context, Error, Folder, Group, NoArgs, ResourceTemplate, Server, Tool, with_anyhow};
+use mcp_tower::{
+    BuildError, Builder, Catalog, Context, Error, Folder, Group, NoArgs, ResourceTemplate, Server, Tool, with_anyhow,
+};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::macros::{DEFINE, Macro, Macros, Mistake, REMOVE};
+use crate::macros::{Macro, Macros, Mistake};
 use crate::tenants::tenant_of;
 
 #[derive(Deserialize, JsonSchema)]
@@ -15,13 +17,14 @@ struct Remove {
 
 pub(crate) fn server(macros: Macros) -> Builder<Macros> {
     let define_tool = Tool::new(
-        DEFINE,
+        "macro_define",
         "Give your team a tool that returns a text. It replaces a macro of the same name.",
     );
-    let remove_tool = Tool::new(REMOVE, "Remove one of your team's macros.");
+    let remove_tool = Tool::new("macro_remove", "Remove one of your team's macros.");
     Server::builder("helpdesk", env!("CARGO_PKG_VERSION"))
         .state(macros)
         .map_error(|mistake: &Mistake| Some(Error::tool(mistake.to_string())))
+        .map_error(|mistakes: &BuildError| Some(Error::tool(mistakes.to_string())))
         // A call that was cancelled after its commit would otherwise leave the change unannounced.
         .tool(define_tool.idempotent(true).run_to_completion(), |new, cx| {
             with_anyhow(define(new, cx))
@@ -42,8 +45,16 @@ fn articles() -> Group {
 }
 
 async fn define(new: Macro, cx: Context<Macros>) -> anyhow::Result<String> {
+    new.check()?;
+    let tenant = tenant_of(cx.caller())?;
+    // Some rules are about the whole catalog, so the check gets it as it would be after the change.
+    let mut macros = cx.state().list(tenant.clone()).await?;
+    macros.retain(|old| old.name != new.name);
+    macros.push(new.clone());
+    cx.check_catalog(tools(macros)).await?;
+
     let reply = format!("Defined `{}`.", new.name);
-    cx.state().define(tenant_of(cx.caller())?, new).await?;
+    cx.state().define(tenant, new).await?;
     Ok(reply)
 }
 

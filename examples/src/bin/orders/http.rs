@@ -18,7 +18,8 @@ pub(crate) async fn serve(address: &str, mcp: McpService, routes: Router, has_ke
     let paths = ["/mcp", "/mcp/", "/.well-known/{*name}"];
     let app = paths
         .into_iter()
-        .fold(routes, |app, path| app.route_service(path, mcp.clone()));
+        .fold(routes, |app, path| app.route_service(path, mcp.clone()))
+        .route_service("/ready", mcp.readiness());
 
     let listener = TcpListener::bind(address).await.map_err(|error| {
         format!("cannot listen on {address}: {error}\nGive another address; `orders 127.0.0.1:0` picks a free port.")
@@ -36,14 +37,13 @@ pub(crate) async fn serve(address: &str, mcp: McpService, routes: Router, has_ke
 
     signal.await;
     tracing::info!("shutting down");
-    drop(stop);
     let drain = async {
-        // First to end the subscriptions, which would hold their connections open, then for the last writes.
-        mcp.shutdown().await;
-        serving.await??;
-        mcp.shutdown().await;
-        Ok(())
+        // The port stays open meanwhile, so that a load balancer can see `/ready` fail.
+        mcp.shutdown_within(GRACE).await;
+        drop(stop);
+        Ok(serving.await??)
     };
+    // The REST API's requests have no deadline of their own.
     tokio::time::timeout(GRACE, drain)
         .await
         .map_err(|_| format!("requests were still open after {GRACE:?}"))?

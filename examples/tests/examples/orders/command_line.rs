@@ -118,3 +118,20 @@ async fn a_signal_ends_subscriptions_and_then_the_process() {
         assert_eq!(orders.child.wait().await.unwrap().code(), Some(0), "{signal}");
     }
 }
+
+#[cfg(unix)]
+#[tokio::test]
+async fn ready_needs_no_key_and_fails_after_a_signal_while_requests_are_still_served() {
+    let mut orders = start(&[("ORDERS_WRITE_KEY", &"k".repeat(32))]).await;
+    let ready = orders.client.at("/ready");
+    assert_eq!(ready.send(Method::GET, "").await.status, 200);
+
+    let kill = format!("kill -TERM {}", orders.child.id().unwrap());
+    let signalled = std::process::Command::new("sh").args(["-c", &kill]).status();
+    assert!(signalled.unwrap().success());
+    let failing = async { while ready.send(Method::GET, "").await.status != 503 {} };
+    let patience = std::time::Duration::from_secs(60);
+    tokio::time::timeout(patience, failing).await.expect("it stayed ready");
+    assert_eq!(orders.client.post(&tool_call("status", json!({}))).await.status, 200);
+    assert_eq!(orders.child.wait().await.unwrap().code(), Some(0));
+}
