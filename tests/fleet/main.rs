@@ -11,6 +11,7 @@ mod outages;
 mod postgres;
 mod store;
 mod tasks;
+mod transactions;
 
 use std::time::Duration;
 

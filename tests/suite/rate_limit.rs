@@ -1,7 +1,10 @@
 use std::net::{Ipv6Addr, SocketAddr};
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-use mcp_tower::{Allowance, BoxError, McpService, RateLimit, RateStore, Usage};
+use mcp_tower::auth::ApiKeys;
+use mcp_tower::backend::Memory;
+use mcp_tower::{Allowance, BoxError, Caller, McpService, RateLimit, RateStore, Usage};
 use serde_json::json;
 use tests::{serve, tool_call};
 use tokio::time::advance;
@@ -165,4 +168,38 @@ async fn a_failing_store_refuses_unless_told_otherwise() {
         guess.headers_mut().insert("x-api-key", "wrong".parse().unwrap());
         assert_eq!(respond(&lenient, guess).await, "401");
     }
+}
+
+#[tokio::test]
+async fn a_plan_sets_the_allowance_and_an_upgrade_applies_at_once() {
+    let upgraded = std::sync::Arc::new(std::sync::atomic::AtomicU64::new(1));
+    let plan = upgraded.clone();
+    let of_plan = move |caller: &Caller| match caller.subject() {
+        Some("ada") => plan.load(SeqCst),
+        _ => 0,
+    };
+    let client = serve(limited(RateLimit::by_caller(of_plan, HOUR).store(Memory::new()))).await;
+    assert_eq!(answer(&bearing(&client, "bob-key"), "public").await, "429");
+    for (allowance, expected) in [(1, "ada"), (1, "429"), (1, "429"), (9, "ada")] {
+        upgraded.store(allowance, SeqCst);
+        assert_eq!(answer(&bearing(&client, "ada-key"), "public").await, expected);
+    }
+}
+
+#[tokio::test]
+async fn a_tenants_callers_count_together_and_a_refused_caller_costs_the_others_nothing() {
+    let keys = [("ada", "acme"), ("bob", "acme"), ("cy", "bolt")]
+        .into_iter()
+        .fold(ApiKeys::new(), |keys, (name, tenant)| {
+            keys.key(name, Caller::new(name).with_tenant(tenant))
+        });
+    let service = McpService::new(server())
+        .authenticator(keys)
+        .rate_limit(RateLimit::new(3, HOUR).per_tenant())
+        .rate_limit(RateLimit::new(2, HOUR));
+    let (client, mut answers) = (serve(service).await, Vec::new());
+    for name in ["ada", "ada", "ada", "ada", "bob", "bob", "cy"] {
+        answers.push(answer(&bearing(&client, name), "public").await);
+    }
+    assert_eq!(answers, ["ada", "ada", "429", "429", "bob", "429", "cy"]);
 }

@@ -70,12 +70,13 @@ pub(super) async fn rehearse(run: Run<'_>, output: Output) -> Result<(), Error> 
     let to = Recipient {
         id: origin.id(),
         revision: origin.revision,
-        server_info: "",
+        // As long as the real one, and no shorter once it is escaped.
+        server_info: &"\"".repeat(limits.server_info),
     };
     let uri = origin.envelope.as_ref().and_then(|envelope| envelope.target.as_deref());
     let reply = encode::output(to, run.entry, &output, uri.unwrap_or_default(), false);
-    limits.check(&reply, limits.server_info)?;
-    if origin.memory.make_room_for_reply(reply.own_size() + limits.server_info) {
+    limits.check(&reply)?;
+    if origin.memory.make_room_for_reply(reply.own_size()) {
         Ok(())
     } else {
         Err(CallError::NoMemory { has_run: true }.into())

@@ -1,6 +1,7 @@
 //! Items that differ by tenant and change while serving.
 
 mod cache;
+mod checking;
 mod costs;
 mod definitions;
 mod isolation;

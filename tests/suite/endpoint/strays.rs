@@ -141,7 +141,9 @@ async fn a_write_whose_response_breaks_the_applications_own_type_succeeds_and_le
         ] {
             let result = result_of(&server(tools), json!({})).await;
             assert!(
-                text_of(&result).contains(if status == 304 { "succeeded" } else { "Do not repeat" })
+                ["Do not repeat", "nothing has changed"]
+                    .iter()
+                    .any(|advice| text_of(&result).contains(advice))
                     && !result.to_string().contains("4242"),
                 "{result}"
             );

@@ -278,7 +278,7 @@ async fn no_credential_or_header_reaches_the_log_when_a_request_is_turned_away()
         .with("mcp-session-id", CANARY)
         .post(&legacy("ping", json!({})))
         .await;
-    log.take("status=404").await;
+    log.take("no such session").await;
     for (body, expected) in [
         (CANARY.repeat(200), "status=413"),
         (format!("{{{CANARY}"), r#"outcome="invalid""#),
@@ -388,4 +388,40 @@ async fn a_warning_of_the_build_is_logged_once_when_serving_begins() {
         client.request("tools/list", json!({})).await.unwrap();
     }
     assert_eq!(log.take("has a dot").await.matches("has a dot").count(), 1);
+}
+
+#[tokio::test]
+async fn the_line_says_who_called_and_why_it_failed() {
+    let (log, _guard) = Log::start();
+    let amounts = json!({ "type": "object", "additionalProperties": { "type": "integer", "maximum": 9 } });
+    let schema = json!({ "type": "object", "required": ["to"], "properties": { "to": { "type": "string" }, "amounts": amounts } });
+    let server = builder().tool(
+        Tool::new("pay", "Pay.").input_schema(schema),
+        async |_: Value, _| Ok(()),
+    );
+    let client =
+        mcp_tower::testing::TestClient::new(&server.build().unwrap()).caller(Caller::new("ada").with_tenant("acme"));
+    for (tool, arguments, cause) in [
+        ("pay", json!({ CANARY: 1 }), "to: required, but missing"),
+        ("pay", json!({ "to": [CANARY] }), "to: expected "),
+        (
+            "pay",
+            json!({ "to": CANARY, "amounts": { CANARY: 10 } }),
+            "amounts.*: must be at most 9",
+        ),
+        ("pay", json!([CANARY]), "`params.arguments` must be an object"),
+        (
+            "fail",
+            json!({ "a": CANARY }),
+            "the error made at tests/suite/fixtures/operation.rs:",
+        ),
+        (CANARY, json!({}), "there is no such item"),
+    ] {
+        client.call::<Value>(tool, arguments).await.unwrap_err();
+        let line = log.take("request ended").await;
+        assert!(
+            line.contains(r#"tenant="acme" subject="ada""#) && line.contains(&format!("cause=\"{cause}")),
+            "{line}"
+        );
+    }
 }

@@ -36,6 +36,10 @@ async fn calls_are_counted_and_timed_under_names_that_the_server_chose() {
     for tool in ["echo", "invented"] {
         anonymous.post(&tool_call(tool, json!({}))).await;
     }
+    client.post(&modern("invented", json!({}))).await;
+    for (header, value) in [("x-api-key", "wrong"), ("origin", "https://invented.example")] {
+        client.with(header, value).post(&modern("tools/list", json!({}))).await;
+    }
 
     let page = recorder.handle().render();
     let mut calls: Vec<_> = page.lines().filter(|line| line.starts_with("mcp_tool_calls")).collect();
@@ -58,5 +62,20 @@ async fn calls_are_counted_and_timed_under_names_that_the_server_chose() {
         (0.049..49.0).contains(&seconds.parse::<f64>().unwrap()),
         "{seconds} is not in seconds"
     );
+    let mut requests: Vec<_> = page.lines().filter(|line| line.starts_with("mcp_requests")).collect();
+    requests.sort_unstable();
+    let expected = [
+        r#"mcp_requests{method="_OTHER",outcome="denied"} 1"#,
+        r#"mcp_requests{method="_OTHER",outcome="not_found"} 1"#,
+        r#"mcp_requests{method="prompts/get",outcome="not_found"} 1"#,
+        r#"mcp_requests{method="tools/call",outcome="failed"} 1"#,
+        r#"mcp_requests{method="tools/call",outcome="not_found"} 3"#,
+        r#"mcp_requests{method="tools/call",outcome="ok"} 2"#,
+        r#"mcp_requests{method="tools/call",outcome="timed_out"} 1"#,
+        r#"mcp_requests{method="tools/call",outcome="unauthenticated"} 2"#,
+        r#"mcp_requests{method="tools/list",outcome="ok"} 1"#,
+        r#"mcp_requests{method="tools/list",outcome="unauthenticated"} 1"#,
+    ];
+    assert_eq!(requests, expected);
     assert!(!page.contains("invented") && !page.contains("forged"), "{page}");
 }

@@ -4,13 +4,16 @@ use std::time::Duration;
 use axum::Router;
 use axum::routing::get;
 use mcp_lambda::testing::TestFunction;
-use mcp_tower::{BoxError, Broadcast, Change, Listeners, McpService, Notifier};
+use mcp_tower::{BoxError, Broadcast, Change, Listeners, McpService, NoArgs, Notifier, Tool};
 use serde_json::{Value, json};
 use tests::lambda::{Door, messages, reply, text, with_progress};
-use tests::{modern, tool_call};
+use tests::{legacy, modern, tool_call};
 use tokio::time::{Instant, sleep};
 
 use super::server;
+use crate::fixtures::backend::Remote;
+use crate::fixtures::handlers::accept;
+use crate::fixtures::peer::{asks_anything, initialize};
 
 fn function(notifier: &Notifier) -> TestFunction {
     let service = McpService::new(server().notifier(notifier.clone()).build().unwrap());
@@ -135,4 +138,42 @@ async fn an_empty_response_is_streamed_as_one_byte() {
 
         assert_eq!(function(&Notifier::new()).invoke(&event).await.unwrap()["body"], "");
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_legacy_client_is_asked_through_the_backend_where_the_door_streams() {
+    let backend = Remote::new();
+    let function = || {
+        let server = server()
+            .state_keys(["0123456789abcdef0123456789abcdef"])
+            .backend(backend.clone());
+        let server = server.tool(Tool::new("pay", "Pay.").confirm("Pay?"), async |_: NoArgs, _| {
+            Ok("paid")
+        });
+        TestFunction::new(McpService::new(server.build().unwrap())).timeout(Duration::from_secs(10))
+    };
+    let opened = function()
+        .invoke(&Door::Url.post(&initialize("2025-11-25", &asks_anything())))
+        .await
+        .unwrap();
+    let event = |message: &Value| {
+        let mut event = Door::Url.post(message);
+        event["headers"]["mcp-session-id"] = opened["headers"]["mcp-session-id"].clone();
+        event
+    };
+    let pay = event(&legacy("tools/call", json!({ "name": "pay" })));
+    let refused = function().invoke(&pay).await.unwrap();
+    assert!(
+        text(&refused).unwrap_err().contains("let responses stream"),
+        "{refused}"
+    );
+
+    // A test function gives its stream only once that has ended, so this shows each instance doing its half.
+    let asked = function().streaming().invoke(&pay).await.unwrap();
+    let question = &messages(&asked)[0];
+    assert_eq!(question["method"], "elicitation/create");
+    backend.take_traffic();
+    let yes = json!({ "jsonrpc": "2.0", "id": question["id"], "result": accept(json!({ "confirm": true })) });
+    assert_eq!(function().invoke(&event(&yes)).await.unwrap()["statusCode"], 202);
+    assert_eq!(backend.take_traffic().writes, 1);
 }

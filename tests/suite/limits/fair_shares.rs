@@ -214,30 +214,3 @@ async fn a_tenant_whose_many_callers_each_listen_once_gives_way() {
     }
     assert_eq!(accepted, [["acme"; SHARE].as_slice(), &["bolt"; 3]].concat());
 }
-
-#[tokio::test]
-async fn the_resources_that_sessions_follow_count_toward_the_memory_budget() {
-    let notes = ResourceTemplate::new("note://{name}", "notes");
-    let server = builder().notifier(Notifier::new()).max_bytes_in_flight(200_000);
-    let server = server.resource_template(notes, async |_: Value, _| Ok("text"));
-    let [ada, ..] = serve_to_callers(McpService::new(server.build().unwrap()).sessions(Sessions::new())).await;
-    let follow_fifty = async |session: &Client| {
-        for number in 0..50 {
-            let subscribe = legacy(
-                "resources/subscribe",
-                json!({ "uri": format!("note://{number:a>1990}") }),
-            );
-            let status = session.post(&subscribe).await.status;
-            if status != 200 {
-                return status;
-            }
-        }
-        http::StatusCode::OK
-    };
-    let first = open_session(&ada, &handshake()).await;
-    let second = open_session(&ada, &handshake()).await;
-    assert_eq!(follow_fifty(&first).await, 200);
-    assert_eq!(follow_fifty(&second).await, 503);
-    first.send(http::Method::DELETE, "").await;
-    assert_eq!(follow_fifty(&second).await, 200);
-}

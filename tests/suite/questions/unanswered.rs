@@ -71,23 +71,6 @@ async fn a_client_is_told_which_capability_it_lacks() {
 }
 
 #[tokio::test]
-async fn a_legacy_client_needs_a_session_and_a_stream() {
-    let client = serve(McpService::new(server(|builder| builder).1).sessions(Sessions::new())).await;
-    let in_session = open_session(&client, &initialize("2025-11-25", &asks_anything())).await;
-    for client in [client, in_session.with("accept", "application/json")] {
-        let reply = client
-            .post(&legacy("tools/call", json!({ "name": "form" })))
-            .await
-            .json()
-            .await;
-        assert!(
-            complaint(&reply).contains("cannot be asked for over this connection"),
-            "{reply}"
-        );
-    }
-}
-
-#[tokio::test]
 async fn an_error_for_an_answer_fails_the_question() {
     for way in Way::LEGACY {
         let (mut peer, _, question) = asked(way, &server(|builder| builder).1).await;

@@ -6,11 +6,14 @@ mod confirmation;
 mod end_hook;
 mod errors;
 mod failures;
+mod metering;
 mod nested;
 mod once;
+mod passing_on;
 mod permissions;
 mod reporting;
 mod results;
+mod values;
 mod visibility;
 
 use std::sync::{Arc, Mutex};

@@ -5,3 +5,5 @@ mod layers;
 mod loopback;
 mod origins;
 mod sessions;
+mod shared_sessions;
+mod shutdown;

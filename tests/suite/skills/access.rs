@@ -161,7 +161,13 @@ async fn a_catalogs_skills_need_the_extension_and_count_towards_the_cache() {
     let (sender, reported) = mpsc::channel();
     let undeclared = client(builder().catalogs(source(1, sender.clone())));
     contents(&undeclared, "skill://tea/SKILL.md").await.unwrap_err();
-    assert!(reported.try_recv().unwrap().to_string().contains("Skills::default()"));
+    assert!(
+        reported
+            .try_recv()
+            .unwrap()
+            .to_string()
+            .contains("is a skill, but the server has none")
+    );
 
     for (size, fits) in [(50 << 10, true), (100 << 10, false)] {
         let server = builder().skills(Skills::default()).max_cached_items(100);

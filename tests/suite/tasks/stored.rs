@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
-use mcp_tower::backend::{Backend, Job, Memory, Write, Written};
+use mcp_tower::backend::{Job, Memory};
 use mcp_tower::tasks::{Record, Status, TaskFilter, TaskStore};
 use mcp_tower::testing::TestClient;
 use mcp_tower::{BoxError, Caller, Server, Tasks};
@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use super::{STATE_KEY, job, on, with_status};
 use crate::fixtures::access::Trail;
-use crate::fixtures::backend::{Network, Remote};
+use crate::fixtures::backend::{Remote, stored_job};
 use crate::fixtures::handlers::{Name, ask_name, named};
 
 /// Records of format 1, written with a lifetime of ten years: a task that has stored a step and is asking a question,
@@ -138,37 +138,15 @@ async fn an_unfinished_record_moves_to_one_server_and_is_not_lost_if_that_is_cut
     assert_eq!(answer_and_finish(&named("shop"), &asking).await, "Hello, Ada and Cy");
 }
 
-/// Stores this head and these parts in place of the first job that it is given.
-#[derive(Clone)]
-struct Restore(Arc<Mutex<Option<Stored>>>);
-
-type Stored = (Job, Vec<Bytes>);
-
-impl Network for Restore {
-    async fn pass<T: Send>(&self, call: impl Future<Output = Result<T, BoxError>> + Send) -> Result<T, BoxError> {
-        call.await
-    }
-
-    async fn write(&self, memory: &Memory, mut write: Write<'_>) -> Result<Written, BoxError> {
-        let restored = self.0.lock().unwrap().take();
-        if let Some((job, parts)) = &restored {
-            (write.job, write.parts) = (job, parts);
-        }
-        memory.write(write).await
-    }
-}
-
 /// A server that has the sample's job, as `change` leaves it, and the job's id.
 async fn restored(trail: &Trail, change: fn(&mut Job, &mut Vec<Bytes>)) -> (Server, String) {
-    let sample: Value = serde_json::from_str(JOB).unwrap();
-    let mut job: Job = serde_json::from_value(sample["head"].clone()).unwrap();
-    let part = |part: &Value| STANDARD.decode(part.as_str().unwrap()).unwrap().into();
-    let mut parts = sample["parts"].as_array().unwrap().iter().map(part).collect();
+    let (mut job, mut parts) = stored_job(&serde_json::from_str(JOB).unwrap());
     change(&mut job, &mut parts);
     let id = job.id.clone();
-    let backend = Remote::over(Memory::new(), Restore(Arc::new(Some((job, parts)).into())));
+    let backend = Remote::restoring(vec![(job, parts)]);
     let server = greeter(on(Tasks::new(backend)), trail);
-    ada(&server).start_task("greet", json!({ "name": "" })).await.unwrap();
+    let other = ada(&server).start_task("greet", json!({ "name": "" })).await.unwrap();
+    server.cancel_task(other.id()).await.unwrap();
     (server, id)
 }
 

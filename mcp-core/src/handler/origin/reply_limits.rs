@@ -14,8 +14,7 @@ pub(crate) struct ReplyLimits {
 }
 
 impl ReplyLimits {
-    /// `more` is how many bytes are yet to be added.
-    pub(crate) fn check(self, reply: &Message, more: usize) -> Result<(), Error> {
+    pub(crate) fn check(self, reply: &Message) -> Result<(), Error> {
         let within = |size, limit| {
             if size > limit {
                 Err(CallError::TooLarge { size, limit }.into())
@@ -24,14 +23,14 @@ impl ReplyLimits {
             }
         };
         let parts = reply.parts();
-        let size = more + parts.iter().map(|part| part.len()).sum::<usize>();
+        let size = parts.iter().map(|part| part.len()).sum::<usize>();
         // Escaping at most doubles JSON, so a smaller reply is not worth counting.
         if size > self.host / 2 {
             let escapes = parts
                 .into_iter()
                 .flatten()
                 .filter(|byte| matches!(byte, b'"' | b'\\' | ..b' '));
-            within(size + more + escapes.count(), self.host)?;
+            within(size + escapes.count(), self.host)?;
         }
         within(size, self.result)
     }

@@ -361,7 +361,7 @@ fn make_room(exchange: &Exchange, reply: &mut Message) -> Result<(), Error> {
     if exchange.target().is_none() {
         limits.result = usize::MAX;
     }
-    limits.check(reply, 0)?;
+    limits.check(reply)?;
     if exchange.origin.memory.cover_reply(reply) {
         Ok(())
     } else {
