@@ -105,6 +105,7 @@ pub mod tasks {
 /// each message that the [`Call`](transport::Call) gives. A connection that outlives a request has one
 /// [`Session`](transport::Session).
 pub mod transport {
+    pub use crate::backend::records::{RecordKey, RecordStore, Versioned};
     pub use crate::protocol::{AdmissionError, Message};
     pub use crate::server::exchange::{Call, Invocation, Request};
     pub use crate::server::sessions::{Session, SessionLease};

@@ -8,7 +8,7 @@ mod interface;
 pub(crate) mod job;
 mod memory;
 pub(crate) mod owner;
-mod records;
+pub(crate) mod records;
 pub(crate) mod storage;
 
 pub(crate) use counts::RateStore;

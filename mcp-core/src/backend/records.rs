@@ -14,6 +14,7 @@ use tokio::time::timeout;
 use super::erased::SharedBackend;
 use super::interface::{Write, Written};
 use super::job::{Job, Status};
+use super::memory::Memory;
 use super::owner::{caller_digest, queue_of, short_digest, tenant_digest};
 use super::storage;
 use crate::handler::caller::Caller;
@@ -22,6 +23,7 @@ use crate::handler::questions::{KeyRing, random};
 use crate::protocol::AdmissionError;
 use crate::support::time::now_millis;
 use crate::support::unwind::{Panic, describe};
+use crate::support::util::opaque_debug;
 
 const FORMAT: u8 = 1;
 
@@ -40,15 +42,20 @@ const CAPACITY_DIVISOR: u64 = 4;
 /// No record outlives this many milliseconds, which is a year.
 const MAX_LIFETIME: u64 = 365 * 24 * 3600 * 1000;
 
+/// Where a transport keeps small values for all of a server's instances: see [`Server::records`](crate::Server::records).
+///
+/// What it stores is sealed with the state keys, and takes its owner's share of the backend.
 #[derive(Clone)]
-pub(crate) struct RecordStore {
+pub struct RecordStore {
     backend: SharedBackend,
+    is_per_process: bool,
     queue: Arc<str>,
     keys: Arc<KeyRing>,
 }
 
 /// Names a record, and says what it is given if it has to be made.
-pub(crate) struct RecordKey {
+#[derive(Debug)]
+pub struct RecordKey {
     kind: &'static str,
     id: String,
     /// Whose share of the backend it takes.
@@ -57,14 +64,21 @@ pub(crate) struct RecordKey {
 }
 
 /// A record's value, and how many times it has been written.
-pub(crate) struct Versioned<T> {
-    pub(crate) version: u64,
-    pub(crate) value: T,
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Versioned<T> {
+    /// From 1.
+    pub version: u64,
+    /// The value.
+    pub value: T,
 }
 
+opaque_debug!(RecordStore);
+
 impl RecordKey {
-    /// A name is not used again once its record has expired.
-    pub(crate) fn new(kind: &'static str, name: &str, caller: Option<&Caller>, expires: u64) -> Self {
+    /// `kind` is a word in ASCII. The record expires at a [time](RecordStore::now) within a year, after which its name
+    /// must not be used again.
+    pub fn new(kind: &'static str, name: &str, caller: Option<&Caller>, expires: u64) -> Self {
         Self {
             kind,
             id: short_digest(json!([kind, name])),
@@ -101,9 +115,41 @@ impl RecordStore {
     pub(crate) fn new(backend: SharedBackend, server: &str, keys: Arc<KeyRing>) -> Self {
         Self {
             backend,
+            is_per_process: false,
             queue: queue_of("records", server).into(),
             keys,
         }
+    }
+
+    pub(crate) fn in_memory(server: &str, keys: Arc<KeyRing>) -> Self {
+        Self {
+            is_per_process: true,
+            ..Self::new(SharedBackend::new(Memory::new()), server, keys)
+        }
+    }
+
+    /// The time by which records expire, in milliseconds since the Unix epoch.
+    pub fn now() -> u64 {
+        now_millis()
+    }
+
+    /// Whether the server has no backend, so that only this process has the records.
+    pub fn is_per_process(&self) -> bool {
+        self.is_per_process
+    }
+
+    /// Seals a value for a client to carry, as text in base64url. Only this server opens it, and only for this `purpose`.
+    pub fn seal(&self, purpose: &str, value: &impl Serialize) -> Result<String, Error> {
+        self.keys.seal_value(value, &self.carried_binding(purpose))
+    }
+
+    /// Opens what [`seal`](Self::seal) gave. `None` if it is anything else.
+    pub fn open<T: DeserializeOwned>(&self, purpose: &str, sealed: &str) -> Option<T> {
+        self.keys.open_value(sealed, &self.carried_binding(purpose))
+    }
+
+    fn carried_binding(&self, purpose: &str) -> String {
+        format!("carried v1 {} {purpose}", self.queue)
     }
 
     /// How many bytes of JSON a value may have.
@@ -112,7 +158,8 @@ impl RecordStore {
         self.backend.max_part_size().saturating_sub(SEALING)
     }
 
-    pub(crate) async fn read<T: DeserializeOwned>(&self, key: &RecordKey) -> Result<Option<Versioned<T>>, Error> {
+    /// `None` if there is no such record. One that has expired may linger for a while.
+    pub async fn read<T: DeserializeOwned>(&self, key: &RecordKey) -> Result<Option<Versioned<T>>, Error> {
         let found = self.find(key).await?;
         Ok(found.map(|(job, value)| Versioned {
             version: job.version,
@@ -121,7 +168,7 @@ impl RecordStore {
     }
 
     /// Stores what `change` makes of the value, atomically, and returns that. `None` if `change` gives none.
-    pub(crate) async fn update<T: Serialize + DeserializeOwned>(
+    pub async fn update<T: Serialize + DeserializeOwned>(
         &self,
         key: &RecordKey,
         mut change: impl FnMut(Option<T>) -> Option<T>,

@@ -18,7 +18,7 @@ use tokio::time::{Instant, sleep, timeout};
 use self::exchange::{Call, Request};
 use self::sessions::Sessions;
 use self::settings::Core;
-use crate::backend::RateStore;
+use crate::backend::{RateStore, RecordStore};
 use crate::extensions::Host;
 use crate::handler::caller::Caller;
 use crate::handler::error::BoxError;
@@ -109,6 +109,11 @@ impl Server {
     pub fn rate_store(&self) -> Option<impl RateStore + use<>> {
         let settings = &self.0.settings;
         Some(settings.backend.as_ref()?.counts_of(settings.name()))
+    }
+
+    /// Where to keep what every instance must see: in the server's backend, or else in this process.
+    pub fn records(&self) -> &RecordStore {
+        &self.0.records
     }
 
     /// The sessions to keep for legacy clients, given those that the application asked for. With a backend they are

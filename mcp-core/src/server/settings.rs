@@ -30,8 +30,8 @@ pub(crate) struct Core {
     pub(super) logged_warnings: Once,
     pub(super) lifecycle: Lifecycle,
     pub(super) readiness: Readiness,
-    /// These two are set if the server has a backend.
-    pub(super) records: Option<RecordStore>,
+    pub(super) records: RecordStore,
+    /// Set if the server has a backend.
     pub(super) sessions: Option<Arc<SharedSessions>>,
     /// Without a backend, the digests of the request states that have let something happen.
     pub(super) used_states: OnceLock<Cache<[u8; 32], ()>>,

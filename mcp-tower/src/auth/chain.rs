@@ -83,14 +83,22 @@ impl Chain {
             Combined::Invalid | Combined::Ambiguous => return Judgement::without_caller(Decision::Invalid),
             Combined::Unavailable => return Judgement::without_caller(Decision::Unavailable),
         };
+        match self.resolve(caller).await {
+            Ok((caller, unresolved)) => Judgement {
+                decision: Decision::Admit(caller),
+                proof: Proof::Accepted { link, unresolved },
+            },
+            Err(decision) => Judgement::without_caller(decision),
+        }
+    }
+
+    /// Whom the application knows an admitted caller as, and that caller before the hooks if there are any.
+    pub(super) async fn resolve(&self, caller: Caller) -> Result<(Caller, Option<Caller>), Decision> {
         let mut caller = self.issuers.keep_apart(caller);
         let mut unresolved = None;
         for hook in &self.hooks {
             unresolved.get_or_insert_with(|| caller.clone());
-            caller = match resolve(&**hook, caller).await {
-                Ok(caller) => caller,
-                Err(decision) => return Judgement::without_caller(decision),
-            };
+            caller = resolve(&**hook, caller).await?;
         }
         // Such as from a header or a column that was left empty. All who had it would be one caller.
         if [unresolved.as_ref(), Some(&caller)]
@@ -99,12 +107,9 @@ impl Chain {
             .any(has_blank_name)
         {
             tracing::warn!("a caller is refused, as its subject or its tenant is blank");
-            return Judgement::without_caller(Decision::Invalid);
+            return Err(Decision::Invalid);
         }
-        Judgement {
-            decision: Decision::Admit(caller),
-            proof: Proof::Accepted { link, unresolved },
-        }
+        Ok((caller, unresolved))
     }
 
     /// Asks the links that recognize the request, or all of them if none does.

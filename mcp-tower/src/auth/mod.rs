@@ -19,5 +19,9 @@ pub use extensions::FromExtensions;
 pub use headers::bearer_token;
 #[cfg(feature = "oauth")]
 pub(crate) use oauth::Sender;
+#[cfg(feature = "sign-in")]
+pub(crate) use oauth::sign_in::Endpoint;
+#[cfg(feature = "sign-in")]
+pub use oauth::sign_in::{Browser, Connection, Consent, Login, OAuthClient, SignIn};
 #[cfg(feature = "oauth")]
 pub use oauth::{Claims, OAuth, OAuthError};

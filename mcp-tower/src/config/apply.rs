@@ -50,6 +50,8 @@ impl Config {
             .with(settings.keep_alive.map(Timeout::get), McpService::keep_alive);
         #[cfg(feature = "oauth")]
         let service = service.with(self.oauth.iter().cloned(), McpService::authenticator);
+        #[cfg(feature = "sign-in")]
+        let service = service.with(self.sign_in(), McpService::authenticator);
         Ok(service)
     }
 
@@ -68,7 +70,10 @@ impl Config {
     /// Like [`service`](Self::service), with no transport, as for a process that only [runs tasks](crate::tasks::work).
     #[track_caller]
     pub fn server<S: Send + Sync + 'static>(&self, builder: Builder<S>) -> Result<Server, BuildError> {
-        self.build(builder, false)
+        let server = self.build(builder, false)?;
+        #[cfg(feature = "sign-in")]
+        self.sign_in.iter().for_each(|sign_in| sign_in.attach(&server));
+        Ok(server)
     }
 
     #[track_caller]

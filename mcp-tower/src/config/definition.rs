@@ -36,6 +36,8 @@ pub struct Config {
     /// One for each issuer. They are made once, so that their copies share what the issuer has said.
     #[cfg(feature = "oauth")]
     pub(super) oauth: Vec<crate::auth::OAuth>,
+    #[cfg(feature = "sign-in")]
+    pub(super) sign_in: Option<crate::auth::SignIn>,
 }
 
 impl Config {
@@ -53,7 +55,9 @@ impl Config {
 
     /// Whether [`service`](Self::service) asks for credentials. An empty list of keys does, and admits nobody.
     pub fn authenticates(&self) -> bool {
-        self.own_keys.is_some() || self.settings.api_keys.is_some() || self.settings.oauth_issuer.is_some()
+        let settings = &self.settings;
+        let has_issuer = settings.oauth_issuer.is_some() || settings.sign_in_provider.is_some();
+        self.own_keys.is_some() || settings.api_keys.is_some() || has_issuer
     }
 
     /// Whether the setting `state_key` was given, which tasks in a shared backend need.
@@ -90,6 +94,18 @@ impl Config {
     #[cfg(feature = "oauth")]
     pub fn oauth(&self) -> Option<crate::auth::OAuth> {
         self.oauth.first().cloned()
+    }
+
+    /// The sign-in that [`service`](Self::service) uses for `sign_in_provider`, for its connections and its users' tokens.
+    #[cfg(feature = "sign-in")]
+    pub fn sign_in(&self) -> Option<crate::auth::SignIn> {
+        self.sign_in.clone()
+    }
+
+    /// The origins in `outbound_allow`, for [`SignIn::allow_outbound`](crate::auth::SignIn::allow_outbound).
+    #[cfg(feature = "sign-in")]
+    pub fn outbound_origins(&self) -> impl Iterator<Item = &str> {
+        super::sign_in::outbound_origins(&self.settings)
     }
 
     /// A new limit at the configured rate. To count it elsewhere than in the server's backend, give it a

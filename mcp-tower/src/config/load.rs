@@ -93,6 +93,9 @@ impl Config {
                 Some(_) if key.starts_with("oauth_") && cfg!(not(feature = "oauth")) => {
                     ValueError::NeedsFeature("oauth")
                 }
+                Some(_) if key.starts_with("sign_in_") && cfg!(not(feature = "sign-in")) => {
+                    ValueError::NeedsFeature("sign-in")
+                }
                 Some(Err(error)) => error,
                 Some(Ok(())) => continue,
             };
@@ -132,6 +135,10 @@ impl Config {
         #[cfg(feature = "oauth")]
         {
             self.oauth = super::oauth::authenticators(settings, spell)?;
+        }
+        #[cfg(feature = "sign-in")]
+        {
+            self.sign_in = super::sign_in::authenticator(settings, spell)?;
         }
         Ok(())
     }

@@ -10,6 +10,8 @@ mod load;
 mod oauth;
 mod secrets;
 mod settings;
+#[cfg(feature = "sign-in")]
+mod sign_in;
 mod spelling;
 mod values;
 

@@ -8,7 +8,21 @@ use crate::auth::{OAuth, OAuthError};
 
 /// One for each issuer.
 pub(super) fn authenticators(settings: &ConfigValues, spell: Spelling) -> Result<Vec<OAuth>, ConfigError> {
-    if !has_any(settings, "oauth_") {
+    // These describe the server, so a sign-in reads them too.
+    let issuers_own = ConfigValues {
+        oauth_resource: None,
+        oauth_scopes: None,
+        oauth_root_certificates: None,
+        ..settings.clone()
+    };
+    if !has_any(
+        if has_any(settings, "sign_in_") {
+            &issuers_own
+        } else {
+            settings
+        },
+        "oauth_",
+    ) {
         return Ok(Vec::new());
     }
     let mut all = vec![authenticator(settings, spell)?];
@@ -83,7 +97,7 @@ fn share_opaque_tokens<'a>(issuers: impl Iterator<Item = &'a ConfigValues>) -> b
 }
 
 /// Whether a setting whose key begins like this was given.
-fn has_any(settings: &ConfigValues, start: &str) -> bool {
+pub(super) fn has_any(settings: &ConfigValues, start: &str) -> bool {
     let given = serde_json::to_value(settings).unwrap_or_default();
     let mut keys = given.as_object().into_iter().flat_map(|given| given.keys());
     keys.any(|key| key.starts_with(start))
@@ -164,7 +178,7 @@ fn with_introspection(mut oauth: OAuth, settings: &ConfigValues, spell: Spelling
 }
 
 /// Words an error that one of these settings caused.
-fn wrong(keys: &[&str], spell: Spelling) -> impl FnOnce(OAuthError) -> ConfigError {
+pub(super) fn wrong(keys: &[&str], spell: Spelling) -> impl FnOnce(OAuthError) -> ConfigError {
     let names: Vec<_> = keys.iter().map(|key| format!("`{}`", spell(key))).collect();
     move |error| ConfigError::new(format!("{} is wrong: {error}", names.join(" or ")))
 }

@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::backend::BackendUrl;
 use super::error::ValueError;
 use super::secrets::{ApiKey, Secret, StateKeys};
-use super::values::{AllowList, Host, Origin, Period, Rate, Scopes, Setting, Size, Timeout, Workers};
+use super::values::{AllowList, DescribedScopes, Host, Origin, Period, Rate, Scopes, Setting, Size, Timeout, Workers};
 use crate::guards::Named;
 
 macro_rules! settings {
@@ -57,6 +57,15 @@ settings! {
     oauth_introspection_cache_for: Period,
     oauth_other_issuers: Vec<OtherIssuer>,
     oauth_keep_subjects_of: String,
+    sign_in_provider: String,
+    sign_in_client_id: String,
+    sign_in_client_secret: Secret,
+    sign_in_allow: Vec<String>,
+    sign_in_scopes: DescribedScopes,
+    sign_in_provider_scopes: Scopes,
+    sign_in_provider_url: String,
+    sign_in_token_lifetime: Timeout,
+    outbound_allow: Vec<Origin>,
     allow_unauthenticated: bool,
     require_sign_in: bool,
     challenge_in_results: bool,

@@ -143,6 +143,27 @@ impl Setting for Scopes {
     }
 }
 
+/// An object that gives each scope's meaning, or a list of scopes that have none.
+#[derive(Clone, Serialize)]
+pub(super) struct DescribedScopes(pub(super) std::collections::BTreeMap<String, String>);
+
+impl Setting for DescribedScopes {
+    fn read(value: &Value) -> Result<Self, ValueError> {
+        let described = match value {
+            Value::Object(_) => serde_json::from_value(value.clone()),
+            Value::String(text) if bare(text).starts_with('{') => serde_json::from_str(bare(text)),
+            _ => Ok(Scopes::read(value)?
+                .0
+                .into_iter()
+                .map(|scope| (scope, String::new()))
+                .collect()),
+        };
+        described.map(Self).or(Err(ValueError::Expected(
+            "a list of scopes, or an object that gives the meaning of each",
+        )))
+    }
+}
+
 #[derive(Clone, Serialize)]
 pub(super) struct Host(pub(super) String);
 

@@ -145,6 +145,19 @@ impl Api {
         })
     }
 
+    /// Sends each request with its caller's own [token at the provider](crate::auth::SignIn::provider_token), so this
+    /// must be an API that the provider's tokens are meant for.
+    #[cfg(feature = "sign-in")]
+    pub fn as_user(self, sign_in: &crate::auth::SignIn) -> Self {
+        let sign_in = sign_in.clone();
+        self.before_send(async move |mut request: Parts, cx: Context| {
+            let mut value = HeaderValue::try_from(format!("Bearer {}", sign_in.provider_token(cx.caller()).await?))?;
+            value.set_sensitive(true);
+            request.headers.insert(http::header::AUTHORIZATION, value);
+            Ok(request)
+        })
+    }
+
     /// How many bytes the body of a successful response may have. The default is 4 MiB.
     pub fn max_response_size(self, bytes: usize) -> Self {
         self.set(|settings| settings.max_response_size = bytes)

@@ -12,6 +12,8 @@ mod recheck;
 mod response;
 mod serverless;
 mod settings;
+#[cfg(feature = "sign-in")]
+mod sign_in;
 mod test_client;
 mod unauthenticated;
 mod upload;
@@ -37,7 +39,7 @@ use self::response::Response;
 use self::settings::ServiceSettings;
 use crate::auth::Authenticator;
 use crate::backends::rate_limit::RateLimit;
-use crate::support::util::BoxFuture;
+use crate::support::util::{BoxFuture, normalize_origin};
 
 /// Serves a [`Server`] over HTTP, on whatever path it is mounted. Cloning is cheap.
 ///
@@ -88,7 +90,11 @@ impl McpService {
     ///
     /// Any one of them can admit a request. One that two of them take for different callers gets 401.
     pub fn authenticator(self, authenticator: impl Authenticator) -> Self {
-        self.set(|settings| settings.authenticators.add(authenticator))
+        self.set(|settings| {
+            #[cfg(feature = "sign-in")]
+            sign_in::adopt(settings, &authenticator);
+            settings.authenticators.add(authenticator);
+        })
     }
 
     /// Serves anyone for as long as there is no authenticator. Without this, a service that a [`Config`](crate::Config)
@@ -167,7 +173,7 @@ impl McpService {
     /// Lets web pages from these origins, such as `https://app.example.com`, call the service, with CORS. `*` is
     /// every origin. A request with any other `Origin` gets 403, unless it is the loopback host being addressed.
     pub fn allow_origins(self, origins: impl IntoIterator<Item: AsRef<str>>) -> Self {
-        let origins = origins.into_iter().map(|each| origin::normalize(each.as_ref()));
+        let origins = origins.into_iter().map(|each| normalize_origin(each.as_ref()));
         self.set(|settings| settings.allowed_origins.extend(origins))
     }
 

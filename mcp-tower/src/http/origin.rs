@@ -13,20 +13,13 @@ use super::locality::Locality;
 use super::response::{self, Response};
 use super::settings::ServiceSettings;
 use super::unauthenticated;
-use crate::support::util::is_loopback;
+use crate::support::util::{is_loopback, normalize_origin};
 
 /// How many seconds a browser may keep the answer to a preflight request.
 const PREFLIGHT_MAX_AGE: &str = "7200";
 
 /// The headers of a response that a page's script may read.
 const EXPOSED_HEADERS: &str = "mcp-session-id, retry-after, www-authenticate";
-
-/// An origin as a browser writes it: lowercase, with no final slash and no default port.
-pub(super) fn normalize(origin: &str) -> String {
-    let origin = origin.trim().trim_end_matches('/').to_ascii_lowercase();
-    let default_port = if origin.starts_with("https:") { ":443" } else { ":80" };
-    origin.strip_suffix(default_port).unwrap_or(&origin).to_owned()
-}
 
 fn forbid<T>(cause: &'static str) -> Result<T, HttpError> {
     Err(HttpError::new(StatusCode::FORBIDDEN, cause))
@@ -63,7 +56,7 @@ pub(super) fn check(settings: &ServiceSettings, request: &Parts) -> Result<Optio
     let Some(header) = request.headers.get(ORIGIN) else {
         return Ok(None);
     };
-    let origin = normalize(header.to_str().unwrap_or_default());
+    let origin = normalize_origin(header.to_str().unwrap_or_default());
     if origin.is_empty() {
         return forbid("the Origin header is not an origin");
     }
@@ -83,7 +76,7 @@ pub(super) fn check(settings: &ServiceSettings, request: &Parts) -> Result<Optio
 
 /// Whether a page that `host` served would have this origin.
 fn is_origin_of(host: &Authority, origin: &str) -> bool {
-    let with_scheme = |scheme| normalize(&format!("{scheme}://{host}"));
+    let with_scheme = |scheme| normalize_origin(&format!("{scheme}://{host}"));
     with_scheme("http") == origin || with_scheme("https") == origin
 }
 

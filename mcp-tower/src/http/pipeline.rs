@@ -34,6 +34,13 @@ pub(super) async fn respond<B: http_body::Body>(settings: Arc<ServiceSettings>, 
     if let Some(name) = well_known_name(parts.uri.path()) {
         return well_known(&settings, &parts, name);
     }
+    #[cfg(feature = "sign-in")]
+    if let Some(sign_in) = &settings.sign_in
+        && let Some(endpoint) = crate::auth::Endpoint::at(parts.uri.path())
+    {
+        let responding = super::sign_in::respond(&settings, (sign_in, endpoint), &parts, body);
+        return Box::pin(responding).await.unwrap_or_else(Response::from);
+    }
     let cors = match origin::check(&settings, &parts) {
         Ok(cors) => cors,
         Err(error) => return error.into(),
@@ -111,10 +118,10 @@ async fn post<B: http_body::Body>(
     };
     let mut request = Request::parse(message);
 
-    let opens_session = request.opens_session();
+    let (opens_session, is_stateless) = (request.opens_session(), request.is_stateless());
     let lease = if opens_session {
         lease_session(settings, parts, &mut admission, SessionUse::Open).await
-    } else if request.is_stateless() {
+    } else if is_stateless {
         None
     } else {
         lease_session(settings, parts, &mut admission, SessionUse::Resume).await
@@ -134,6 +141,13 @@ async fn post<B: http_body::Body>(
     Ok(match first {
         Some(None) => response::empty(StatusCode::ACCEPTED),
         Some(Some(reply)) if reply.is_reply() => {
+            #[cfg(feature = "sign-in")]
+            if reply.status() == StatusCode::FORBIDDEN
+                && !is_stateless
+                && let Some((sign_in, caller)) = settings.sign_in.as_ref().zip(admission.caller.as_ref())
+            {
+                Box::pin(sign_in.note_missing_scope(caller)).await;
+            }
             let mut response = response::reply(reply, accepts, admission.retry_after);
             if opens_session && let Some(id) = lease.as_ref().and_then(SessionLease::established_id) {
                 response.headers_mut().insert(&SESSION_ID, id);

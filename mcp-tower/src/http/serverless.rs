@@ -35,6 +35,11 @@ fn in_memory(settings: &ServiceSettings) -> impl Iterator<Item = &'static str> {
             "Its rate limit is in memory, so each instance would admit the whole allowance: give the server a backend, or \
              call `RateLimit::store`.",
         ),
+        #[cfg(feature = "sign-in")]
+        (
+            settings.sign_in.as_ref().is_some_and(crate::auth::SignIn::is_per_process),
+            "Its users' connections are in memory, so no other instance would take their tokens: give the server a backend.",
+        ),
         (
             settings.sessions.as_ref().is_some_and(Sessions::is_per_process),
             "Its sessions are in memory, so a client would get 404 from every other instance: give the server a \

@@ -30,6 +30,9 @@ pub(super) struct ServiceSettings {
     pub(super) loopback_only: bool,
     pub(super) peer_address: Arc<PeerAddress>,
     pub(super) authenticators: Chain,
+    /// The authenticator that has endpoints of its own, if there is one.
+    #[cfg(feature = "sign-in")]
+    pub(super) sign_in: Option<crate::auth::SignIn>,
     /// Whether there are signs that the service was meant to have an authenticator.
     pub(super) expects_authenticator: bool,
     pub(super) allow_unauthenticated: bool,
@@ -59,6 +62,8 @@ impl ServiceSettings {
             loopback_only: false,
             peer_address: Arc::new(|request| request.extensions.get().map(SocketAddr::ip)),
             authenticators: Chain::default(),
+            #[cfg(feature = "sign-in")]
+            sign_in: None,
             expects_authenticator: false,
             allow_unauthenticated: false,
             require_sign_in: None,

@@ -49,6 +49,11 @@ impl<'a> Upload<'a> {
         }
     }
 
+    #[cfg(feature = "sign-in")]
+    pub(super) fn at_most(self, limit: usize) -> Self {
+        Self { limit, ..self }
+    }
+
     /// The length that the body declares, if that is within the limit.
     pub(super) fn declared_size(&self, body: &impl Body) -> Result<usize, HttpError> {
         match usize::try_from(body.size_hint().lower()) {

@@ -249,7 +249,9 @@ impl fmt::Debug for Error {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (self.inner(), self.cause()) {
-            (CallError::Internal, Some(cause)) => f.write_str(&unwind::describe(cause)),
+            (CallError::Internal | CallError::Refused(AdmissionError::Unavailable), Some(cause)) => {
+                f.write_str(&unwind::describe(cause))
+            }
             (CallError::Panic(panic), _) => fmt::Display::fmt(panic, f),
             (CallError::Denied(reason), _) => f.write_str(reason),
             _ => f.write_str(&self.public_message(None)),

@@ -13,6 +13,8 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use chacha20poly1305::XChaCha20Poly1305;
 use chacha20poly1305::aead::{Aead, KeyInit, Payload};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
@@ -123,6 +125,15 @@ impl KeyRing {
             )
             .ok()
         })
+    }
+
+    /// Seals a value's JSON, as text in base64url.
+    pub(crate) fn seal_value(&self, value: &impl Serialize, binding: &str) -> Result<String, Error> {
+        Ok(URL_SAFE_NO_PAD.encode(self.seal(&serde_json::to_vec(value)?, binding)?))
+    }
+
+    pub(crate) fn open_value<T: DeserializeOwned>(&self, sealed: &str, binding: &str) -> Option<T> {
+        serde_json::from_slice(&self.open(&URL_SAFE_NO_PAD.decode(sealed).ok()?, binding)?).ok()
     }
 
     /// Seals `plain` as a `requestState`.

@@ -129,7 +129,10 @@ impl Parts {
         let rules = Arc::new(rules);
         let fixed = Arc::new(Inventory { registry, rules });
         extensions.iter().for_each(|extension| extension.built(&fixed));
-        let (records, sessions) = shared_state(&settings).unzip();
+        let (records, sessions) = match shared_state(&settings) {
+            Some((records, sessions)) => (records, Some(sessions)),
+            None => (RecordStore::in_memory(settings.name(), settings.keys.clone()), None),
+        };
         Ok(Server(Arc::new(Core {
             settings,
             catalogs: Arc::new(Catalogs { fixed, source }),

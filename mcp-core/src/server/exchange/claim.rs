@@ -33,7 +33,8 @@ pub(super) enum Claim<'a> {
 impl<'a> Claim<'a> {
     /// `None` if the state has been used.
     pub(super) async fn take(exchange: &'a Exchange, state: &str, expires: u64) -> Result<Option<Self>, Error> {
-        if let Some(records) = &exchange.server.records {
+        let records = &exchange.server.records;
+        if !records.is_per_process() {
             let key = RecordKey::new(
                 "state",
                 state,

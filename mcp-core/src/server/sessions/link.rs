@@ -6,8 +6,6 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
@@ -68,15 +66,11 @@ pub(super) struct Fleet {
 impl Fleet {
     /// `what` keeps one kind of value from being taken for another.
     pub(super) fn seal(&self, what: &str, value: &impl Serialize) -> Result<String, Error> {
-        let sealed = self.keys.seal(&serde_json::to_vec(value)?, &self.binding(what))?;
-        Ok(URL_SAFE_NO_PAD.encode(sealed))
+        self.keys.seal_value(value, &self.binding(what))
     }
 
     pub(super) fn open<T: DeserializeOwned>(&self, what: &str, sealed: &str) -> Option<T> {
-        let json = self
-            .keys
-            .open(&URL_SAFE_NO_PAD.decode(sealed).ok()?, &self.binding(what))?;
-        serde_json::from_slice(&json).ok()
+        self.keys.open_value(sealed, &self.binding(what))
     }
 
     fn binding(&self, what: &str) -> String {

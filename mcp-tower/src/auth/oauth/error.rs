@@ -5,6 +5,12 @@
 #[error("{0}")]
 pub struct OAuthError(pub(super) String);
 
+impl OAuthError {
+    pub(super) fn of_tls(error: mcp_core::BoxError) -> Self {
+        Self(format!("OAuth's TLS cannot be set up: {error}"))
+    }
+}
+
 /// Why a token admits nobody. No variant holds data, so nothing from a token reaches the log.
 #[derive(Debug, thiserror::Error)]
 pub(super) enum TokenError {

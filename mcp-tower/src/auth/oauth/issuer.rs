@@ -4,8 +4,11 @@ use mcp_core::BoxError;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::client::{Client, FetchError};
+use super::fetch::FetchError;
 use super::url::Url;
+use crate::outbound::client::Client;
+
+pub(super) type Metadata = Map<String, Value>;
 
 #[derive(Clone)]
 pub(super) struct Issuer {
@@ -38,9 +41,17 @@ impl Issuer {
 
     /// The URL that is in this field of the issuer's metadata.
     pub(super) async fn discover(&self, field: &str) -> Result<Url, FetchError> {
+        self.read_metadata(|metadata| self.endpoint(metadata, field)).await
+    }
+
+    /// What `read` makes of the first document of the issuer's that it takes.
+    pub(super) async fn read_metadata<T>(
+        &self,
+        read: impl Fn(&Metadata) -> Result<T, BoxError>,
+    ) -> Result<T, FetchError> {
         let mut attempts = Vec::new();
         for url in self.metadata_urls() {
-            match self.look_up(&url, field).await {
+            match self.look_up(&url).await.and_then(|metadata| read(&metadata)) {
                 Ok(found) => return Ok(found),
                 Err(error) => attempts.push((url, error)),
             }
@@ -59,20 +70,27 @@ impl Issuer {
         urls
     }
 
-    async fn look_up(&self, metadata_url: &str, field: &str) -> Result<Url, BoxError> {
-        let metadata: Map<String, Value> = self.client.get(metadata_url).await?;
-        let text = |name| match metadata.get(name) {
-            Some(Value::String(text)) => Ok(text),
-            _ => Err(format!("it has no `{name}`")),
-        };
-        let issuer = text("issuer")?;
+    async fn look_up(&self, metadata_url: &str) -> Result<Metadata, BoxError> {
+        let metadata = self.client.get(metadata_url).await?;
+        let issuer = text(&metadata, "issuer")?;
         if issuer != self.name() {
             return Err(format!("its issuer is {issuer:?}, which must be exactly {:?}", self.name()).into());
         }
-        let url = Url::parse(field, text(field)?)?;
+        Ok(metadata)
+    }
+
+    pub(super) fn endpoint(&self, metadata: &Metadata, field: &str) -> Result<Url, BoxError> {
+        let url = Url::parse(field, text(metadata, field)?)?;
         if self.url.is_https() && !url.is_https() {
             return Err(format!("its `{field}` must be `https`, as the issuer is").into());
         }
         Ok(url)
     }
+}
+
+fn text<'a>(metadata: &'a Metadata, field: &str) -> Result<&'a str, String> {
+    metadata
+        .get(field)
+        .and_then(Value::as_str)
+        .ok_or_else(|| format!("it has no `{field}`"))
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::sync::OwnedMutexGuard;
 use tokio::time::Instant;
 
-use super::client::with_timeout;
+use super::fetch::with_timeout;
 use super::issuer::Issuer;
 use super::jwk::Key;
 use crate::support::util::lock;

@@ -1,14 +1,16 @@
 //! An OAuth 2.1 resource server: it accepts one issuer's access tokens, and tells clients where to get them.
 
 mod claims;
-mod client;
 mod error;
+mod fetch;
 mod introspection;
 mod issuer;
 mod jwk;
 mod keys;
 mod resource;
 mod rules;
+#[cfg(feature = "sign-in")]
+pub(crate) mod sign_in;
 mod signers;
 mod token;
 mod url;
@@ -21,7 +23,6 @@ use mcp_core::Caller;
 use serde_json::Value;
 
 pub use self::claims::Claims;
-use self::client::Client;
 pub use self::error::OAuthError;
 use self::error::TokenError;
 use self::introspection::Introspection;
@@ -35,6 +36,7 @@ use self::url::Url;
 use super::authenticator::{Authenticator, Decision, Denial};
 use super::headers::bearer_token;
 use super::issued::Issued;
+use crate::outbound::client::Client;
 
 const MAX_LEEWAY: Duration = Duration::from_secs(300);
 
@@ -75,7 +77,7 @@ impl OAuth {
     pub fn new(issuer: &str, resource: &str) -> Result<Self, OAuthError> {
         let issuer = Issuer {
             url: Url::identifier("issuer", issuer)?,
-            client: Client::new(None)?,
+            client: Client::new(None).map_err(OAuthError::of_tls)?,
             key_set: None,
         };
         Ok(Self {
@@ -219,7 +221,7 @@ impl OAuth {
 
     /// Trusts these PEM certificates for the issuer's TLS, instead of Mozilla's roots.
     pub fn root_certificates(mut self, pem: impl AsRef<[u8]>) -> Result<Self, OAuthError> {
-        let client = Client::new(Some(pem.as_ref()))?;
+        let client = Client::new(Some(pem.as_ref())).map_err(OAuthError::of_tls)?;
         self.signers.change(|issuer| issuer.client = client.clone());
         Ok(self)
     }

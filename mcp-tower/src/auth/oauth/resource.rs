@@ -80,12 +80,16 @@ impl Resource {
         format!("Bearer {}", parameters.join(", "))
     }
 
+    /// A document's name may be followed by the resource's whole path, by none of it, or by its part below a gateway's
+    /// stage.
+    pub(super) fn is_named(&self, document: &str, name: &str) -> bool {
+        let path = name.strip_prefix(document).map(|path| path.trim_end_matches('/'));
+        path.is_some_and(|path| path.is_empty() || (path.starts_with('/') && self.url.path().ends_with(path)))
+    }
+
     /// The metadata, if this is one of its well-known names.
     pub(super) fn metadata(&self, name: &str, issuer: &str) -> Option<Value> {
-        // The name may be followed by the resource's whole path, by none of it, or by its part below a gateway's stage.
-        let path = name.strip_prefix(METADATA)?.trim_end_matches('/');
-        let is_end_of_resource = path.starts_with('/') && self.url.path().ends_with(path);
-        if !path.is_empty() && !is_end_of_resource {
+        if !self.is_named(METADATA, name) {
             return None;
         }
         let mut metadata = json!({

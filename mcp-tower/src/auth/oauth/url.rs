@@ -70,7 +70,13 @@ impl Url {
         self.uri.path().trim_end_matches('/')
     }
 
-    fn origin(&self) -> &str {
+    #[cfg(feature = "sign-in")]
+    pub(super) fn uri(&self) -> &Uri {
+        &self.uri
+    }
+
+    /// This is right only for an [`identifier`](Self::identifier).
+    pub(super) fn origin(&self) -> &str {
         let text = self.text.trim_end_matches('/');
         text.strip_suffix(self.path()).unwrap_or(text)
     }

@@ -10,9 +10,10 @@ use serde_json::Value;
 use tokio::sync::OnceCell;
 
 use super::answers::Answer;
-use crate::auth::oauth::client::{Client, FetchError};
+use crate::auth::oauth::fetch::FetchError;
 use crate::auth::oauth::issuer::Issuer;
 use crate::auth::oauth::url::Url;
+use crate::outbound::client::Client;
 
 const MAX_ANSWER_SIZE: usize = 64 * 1024;
 

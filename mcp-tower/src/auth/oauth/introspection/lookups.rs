@@ -11,7 +11,7 @@ use super::answers::{Answer, Answers, Cached, Digest};
 use super::endpoint::Endpoint;
 use super::throttle::{Sender, Throttle};
 use crate::auth::api_keys::KeyDigest;
-use crate::auth::oauth::client::with_timeout;
+use crate::auth::oauth::fetch::with_timeout;
 use crate::auth::oauth::issuer::Issuer;
 use crate::support::util::lock;
 

@@ -1,0 +1,91 @@
+//! Clients whose id is the URL of their metadata.
+
+use std::time::Duration;
+
+use http::Request;
+use http::header::ACCEPT;
+use http_body_util::Full;
+use mcp_core::Error;
+use quick_cache::sync::Cache;
+use tokio::sync::Semaphore;
+use tokio::time::Instant;
+
+use super::clients::{ClientMetadata, OAuthClient};
+use super::redirect::Redirect;
+use super::refusal::{Code, LOG_TARGET, Refusal};
+use crate::outbound::guarded::GuardedClient;
+
+const MAX_BYTES: usize = 16 * 1024;
+const MAX_CACHED: usize = 500;
+const MAX_AGE: Duration = Duration::from_secs(300);
+
+/// Strangers choose what is fetched, so only this many fetches run at once.
+const MAX_FETCHES: usize = 64;
+
+pub(super) struct Documents {
+    cache: Cache<String, (Instant, OAuthClient)>,
+    fetches: Semaphore,
+}
+
+/// The host that answers for the client, if its id is a document's URL.
+pub(super) fn host_of(client_id: &str) -> Option<String> {
+    let url = Redirect::parse(client_id)?;
+    let path = client_id.split('?').next()?.splitn(4, '/').nth(3)?;
+    let is_plain = !path.is_empty() && !path.split('/').any(|segment| matches!(segment, "." | ".."));
+    is_plain.then(|| url.host().to_owned())
+}
+
+impl Documents {
+    pub(super) fn new() -> Self {
+        Self {
+            cache: Cache::new(MAX_CACHED),
+            fetches: Semaphore::new(MAX_FETCHES),
+        }
+    }
+
+    pub(super) async fn get(&self, http: &GuardedClient, url: &str) -> Result<OAuthClient, Refusal> {
+        let cached = self.cache.get(url);
+        if let Some((_, client)) = cached.as_ref().filter(|(fetched, _)| fetched.elapsed() < MAX_AGE) {
+            return Ok(client.clone());
+        }
+        // A flood of other URLs must not lock out a client that is known.
+        let _turn = match self.fetches.try_acquire() {
+            Ok(turn) => turn,
+            Err(_) => return cached.map(|(_, client)| client).ok_or_else(Refusal::unavailable),
+        };
+        self.cache.remove(url);
+        let client = read(url, &fetch(http, url).await?)?;
+        self.cache.insert(url.to_owned(), (Instant::now(), client.clone()));
+        Ok(client)
+    }
+}
+
+/// Why a fetch failed would tell a stranger about the server's network, so only the log has that.
+async fn fetch(http: &GuardedClient, url: &str) -> Result<bytes::Bytes, Refusal> {
+    let request = Request::get(url)
+        .header(ACCEPT, "application/json")
+        .body(Full::default());
+    let fetched = match request {
+        Ok(request) => http.send(request, MAX_BYTES).await,
+        Err(error) => Err(error.into()),
+    };
+    fetched.map_err(|error| {
+        let cause = Error::from(error).to_string();
+        tracing::info!(target: LOG_TARGET, url, cause, "a client's metadata could not be fetched");
+        Code::InvalidClient.because("The application's metadata could not be fetched from its address.")
+    })
+}
+
+fn read(url: &str, document: &[u8]) -> Result<OAuthClient, Refusal> {
+    let invalid = |problem| Code::InvalidClient.because(format!("The application's metadata {problem}."));
+    let document = document.strip_prefix("\u{feff}".as_bytes()).unwrap_or(document);
+    let metadata: ClientMetadata =
+        serde_json::from_slice(document).map_err(|_| invalid("is not JSON with a list of `redirect_uris`"))?;
+    if metadata.client_id.as_deref() != Some(url) {
+        return Err(invalid("has a `client_id` that is not its own address"));
+    }
+    if !metadata.can_be_public(true) {
+        return Err(invalid("does not allow the authentication method `none`"));
+    }
+    Ok(metadata.to_client())
+}

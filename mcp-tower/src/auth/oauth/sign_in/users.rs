@@ -1,0 +1,69 @@
+//! Decides what a user may have, when they sign in and at each refresh.
+
+use mcp_core::{Caller, Error};
+
+use super::connections::Owner;
+use super::definition::SignIn;
+use super::refusal::Refusal;
+use crate::auth::authenticator::Decision;
+use crate::auth::chain::Chain;
+use crate::auth::issued::Issued;
+use crate::auth::oauth::claims::Claims;
+use crate::support::callback::run_callback;
+
+/// A user whom the application admits.
+pub(super) struct Admitted {
+    /// As their tokens name them.
+    pub(super) user: Owner,
+    /// As the service's hooks then name them.
+    pub(super) owner: Owner,
+    /// The most that they may grant.
+    pub(super) scopes: Vec<String>,
+}
+
+impl Admitted {
+    pub(super) fn allowed_of(&self, scopes: &[String]) -> Vec<String> {
+        scopes
+            .iter()
+            .filter(|scope| self.scopes.contains(scope))
+            .cloned()
+            .collect()
+    }
+}
+
+impl SignIn {
+    /// The caller that a token stands for.
+    pub(super) fn caller_of(&self, user: &Owner, scopes: Vec<String>) -> Caller {
+        let caller = user.to_caller().with_scopes(&scopes);
+        let issued = Issued {
+            issuer: self.issuer().to_owned(),
+            subject: caller.subject().unwrap_or_default().to_owned(),
+            scopes,
+        };
+        caller.with_extra(issued)
+    }
+
+    /// The caller of a user whom the provider has vouched for, and the operator's rules admit.
+    pub(super) fn caller_at_provider(&self, subject: &str, claims: Claims) -> Caller {
+        Caller::new(subject)
+            .with_scopes(self.settings.scopes.keys())
+            .with_extra(claims)
+    }
+
+    pub(super) async fn admit(&self, chain: &Chain, mut caller: Caller) -> Result<Admitted, Refusal> {
+        if let Some(check) = &self.settings.check_user {
+            let checked = run_callback(async { check(caller).await }).await;
+            caller = checked.map_err(|error| Error::from(format!("`check_user` failed: {error}")))??;
+        }
+        let (user, scopes) = (
+            Owner::of(&caller).ok_or_else(Refusal::denied)?,
+            caller.scopes().to_vec(),
+        );
+        let owner = match chain.resolve(self.caller_of(&user, scopes.clone())).await {
+            Ok((resolved, _)) => Owner::of(&resolved).ok_or_else(Refusal::denied)?,
+            Err(Decision::Unavailable) => return Err(Refusal::unavailable()),
+            Err(_) => return Err(Refusal::denied()),
+        };
+        Ok(Admitted { user, owner, scopes })
+    }
+}

@@ -1,0 +1,83 @@
+//! The HTTP client for the requests that this library makes by itself.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{ACCEPT, USER_AGENT};
+use http::{HeaderValue, Request, Response, StatusCode};
+use http_body_util::{BodyExt, Full, Limited};
+use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
+use hyper_util::client::legacy;
+use hyper_util::client::legacy::connect::dns::GaiResolver;
+use hyper_util::client::legacy::connect::{Connect, HttpConnector};
+use hyper_util::rt::{TokioExecutor, TokioTimer};
+use mcp_core::BoxError;
+use serde::de::DeserializeOwned;
+
+use super::tls;
+
+/// Shorter than the time for which servers keep an idle connection, so that none is reused as it closes.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
+
+const MAX_DOCUMENT_SIZE: usize = 1 << 20;
+
+/// Follows no redirect, which could lead away from `https`. Clones share their connections.
+#[derive(Clone)]
+pub(crate) struct Client<R = GaiResolver>(legacy::Client<HttpsConnector<HttpConnector<R>>, Full<Bytes>>);
+
+impl Client {
+    /// Trusts these PEM certificates, or else Mozilla's.
+    pub(crate) fn new(roots: Option<&[u8]>) -> Result<Self, BoxError> {
+        Self::with_resolver(roots, GaiResolver::new())
+    }
+}
+
+impl<R> Client<R>
+where
+    HttpsConnector<HttpConnector<R>>: Connect + Clone + Send + Sync + 'static,
+{
+    pub(super) fn with_resolver(roots: Option<&[u8]>, resolver: R) -> Result<Self, BoxError> {
+        let mut tcp = HttpConnector::new_with_resolver(resolver);
+        tcp.enforce_http(false);
+        let connector = HttpsConnectorBuilder::new()
+            .with_tls_config(tls::client_config(roots)?)
+            .https_or_http()
+            .enable_http1()
+            .wrap_connector(tcp);
+        let client = legacy::Client::builder(TokioExecutor::new())
+            .pool_timer(TokioTimer::new())
+            .pool_idle_timeout(IDLE_TIMEOUT)
+            .build(connector);
+        Ok(Self(client))
+    }
+
+    pub(crate) async fn get<T: DeserializeOwned>(&self, url: &str) -> Result<T, BoxError> {
+        let request = Request::get(url).header(ACCEPT, "application/json, application/jwk-set+json");
+        let body = self.send(request.body(Full::default())?, MAX_DOCUMENT_SIZE).await?;
+        Ok(serde_json::from_slice(&body)?)
+    }
+
+    /// The body of a 200, which may have `limit` bytes.
+    pub(crate) async fn send(&self, request: Request<Full<Bytes>>, limit: usize) -> Result<Bytes, BoxError> {
+        let response = self.exchange(request, limit).await?;
+        if response.status() != StatusCode::OK {
+            return Err(format!("the answer was {}", response.status()).into());
+        }
+        Ok(response.into_body())
+    }
+
+    /// The response, whatever its status. Its body may have `limit` bytes.
+    pub(crate) async fn exchange(
+        &self,
+        mut request: Request<Full<Bytes>>,
+        limit: usize,
+    ) -> Result<Response<Bytes>, BoxError> {
+        let agent = HeaderValue::from_static(concat!("mcp-tower/", env!("CARGO_PKG_VERSION")));
+        request.headers_mut().insert(USER_AGENT, agent);
+        let (head, body) = self.0.request(request).await?.into_parts();
+        Ok(Response::from_parts(
+            head,
+            Limited::new(body, limit).collect().await?.to_bytes(),
+        ))
+    }
+}
