@@ -17,6 +17,7 @@ use super::node::address;
 use super::patterns::may_backtrack;
 use super::repair::MAX_DEPTH;
 use super::walk::{self, list};
+use crate::support::json::container_limit;
 
 /// The most steps that one value may take.
 pub(super) const MAX_STEPS: u64 = 1_000_000_000;
@@ -281,8 +282,8 @@ impl<'a> Count<'a> {
         {
             self.spend(rate.of_string.steps(string.len()).saturating_add(string.len() as u64))?;
         }
-        // Repair may read it as JSON.
-        if string.trim_start().starts_with(['[', '{']) {
+        // Repair may read it as JSON, unless it has too many containers.
+        if string.trim_start().starts_with(['[', '{']) && !container_limit::is_exceeded(string) {
             self.spend(string.len() as u64 * STEPS_PER_MEMBER)?;
             self.text(schemas, string, depth + 1)?;
         }
