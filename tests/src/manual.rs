@@ -21,6 +21,7 @@ pages! {
     lambda: "docs/lambda.md",
     many_instances: "docs/many-instances.md",
     mounting: "docs/mounting.md",
+    oauth_issuers: "docs/oauth-issuers.md",
     openapi: "docs/openapi.md",
     performance: "docs/performance.md",
     production: "docs/production.md",
