@@ -61,6 +61,7 @@ pub struct RecordKey {
     /// Whose share of the backend it takes.
     caller: Option<Caller>,
     expires: u64,
+    is_expendable: bool,
 }
 
 /// A record's value, and how many times it has been written.
@@ -84,7 +85,16 @@ impl RecordKey {
             id: short_digest(json!([kind, name])),
             caller: caller.cloned(),
             expires,
+            is_expendable: false,
         }
+    }
+
+    /// Takes the record for absent if no state key opens it, where that is otherwise an error. This is for one that may
+    /// outlive its key, and whose loss lets nobody in.
+    #[must_use]
+    pub fn expendable(mut self) -> Self {
+        self.is_expendable = true;
+        self
     }
 }
 
@@ -161,10 +171,7 @@ impl RecordStore {
     /// `None` if there is no such record. One that has expired may linger for a while.
     pub async fn read<T: DeserializeOwned>(&self, key: &RecordKey) -> Result<Option<Versioned<T>>, Error> {
         let found = self.find(key).await?;
-        Ok(found.map(|(job, value)| Versioned {
-            version: job.version,
-            value,
-        }))
+        Ok(found.and_then(|(Job { version, .. }, value)| Some(Versioned { version, value: value? })))
     }
 
     /// Stores what `change` makes of the value, atomically, and returns that. `None` if `change` gives none.
@@ -177,13 +184,13 @@ impl RecordStore {
         let write_id = u32::from_le_bytes(random()?);
         for _ in 0..MAX_CONFLICTS {
             let (previous, value) = match self.find(key).await? {
-                Some((job, value)) if job.writes.contains(&write_id) => {
+                Some((job, Some(value))) if job.writes.contains(&write_id) => {
                     let version = job.version;
                     return Ok(Some(Versioned { version, value }));
                 }
                 found => found.unzip(),
             };
-            let Some(value) = change(value) else {
+            let Some(value) = change(value.flatten()) else {
                 return Ok(None);
             };
             let mut job = previous.clone().unwrap_or_else(|| self.new_job(key));
@@ -214,7 +221,7 @@ impl RecordStore {
         job
     }
 
-    async fn find<T: DeserializeOwned>(&self, key: &RecordKey) -> Result<Option<(Job, T)>, Error> {
+    async fn find<T: DeserializeOwned>(&self, key: &RecordKey) -> Result<Option<(Job, Option<T>)>, Error> {
         for _ in 0..MAX_CONFLICTS {
             let Some(head) = call(self.backend.head(&self.queue, &key.id)).await? else {
                 return Ok(None);
@@ -227,7 +234,10 @@ impl RecordStore {
                     .strip_prefix(&[FORMAT])
                     .and_then(|part| self.keys.open(part, &binding(&job)));
                 let value = json.and_then(|json| serde_json::from_slice(&json).ok());
-                return Ok(Some((job, value.ok_or("no state key opens a record")?)));
+                if value.is_none() && !key.is_expendable {
+                    return Err("no state key opens a record".into());
+                }
+                return Ok(Some((job, value)));
             }
         }
         Err(unavailable("a record has no value"))

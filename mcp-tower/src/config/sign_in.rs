@@ -37,7 +37,7 @@ pub(super) fn authenticator(settings: &ConfigValues, spell: Spelling) -> Result<
     };
     let sign_in = match &*provider.to_ascii_lowercase() {
         "github" => SignIn::github(resource, id, &secret.0),
-        "google" | "https://accounts.google.com" => SignIn::google(resource, id, &secret.0),
+        "google" => SignIn::google(resource, id, &secret.0),
         _ => SignIn::openid(resource, provider, id, &secret.0),
     };
     let mut sign_in = sign_in

@@ -143,6 +143,7 @@ async fn post<B: http_body::Body>(
         Some(Some(reply)) if reply.is_reply() => {
             #[cfg(feature = "sign-in")]
             if reply.status() == StatusCode::FORBIDDEN
+                && reply.challenge().is_some()
                 && !is_stateless
                 && let Some((sign_in, caller)) = settings.sign_in.as_ref().zip(admission.caller.as_ref())
             {

@@ -8,7 +8,7 @@ use tests::{Client, serve};
 use super::issuer::{Issuer, changed};
 use crate::fixtures::access::{answer, bearing, builder, challenge};
 
-const MANUAL: &str = include_str!("../../../../docs/signing-in.md");
+const MANUAL: &str = include_str!("../../../../docs/oauth-issuers.md");
 const RESOURCE: &str = "https://orders.example.com/mcp";
 
 /// A server with the settings under one of the manual's headings.

@@ -12,12 +12,12 @@ use serde::{Deserialize, Serialize};
 use super::connections::{Owner, Stored, Upstream};
 use super::cookies::{self, Cookies};
 use super::definition::{Hook, Sealed, SignIn, Source};
+use super::error::{Code, FlowError};
 use super::login::{Browser, Login};
 use super::pages::{self, Consent, html};
 use super::params::Params;
 use super::provider::{Attempt, Provider};
 use super::redirect::Redirect;
-use super::refusal::{Code, Refusal};
 use super::request::{Asker, Authorization, ReturnAddress};
 use super::secrets::{digest, has_digest, random};
 use super::tokens::AuthorizationCode;
@@ -45,7 +45,7 @@ pub(super) enum Step {
     /// The client is told of a refusal.
     Return {
         url: String,
-        refusal: Refusal,
+        error: FlowError,
     },
 }
 
@@ -75,7 +75,7 @@ impl Sealed for Agreed {
     const PREFIX: &str = "mcp_agreed1_";
 }
 
-fn stale() -> Refusal {
+fn stale() -> FlowError {
     Code::InvalidRequest
         .because("This sign-in has expired, has been used, or began in another browser. It needs cookies.")
 }
@@ -96,27 +96,27 @@ impl SignIn {
         format!("{}/oauth/{name}", self.settings.resource.url.path())
     }
 
-    fn refuse_to(&self, address: &ReturnAddress, refusal: Refusal) -> Step {
-        let code = serde_json::to_value(refusal.code).unwrap_or_default();
+    fn refuse_to(&self, address: &ReturnAddress, error: FlowError) -> Step {
+        let code = serde_json::to_value(error.code).unwrap_or_default();
         let answer = [
             ("error", code.as_str().unwrap_or_default()),
-            ("error_description", &refusal.description),
+            ("error_description", &error.description),
         ];
         let url = address.url(self.issuer(), &answer);
-        Step::Return { url, refusal }
+        Step::Return { url, error }
     }
 
     /// Checks a client's request, finds out who the user is if the application knows, and asks them.
-    pub(super) async fn authorize(&self, chain: &Chain, request: &Parts, query: &[u8]) -> Result<Step, Refusal> {
+    pub(super) async fn authorize(&self, chain: &Chain, request: &Parts, query: &[u8]) -> Result<Step, FlowError> {
         let params = Params::parse(query);
         let asker = self.asker(&params).await?;
         let mut authorization = match self.authorization(&asker, &params) {
             Ok(authorization) => authorization,
             // Anyone can register a site, so sending the browser there unasked would be an open redirect.
-            Err(refusal) if asker.is_listed || asker.redirect.is_loopback() => {
-                return Ok(self.refuse_to(&asker.return_address, refusal));
+            Err(error) if asker.is_listed || asker.redirect.is_loopback() => {
+                return Ok(self.refuse_to(&asker.return_address, error));
             }
-            Err(refusal) => return Err(refusal),
+            Err(error) => return Err(error),
         };
         let (user, allowed) = match &self.settings.source {
             Source::Provider(_) => (None, self.settings.scopes.keys().cloned().collect()),
@@ -186,7 +186,7 @@ impl SignIn {
     }
 
     /// Takes the user's answer, if it comes from the page and the browser that were asked.
-    pub(super) async fn consent(&self, chain: &Chain, request: &Parts, form: &[u8]) -> Result<Step, Refusal> {
+    pub(super) async fn consent(&self, chain: &Chain, request: &Parts, form: &[u8]) -> Result<Step, FlowError> {
         let params = Params::parse(form);
         let offer: Offer = self.open(params.required("request")?).ok_or_else(stale)?;
         let browser = self.cookies().get(&request.headers, BROWSER).ok_or_else(stale)?;
@@ -203,8 +203,8 @@ impl SignIn {
             authorization, user, ..
         } = offer;
         if params.required("decision")? != "allow" {
-            let refusal = Code::AccessDenied.because("The user did not allow it.");
-            return Ok(self.refuse_to(&authorization.return_address, refusal));
+            let error = Code::AccessDenied.because("The user did not allow it.");
+            return Ok(self.refuse_to(&authorization.return_address, error));
         }
         match &self.settings.source {
             Source::Provider(provider) => self.send_to_provider(provider, authorization).await,
@@ -222,7 +222,7 @@ impl SignIn {
         }
     }
 
-    async fn send_to_provider(&self, provider: &Provider, authorization: Authorization) -> Result<Step, Refusal> {
+    async fn send_to_provider(&self, provider: &Provider, authorization: Authorization) -> Result<Step, FlowError> {
         let attempt = Attempt::new()?;
         let url = provider.authorization_url(&attempt, &self.callback_url()).await?;
         let name = consent_cookie(&attempt.state);
@@ -243,7 +243,7 @@ impl SignIn {
     }
 
     /// Takes the provider's answer, if this browser agreed to the sign-in that it names.
-    pub(super) async fn callback(&self, chain: &Chain, request: &Parts, query: &[u8]) -> Result<Step, Refusal> {
+    pub(super) async fn callback(&self, chain: &Chain, request: &Parts, query: &[u8]) -> Result<Step, FlowError> {
         let (provider, params) = (self.provider().ok_or_else(stale)?, Params::parse(query));
         let state = params.required("state")?;
         let cookie = self.cookies().get(&request.headers, &consent_cookie(state));
@@ -252,8 +252,8 @@ impl SignIn {
             return Err(stale());
         }
         if params.optional("error")? == Some("access_denied") {
-            let refusal = Code::AccessDenied.because("The user did not sign in at the provider.");
-            return Ok(self.refuse_to(&agreed.authorization.return_address, refusal));
+            let error = Code::AccessDenied.because("The user did not sign in at the provider.");
+            return Ok(self.refuse_to(&agreed.authorization.return_address, error));
         }
         let (upstream, subject, claims) = provider.sign_in(&params, &agreed.attempt, &self.callback_url()).await?;
         let admitted = self.admit(chain, self.caller_at_provider(&subject, claims)).await?;
@@ -279,11 +279,12 @@ impl SignIn {
         authorization: Authorization,
         id: String,
         upstream: Option<Upstream>,
-    ) -> Result<String, Refusal> {
+    ) -> Result<String, FlowError> {
         let (address, now) = (&authorization.return_address, RecordStore::now());
         let connection = Stored {
             scopes: admitted.allowed_of(&authorization.scopes),
             user: admitted.user,
+            login: admitted.login,
             client_digest: authorization.client_digest,
             client_name: authorization.client_name,
             redirect_host: Redirect::parse(&address.redirect_uri)

@@ -7,11 +7,10 @@ use mcp_core::transport::RecordStore;
 use mcp_core::{Caller, Error};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
-use tokio::time::Instant;
 
 use super::connections::{Locator, Stored};
 use super::definition::{Sealed, SignIn};
-use super::refusal::LOG_TARGET;
+use super::error::LOG_TARGET;
 use super::tokens::AccessToken;
 use crate::auth::authenticator::{Authenticator, Decision, Denial};
 use crate::auth::headers::bearer_token;
@@ -22,7 +21,7 @@ impl SignIn {
         if let Some(caller) = self.shared.callers.get(&key) {
             return Ok(Some(caller));
         }
-        let (asked, now) = (Instant::now(), RecordStore::now());
+        let (asked, now) = (self.shared.callers.begin_reading(), RecordStore::now());
         let Some(token) = self.open::<AccessToken>(text).filter(|token| now < token.expires) else {
             return Ok(None);
         };

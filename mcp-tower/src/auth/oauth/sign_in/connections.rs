@@ -47,8 +47,10 @@ pub(super) struct Locator {
 
 #[derive(Clone, Deserialize, Serialize)]
 pub(super) struct Stored {
-    /// The user as the login or the provider named them, before the service's hooks.
+    /// The user as their tokens name them, before the service's hooks.
     pub(super) user: Owner,
+    /// The user as the login named them, if `check_user` changed that.
+    pub(super) login: Option<Owner>,
     pub(super) client_digest: String,
     pub(super) client_name: String,
     pub(super) redirect_host: String,
@@ -110,7 +112,7 @@ fn live(record: Option<Record>) -> Record {
 impl Connections<'_> {
     fn key(self, owner: &Owner, period: u64) -> RecordKey {
         let name = json!([self.resource, owner, period]).to_string();
-        RecordKey::new("connections", &name, Some(&owner.to_caller()), (period + 2) * LIFETIME)
+        RecordKey::new("connections", &name, Some(&owner.to_caller()), (period + 2) * LIFETIME).expendable()
     }
 
     async fn read(self, owner: &Owner, period: u64) -> Result<Record, Error> {

@@ -7,10 +7,8 @@ use std::time::Duration;
 
 use mcp_core::transport::RecordStore;
 use mcp_core::{Caller, Error};
-use quick_cache::sync::Cache;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tokio::time::Instant;
 
 use super::clients::OAuthClient;
 use super::connections::{Connections, Owner};
@@ -18,14 +16,10 @@ use super::documents::Documents;
 use super::login::{Browser, Login};
 use super::pages::Consent;
 use super::provider::Provider;
+use super::recent::Recent;
 use crate::auth::oauth::resource::Resource;
 use crate::outbound::guarded::GuardedClient;
 use crate::support::util::BoxFuture;
-
-/// How long an instance trusts what it has read of a connection, and so how long one that has ended still works.
-const TRUSTED_FOR: Duration = Duration::from_secs(30);
-
-const MAX_CACHED: usize = 10_000;
 
 /// Signs users in to MCP clients, with the application's own login or a provider's. It is an OAuth 2.1 authorization
 /// server for this one server, and the [`Authenticator`](crate::auth::Authenticator) of the tokens that it issues.
@@ -86,7 +80,8 @@ pub(super) struct Shared {
     pub(super) documents: Documents,
     /// By the digest of their access token.
     pub(super) callers: Recent<[u8; 32], Caller>,
-    pub(super) provider_tokens: Recent<Owner, String>,
+    /// By user, and by connection if the call came through one.
+    pub(super) provider_tokens: Recent<(Owner, Option<String>), String>,
 }
 
 impl Shared {
@@ -94,28 +89,9 @@ impl Shared {
         Self {
             records: OnceLock::new(),
             documents: Documents::new(),
-            callers: Recent(Cache::new(MAX_CACHED)),
-            provider_tokens: Recent(Cache::new(MAX_CACHED)),
+            callers: Recent::new(),
+            provider_tokens: Recent::new(),
         }
-    }
-}
-
-/// What has lately been read from the backend, with whose it is and until when it is trusted.
-pub(super) struct Recent<K, V>(Cache<K, (V, Owner, Instant)>);
-
-impl<K: Eq + std::hash::Hash, V: Clone> Recent<K, V> {
-    pub(super) fn get(&self, key: &K) -> Option<V> {
-        let (value, _, until) = self.0.get(key)?;
-        (Instant::now() < until).then_some(value)
-    }
-
-    /// `asked` is when the read began, and `lasts` how long the value is good for from then.
-    pub(super) fn insert(&self, key: K, value: V, owner: Owner, asked: Instant, lasts: Duration) {
-        self.0.insert(key, (value, owner, asked + lasts.min(TRUSTED_FOR)));
-    }
-
-    fn forget(&self, owner: &Owner) {
-        self.0.retain(|_, (_, other, _)| other != owner);
     }
 }
 

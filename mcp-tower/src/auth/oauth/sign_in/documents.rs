@@ -11,16 +11,17 @@ use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 use super::clients::{ClientMetadata, OAuthClient};
+use super::error::{Code, FlowError, LOG_TARGET};
 use super::redirect::Redirect;
-use super::refusal::{Code, LOG_TARGET, Refusal};
 use crate::outbound::guarded::GuardedClient;
 
 const MAX_BYTES: usize = 16 * 1024;
 const MAX_CACHED: usize = 500;
 const MAX_AGE: Duration = Duration::from_secs(300);
 
-/// Strangers choose what is fetched, so only this many fetches run at once.
-const MAX_FETCHES: usize = 64;
+/// Strangers choose what is fetched, so only this many fetches run at once. While they all do, a document may be older.
+const MAX_FETCHES: usize = 256;
+const MAX_STALE_AGE: Duration = Duration::from_secs(24 * 3600);
 
 pub(super) struct Documents {
     cache: Cache<String, (Instant, OAuthClient)>,
@@ -43,15 +44,18 @@ impl Documents {
         }
     }
 
-    pub(super) async fn get(&self, http: &GuardedClient, url: &str) -> Result<OAuthClient, Refusal> {
-        let cached = self.cache.get(url);
+    pub(super) async fn get(&self, http: &GuardedClient, url: &str) -> Result<OAuthClient, FlowError> {
+        let cached = self
+            .cache
+            .get(url)
+            .filter(|(fetched, _)| fetched.elapsed() < MAX_STALE_AGE);
         if let Some((_, client)) = cached.as_ref().filter(|(fetched, _)| fetched.elapsed() < MAX_AGE) {
             return Ok(client.clone());
         }
         // A flood of other URLs must not lock out a client that is known.
         let _turn = match self.fetches.try_acquire() {
             Ok(turn) => turn,
-            Err(_) => return cached.map(|(_, client)| client).ok_or_else(Refusal::unavailable),
+            Err(_) => return cached.map(|(_, client)| client).ok_or_else(FlowError::unavailable),
         };
         self.cache.remove(url);
         let client = read(url, &fetch(http, url).await?)?;
@@ -61,7 +65,7 @@ impl Documents {
 }
 
 /// Why a fetch failed would tell a stranger about the server's network, so only the log has that.
-async fn fetch(http: &GuardedClient, url: &str) -> Result<bytes::Bytes, Refusal> {
+async fn fetch(http: &GuardedClient, url: &str) -> Result<bytes::Bytes, FlowError> {
     let request = Request::get(url)
         .header(ACCEPT, "application/json")
         .body(Full::default());
@@ -76,7 +80,7 @@ async fn fetch(http: &GuardedClient, url: &str) -> Result<bytes::Bytes, Refusal>
     })
 }
 
-fn read(url: &str, document: &[u8]) -> Result<OAuthClient, Refusal> {
+fn read(url: &str, document: &[u8]) -> Result<OAuthClient, FlowError> {
     let invalid = |problem| Code::InvalidClient.because(format!("The application's metadata {problem}."));
     let document = document.strip_prefix("\u{feff}".as_bytes()).unwrap_or(document);
     let metadata: ClientMetadata =

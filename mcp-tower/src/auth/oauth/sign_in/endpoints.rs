@@ -15,8 +15,8 @@ use serde_json::Value;
 
 use super::authorize::Step;
 use super::definition::SignIn;
+use super::error::{Code, FlowError, LOG_TARGET};
 use super::pages;
-use super::refusal::{Code, LOG_TARGET, Refusal};
 use crate::auth::chain::Chain;
 
 /// It has no `form-action`, which browsers would apply to the redirect that follows the form.
@@ -79,14 +79,12 @@ impl Endpoint {
         matches!(self, Self::Authorize | Self::Consent | Self::Callback)
     }
 
-    fn record(self, refusal: Option<&Refusal>) {
+    fn record(self, error: Option<&FlowError>) {
         let (method, outcome) = (
             self.name(),
-            refusal
-                .map_or(OutcomeKind::Ok, |refusal| refusal.code.outcome())
-                .as_str(),
+            error.map_or(OutcomeKind::Ok, |error| error.code.outcome()).as_str(),
         );
-        let cause = refusal.map(|refusal| &*refusal.description);
+        let cause = error.map(|error| &*error.description);
         tracing::info!(target: LOG_TARGET, method, outcome, cause, "request ended");
         #[cfg(feature = "metrics")]
         metrics::counter!("mcp_requests", "method" => method, "outcome" => outcome).increment(1);
@@ -142,10 +140,10 @@ impl SignIn {
         &self,
         endpoint: Endpoint,
         response: Builder,
-        step: Result<Step, Refusal>,
+        step: Result<Step, FlowError>,
     ) -> http::Result<Response<String>> {
         endpoint.record(match &step {
-            Err(refusal) | Ok(Step::Return { refusal, .. }) => Some(refusal),
+            Err(error) | Ok(Step::Return { error, .. }) => Some(error),
             Ok(_) => None,
         });
         let response = response
@@ -173,11 +171,7 @@ impl SignIn {
             }
             Ok(Step::Redirect { url, cookie }) => redirect(with_cookie(response, cookie), url),
             Ok(Step::Return { url, .. }) => redirect(response, url),
-            Err(refusal) => page(
-                response.status(refusal.code.status()),
-                OWN_POLICY,
-                pages::error(&refusal),
-            ),
+            Err(error) => page(response.status(error.code.status()), OWN_POLICY, pages::error(&error)),
         }
     }
 }
@@ -200,7 +194,7 @@ fn to_client(
     endpoint: Endpoint,
     response: Builder,
     request: &Parts,
-    answer: Result<Value, Refusal>,
+    answer: Result<Value, FlowError>,
 ) -> http::Result<Response<String>> {
     endpoint.record(answer.as_ref().err());
     let response = response.header(CONTENT_TYPE, "application/json");
@@ -208,10 +202,10 @@ fn to_client(
         Ok(_) if endpoint == Endpoint::Register => response.status(StatusCode::CREATED),
         Ok(_) => response,
         // RFC 6749, section 5.2.
-        Err(refusal) if refusal.code == Code::InvalidClient && request.headers.contains_key(AUTHORIZATION) => response
+        Err(error) if error.code == Code::InvalidClient && request.headers.contains_key(AUTHORIZATION) => response
             .status(StatusCode::UNAUTHORIZED)
             .header(WWW_AUTHENTICATE, r#"Basic realm="mcp""#),
-        Err(refusal) => response.status(refusal.code.status()),
+        Err(error) => response.status(error.code.status()),
     };
-    response.body(answer.unwrap_or_else(|refusal| serde_json::json!(refusal)).to_string())
+    response.body(answer.unwrap_or_else(|error| serde_json::json!(error)).to_string())
 }

@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 use super::clients::ClientMetadata;
 use super::connections::{Locator, Stored};
 use super::definition::SignIn;
+use super::error::{Code, FlowError, LOG_TARGET};
 use super::params::Params;
-use super::refusal::{Code, LOG_TARGET, Refusal};
 use super::request::scopes_in;
 use super::secrets::{digest, has_digest, random};
 use super::tokens::{AccessToken, AuthorizationCode, RefreshToken};
@@ -36,13 +36,13 @@ const MAX_CLIENT_ID_BYTES: usize = 3000;
 /// RFC 7636, section 4.1.
 const VERIFIER_BYTES: std::ops::RangeInclusive<usize> = 43..=128;
 
-fn ended() -> Refusal {
+fn ended() -> FlowError {
     Code::InvalidGrant.because("The code or the token is not valid, has expired, or was revoked. Sign in again.")
 }
 
 impl SignIn {
     /// Dynamic registration (RFC 7591). It stores nothing.
-    pub(super) fn register(&self, body: &[u8]) -> Result<Value, Refusal> {
+    pub(super) fn register(&self, body: &[u8]) -> Result<Value, FlowError> {
         if !self.settings.takes_any_client {
             return Err(Code::AccessDenied.because("This server takes only the clients that its operator has listed."));
         }
@@ -58,7 +58,9 @@ impl SignIn {
             // The default is a secret, but programs that name no method seldom keep one.
             _ if metadata.can_be_public(true) => "none",
             _ => {
-                return Err(Code::InvalidClientMetadata.because("The authentication method must be `none` or a secret."));
+                return Err(
+                    Code::InvalidClientMetadata.because("The authentication method must be `none` or a secret.")
+                );
             }
         };
         let mut registered = json!({
@@ -85,7 +87,7 @@ impl SignIn {
     }
 
     /// The digest of the client's id, once it has shown any secret that it has.
-    fn authenticate_client(&self, headers: &HeaderMap, params: &Params) -> Result<String, Refusal> {
+    fn authenticate_client(&self, headers: &HeaderMap, params: &Params) -> Result<String, FlowError> {
         let unknown = || Code::InvalidClient.because("The client is unknown, or its secret is missing or wrong.");
         let basic = basic_credentials(headers);
         let (id, secret) = match (&basic, params.optional("client_id")?) {
@@ -103,14 +105,14 @@ impl SignIn {
     }
 
     /// The connection, if it is live and this client's.
-    async fn connection_of(&self, at: &Locator, client_digest: &str) -> Result<Stored, Refusal> {
+    async fn connection_of(&self, at: &Locator, client_digest: &str) -> Result<Stored, FlowError> {
         let connection = self.store()?.get(at).await?;
         connection
             .filter(|connection| connection.client_digest == client_digest)
             .ok_or_else(ended)
     }
 
-    pub(super) async fn token(&self, chain: &Chain, headers: &HeaderMap, form: &[u8]) -> Result<Value, Refusal> {
+    pub(super) async fn token(&self, chain: &Chain, headers: &HeaderMap, form: &[u8]) -> Result<Value, FlowError> {
         let params = Params::parse(form);
         let grant_type = params.required("grant_type")?;
         if !matches!(grant_type, "authorization_code" | "refresh_token") {
@@ -126,7 +128,7 @@ impl SignIn {
         }
     }
 
-    async fn redeem(&self, client: &str, params: &Params) -> Result<Value, Refusal> {
+    async fn redeem(&self, client: &str, params: &Params) -> Result<Value, FlowError> {
         let code: AuthorizationCode = self.open(params.required("code")?).ok_or_else(ended)?;
         let verifier = params.optional("code_verifier")?.unwrap_or_default();
         if !VERIFIER_BYTES.contains(&verifier.len()) || !has_digest(verifier, &code.challenge) {
@@ -150,7 +152,7 @@ impl SignIn {
         }
     }
 
-    async fn refresh(&self, chain: &Chain, client: &str, params: &Params) -> Result<Value, Refusal> {
+    async fn refresh(&self, chain: &Chain, client: &str, params: &Params) -> Result<Value, FlowError> {
         let token: RefreshToken = self.open(params.required("refresh_token")?).ok_or_else(ended)?;
         let at = token.connection;
         let connection = self.connection_of(&at, client).await?;
@@ -169,7 +171,7 @@ impl SignIn {
             return Err(Code::InvalidScope.because("A refresh cannot add a scope. Ask the user for it."));
         }
         let admitted = match self.check_again(chain, &at, &connection).await {
-            Err(refusal) if refusal.code == Code::AccessDenied => {
+            Err(error) if error.code == Code::AccessDenied => {
                 self.end(&at.owner, Some(&at.id)).await?;
                 return Err(ended());
             }
@@ -195,31 +197,36 @@ impl SignIn {
     }
 
     /// Asks the provider and the application whether the user is still admitted, as the same user.
-    async fn check_again(&self, chain: &Chain, at: &Locator, connection: &Stored) -> Result<Admitted, Refusal> {
+    async fn check_again(&self, chain: &Chain, at: &Locator, connection: &Stored) -> Result<Admitted, FlowError> {
         let caller = match self.provider() {
             Some(provider) => {
                 let upstream = self.fresh_upstream(at, connection.upstream.clone()).await?;
                 let (subject, claims) = provider.identify(&upstream.access_token).await?;
                 self.caller_at_provider(&subject, claims)
             }
-            None => connection.user.to_caller().with_scopes(&connection.scopes),
+            None => connection
+                .login
+                .as_ref()
+                .unwrap_or(&connection.user)
+                .to_caller()
+                .with_scopes(&connection.scopes),
         };
         let admitted = self.admit(chain, caller).await?;
         let is_same = admitted.user == connection.user && admitted.owner == at.owner;
-        is_same.then_some(admitted).ok_or_else(Refusal::denied)
+        is_same.then_some(admitted).ok_or_else(FlowError::denied)
     }
 
     /// Either its client or a thief has used it before, and nobody can tell which (RFC 9700, section 4.14.2).
-    async fn end_for_reuse(&self, at: &Locator, what: &str) -> Refusal {
+    async fn end_for_reuse(&self, at: &Locator, what: &str) -> FlowError {
         let caller = at.owner.to_caller();
         let (tenant, subject) = (caller.tenant(), caller.subject());
         tracing::warn!(target: LOG_TARGET, tenant, subject, "a {what} was used again, so its connection is ended");
         self.end(&at.owner, Some(&at.id))
             .await
-            .map_or_else(Refusal::from, |_| ended())
+            .map_or_else(FlowError::from, |_| ended())
     }
 
-    fn issue(&self, connection: Locator, generation: u64, scopes: Vec<String>) -> Result<Value, Refusal> {
+    fn issue(&self, connection: Locator, generation: u64, scopes: Vec<String>) -> Result<Value, FlowError> {
         let (seconds, scope) = (self.settings.access_token_lifetime.as_secs(), scopes.join(" "));
         let access = AccessToken {
             connection: connection.clone(),
@@ -236,7 +243,7 @@ impl SignIn {
     }
 
     /// Either kind of token ends its whole connection. One that is not valid is no error (RFC 7009, section 2.2).
-    pub(super) async fn revoke(&self, headers: &HeaderMap, form: &[u8]) -> Result<Value, Refusal> {
+    pub(super) async fn revoke(&self, headers: &HeaderMap, form: &[u8]) -> Result<Value, FlowError> {
         let params = Params::parse(form);
         let (client, token) = (self.authenticate_client(headers, &params)?, params.required("token")?);
         let access = self.open(token).map(|token: AccessToken| token.connection);

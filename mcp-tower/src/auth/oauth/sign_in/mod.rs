@@ -13,9 +13,9 @@
 //! |---|---|
 //! | `definition`, `options`, `login` | What an application says |
 //! | `clients`, `documents`, `redirect` | Who is asking |
-//! | `endpoints`, `params`, `refusal`, `secrets` | HTTP |
+//! | `endpoints`, `params`, `error`, `secrets` | HTTP |
 //! | `request`, `authorize`, `cookies`, `pages`, `users` | The browser's part |
-//! | `tokens`, `grants`, `bearer`, `connections`, `admin` | Codes and tokens |
+//! | `tokens`, `grants`, `bearer`, `recent`, `connections`, `admin` | Codes and tokens |
 //! | `provider`, `upstream` | GitHub, Google and OpenID Connect |
 
 mod admin;
@@ -27,14 +27,15 @@ mod cookies;
 mod definition;
 mod documents;
 mod endpoints;
+mod error;
 mod grants;
 mod login;
 mod options;
 mod pages;
 mod params;
 mod provider;
+mod recent;
 mod redirect;
-mod refusal;
 mod request;
 mod secrets;
 mod tokens;

@@ -17,6 +17,8 @@ use crate::auth::oauth::url::Url;
 use crate::outbound::guarded::GuardedClient;
 use crate::support::util::normalize_origin;
 
+const GOOGLE: &str = "https://accounts.google.com";
+
 /// # Who the user is
 ///
 /// `resource` is the URL that clients are given for this server. It must be `https`, or `http` on loopback.
@@ -45,16 +47,18 @@ impl SignIn {
 
     /// Like [`github`](Self::github), for Google. A subject is the user's `sub`.
     pub fn google(resource: &str, client_id: &str, secret: &str) -> Result<Self, OAuthError> {
-        Self::of_provider(
-            resource,
-            Provider::new(Kind::Google, "https://accounts.google.com", client_id, secret)?,
-        )
+        Self::of_provider(resource, Provider::new(Kind::Google, GOOGLE, client_id, secret)?)
     }
 
     /// Like [`github`](Self::github), for any OpenID provider that has discovery and a UserInfo endpoint. A subject is the
     /// user's `sub`.
     pub fn openid(resource: &str, issuer: &str, client_id: &str, secret: &str) -> Result<Self, OAuthError> {
-        Self::of_provider(resource, Provider::new(Kind::OpenId, issuer, client_id, secret)?)
+        let kind = if issuer.trim() == GOOGLE {
+            Kind::Google
+        } else {
+            Kind::OpenId
+        };
+        Self::of_provider(resource, Provider::new(kind, issuer, client_id, secret)?)
     }
 
     /// Checks a user when they sign in and at each refresh. [`Error::denied`] refuses them, and ends the connection.
@@ -104,6 +108,8 @@ impl SignIn {
 impl SignIn {
     /// Admits users by their verified address (`ada@example.com`), by its domain (`@example.com`), by their organization
     /// on GitHub (`org:example`), or all of them (`anyone`). This is checked again at each refresh.
+    ///
+    /// GitHub keeps an address verified after its owner has left the company, so admit staff there by organization.
     pub fn allow(self, rules: impl IntoIterator<Item: AsRef<str>>) -> Result<Self, OAuthError> {
         self.set_provider(|provider| rules.into_iter().try_for_each(|rule| provider.allow(rule.as_ref())))
     }

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use html_escape::encode_quoted_attribute as escape;
 
-use super::refusal::{Code, Refusal};
+use super::error::{Code, FlowError};
 
 /// What a consent page must tell its user: see [`SignIn::consent_page`](super::SignIn::consent_page).
 ///
@@ -99,14 +99,14 @@ pub(super) fn consent(consent: &Consent) -> String {
     page(&format!("Connect to {server}"), &body)
 }
 
-pub(super) fn error(refusal: &Refusal) -> String {
-    let advice = match refusal.code {
+pub(super) fn error(error: &FlowError) -> String {
+    let advice = match error.code {
         Code::AccessDenied => "Sign in with another account, or ask whoever runs this server for access.",
         Code::TemporarilyUnavailable => "Wait a minute, and connect again from your application.",
         Code::InvalidClient => "Remove this server from your application, and add it again.",
         _ => "Go back to your application, and connect again. If this comes back, tell the application's maker.",
     };
-    let description = escape(&refusal.description);
+    let description = escape(&error.description);
     page(
         "Not connected",
         &format!("<h1>You are not connected</h1><p>{description}</p><p><b>{advice}</b></p>"),

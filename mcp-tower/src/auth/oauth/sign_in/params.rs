@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::refusal::{Code, Refusal};
+use super::error::{Code, FlowError};
 
 pub(super) struct Params(HashMap<String, Vec<String>>);
 
@@ -23,7 +23,7 @@ impl Params {
         self.0.get(name).map_or(&[], Vec::as_slice)
     }
 
-    pub(super) fn optional(&self, name: &str) -> Result<Option<&str>, Refusal> {
+    pub(super) fn optional(&self, name: &str) -> Result<Option<&str>, FlowError> {
         match self.all(name) {
             [] => Ok(None),
             [value] => Ok(Some(value)),
@@ -31,7 +31,7 @@ impl Params {
         }
     }
 
-    pub(super) fn required(&self, name: &str) -> Result<&str, Refusal> {
+    pub(super) fn required(&self, name: &str) -> Result<&str, FlowError> {
         let missing = || Code::InvalidRequest.because(format!("The request has no `{name}`."));
         self.optional(name)?.ok_or_else(missing)
     }

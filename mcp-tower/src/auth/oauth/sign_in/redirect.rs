@@ -5,6 +5,9 @@ use crate::support::util::is_loopback;
 
 const MAX_BYTES: usize = 512;
 
+/// The parameters that an answer may have.
+const ANSWER: [&str; 6] = ["code", "state", "iss", "error", "error_description", "error_uri"];
+
 /// A URL that is `https`, or `http` on loopback.
 pub(super) struct Redirect(Url);
 
@@ -16,7 +19,10 @@ impl Redirect {
         let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-._:[]".contains(&byte);
         let has_good_port = authority.as_str() == authority.host() || authority.port_u16().is_some();
         let is_good = text.len() <= MAX_BYTES && url.as_str() == text && authority.as_str().bytes().all(is_plain);
-        (is_good && has_good_port).then_some(Self(url))
+        // A client that reads the first `iss` would send its code to whoever had registered one of their own.
+        let mut query = form_urlencoded::parse(url.uri().query().unwrap_or_default().as_bytes());
+        let has_answer = query.any(|(name, _)| ANSWER.contains(&&*name));
+        (is_good && has_good_port && !has_answer).then_some(Self(url))
     }
 
     pub(super) fn host(&self) -> &str {

@@ -5,9 +5,9 @@ use serde::{Deserialize, Serialize};
 use super::clients::OAuthClient;
 use super::definition::SignIn;
 use super::documents;
+use super::error::{Code, FlowError};
 use super::params::{Params, with_query};
 use super::redirect::Redirect;
-use super::refusal::{Code, Refusal};
 use super::secrets::digest;
 
 /// These are carried in a cookie, which holds 4 KB.
@@ -69,7 +69,7 @@ impl SignIn {
     }
 
     /// Until this has succeeded, the browser must not be sent anywhere.
-    pub(super) async fn asker(&self, params: &Params) -> Result<Asker, Refusal> {
+    pub(super) async fn asker(&self, params: &Params) -> Result<Asker, FlowError> {
         let (id, settings) = (params.required("client_id")?, &self.settings);
         let (client, document_host) = match (self.known_client(id), self.document_host(id)) {
             (Some(client), _) => (client, None),
@@ -98,7 +98,7 @@ impl SignIn {
     }
 
     /// Its scopes are those that were asked for, and none if that is left to the server.
-    pub(super) fn authorization(&self, asker: &Asker, params: &Params) -> Result<Authorization, Refusal> {
+    pub(super) fn authorization(&self, asker: &Asker, params: &Params) -> Result<Authorization, FlowError> {
         if params.required("response_type")? != "code" {
             return Err(Code::UnsupportedResponseType.because("Only the response type `code` is supported."));
         }
@@ -125,7 +125,7 @@ impl SignIn {
     }
 
     /// A token is only ever for this resource, so a client that wants one for another is refused (RFC 8707).
-    pub(super) fn check_resource(&self, params: &Params) -> Result<(), Refusal> {
+    pub(super) fn check_resource(&self, params: &Params) -> Result<(), FlowError> {
         // ChatGPT may add a query.
         let is_ours = |url: &String| {
             self.settings
@@ -141,7 +141,7 @@ impl SignIn {
 }
 
 /// Without `offline_access`, since every client gets a refresh token.
-pub(super) fn scopes_in(params: &Params) -> Result<Vec<String>, Refusal> {
+pub(super) fn scopes_in(params: &Params) -> Result<Vec<String>, FlowError> {
     let mut scopes = Vec::new();
     for scope in bounded(params, "scope", MAX_SCOPE_BYTES)?
         .unwrap_or_default()
@@ -154,7 +154,7 @@ pub(super) fn scopes_in(params: &Params) -> Result<Vec<String>, Refusal> {
     Ok(scopes)
 }
 
-fn bounded<'a>(params: &'a Params, name: &str, limit: usize) -> Result<Option<&'a str>, Refusal> {
+fn bounded<'a>(params: &'a Params, name: &str, limit: usize) -> Result<Option<&'a str>, FlowError> {
     match params.optional(name)? {
         Some(value) if value.len() > limit => {
             Err(Code::InvalidRequest.because(format!("The request's `{name}` has over {limit} bytes.")))

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use mcp_core::transport::RecordStore;
 use mcp_core::{Caller, Error, OutcomeKind};
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 
 use super::connections::{Locator, Owner, Stored, Upstream};
 use super::definition::SignIn;
@@ -41,17 +41,19 @@ impl SignIn {
         let missing =
             || Error::tool("the user has no live sign-in with the provider; ask them to connect this server again");
         let owner = Owner::of(user).ok_or_else(missing)?;
-        if let Some(token) = self.shared.provider_tokens.get(&owner) {
+        // A user may have connected with two accounts at the provider. Only a task cannot tell which it came through.
+        let key = (owner.clone(), user.extra().map(|at: &Locator| at.id.clone()));
+        if let Some(token) = self.shared.provider_tokens.get(&key) {
             return Ok(token);
         }
-        let asked = Instant::now();
-        for (at, connection) in self.store()?.list(&owner).await? {
+        let asked = self.shared.provider_tokens.begin_reading();
+        let mut connections = self.store()?.list(&owner).await?;
+        connections.retain(|(at, _)| key.1.as_ref().is_none_or(|id| *id == at.id));
+        for (at, connection) in connections {
             match self.fresh_upstream(&at, connection.upstream).await {
                 Ok(upstream) => {
                     let (token, lasts) = (upstream.access_token.clone(), upstream.fresh_for());
-                    self.shared
-                        .provider_tokens
-                        .insert(owner.clone(), token, owner, asked, lasts);
+                    self.shared.provider_tokens.insert(key, token, owner, asked, lasts);
                     return Ok(upstream.access_token);
                 }
                 Err(error) if error.kind() == OutcomeKind::Denied && self.provider().is_some() => {

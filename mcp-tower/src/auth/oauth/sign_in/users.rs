@@ -4,7 +4,7 @@ use mcp_core::{Caller, Error};
 
 use super::connections::Owner;
 use super::definition::SignIn;
-use super::refusal::Refusal;
+use super::error::FlowError;
 use crate::auth::authenticator::Decision;
 use crate::auth::chain::Chain;
 use crate::auth::issued::Issued;
@@ -13,6 +13,8 @@ use crate::support::callback::run_callback;
 
 /// A user whom the application admits.
 pub(super) struct Admitted {
+    /// As they came, if that differs from `user`.
+    pub(super) login: Option<Owner>,
     /// As their tokens name them.
     pub(super) user: Owner,
     /// As the service's hooks then name them.
@@ -50,20 +52,26 @@ impl SignIn {
             .with_extra(claims)
     }
 
-    pub(super) async fn admit(&self, chain: &Chain, mut caller: Caller) -> Result<Admitted, Refusal> {
+    pub(super) async fn admit(&self, chain: &Chain, mut caller: Caller) -> Result<Admitted, FlowError> {
+        let login = Owner::of(&caller);
         if let Some(check) = &self.settings.check_user {
             let checked = run_callback(async { check(caller).await }).await;
             caller = checked.map_err(|error| Error::from(format!("`check_user` failed: {error}")))??;
         }
         let (user, scopes) = (
-            Owner::of(&caller).ok_or_else(Refusal::denied)?,
+            Owner::of(&caller).ok_or_else(FlowError::denied)?,
             caller.scopes().to_vec(),
         );
         let owner = match chain.resolve(self.caller_of(&user, scopes.clone())).await {
-            Ok((resolved, _)) => Owner::of(&resolved).ok_or_else(Refusal::denied)?,
-            Err(Decision::Unavailable) => return Err(Refusal::unavailable()),
-            Err(_) => return Err(Refusal::denied()),
+            Ok((resolved, _)) => Owner::of(&resolved).ok_or_else(FlowError::denied)?,
+            Err(Decision::Unavailable) => return Err(FlowError::unavailable()),
+            Err(_) => return Err(FlowError::denied()),
         };
-        Ok(Admitted { user, owner, scopes })
+        Ok(Admitted {
+            login: login.filter(|login| *login != user),
+            user,
+            owner,
+            scopes,
+        })
     }
 }

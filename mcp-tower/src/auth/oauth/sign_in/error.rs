@@ -25,7 +25,7 @@ pub(super) enum Code {
 
 /// The description is for the user or the client's developer, and repeats nothing that either sent.
 #[derive(Clone, Debug, serde::Serialize)]
-pub(super) struct Refusal {
+pub(super) struct FlowError {
     #[serde(rename = "error")]
     pub(super) code: Code,
     #[serde(rename = "error_description")]
@@ -33,8 +33,8 @@ pub(super) struct Refusal {
 }
 
 impl Code {
-    pub(super) fn because(self, description: impl Into<Cow<'static, str>>) -> Refusal {
-        Refusal {
+    pub(super) fn because(self, description: impl Into<Cow<'static, str>>) -> FlowError {
+        FlowError {
             code: self,
             description: description.into(),
         }
@@ -58,7 +58,7 @@ impl Code {
     }
 }
 
-impl Refusal {
+impl FlowError {
     pub(super) fn denied() -> Self {
         Code::AccessDenied.because("This account may not use this server.")
     }
@@ -69,7 +69,7 @@ impl Refusal {
 }
 
 /// Only a denial is about the user. The cause goes to the log.
-impl From<Error> for Refusal {
+impl From<Error> for FlowError {
     fn from(error: Error) -> Self {
         if error.kind() == OutcomeKind::Denied {
             tracing::info!(target: LOG_TARGET, cause = error.to_string(), "a user is refused");

@@ -1,0 +1,58 @@
+//! What an instance has lately read of connections, so that a call need not wait for the backend.
+
+use std::hash::Hash;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::time::Duration;
+
+use quick_cache::sync::Cache;
+use tokio::time::Instant;
+
+use super::connections::Owner;
+
+/// How long what was read is trusted, and so how long a connection that has ended still works on other instances.
+const TRUSTED_FOR: Duration = Duration::from_secs(30);
+
+const MAX_ENTRIES: usize = 10_000;
+
+pub(super) struct Recent<K, V> {
+    /// With whose each is, and until when it is trusted.
+    values: Cache<K, (V, Owner, Instant)>,
+    /// Counts the calls of [`forget`](Self::forget).
+    forgettings: AtomicU64,
+}
+
+/// When a read of the backend began.
+#[derive(Clone, Copy)]
+pub(super) struct Reading(Instant, u64);
+
+impl<K: Clone + Eq + Hash, V: Clone> Recent<K, V> {
+    pub(super) fn new() -> Self {
+        Self {
+            values: Cache::new(MAX_ENTRIES),
+            forgettings: AtomicU64::new(0),
+        }
+    }
+
+    pub(super) fn get(&self, key: &K) -> Option<V> {
+        let (value, _, until) = self.values.get(key)?;
+        (Instant::now() < until).then_some(value)
+    }
+
+    pub(super) fn begin_reading(&self) -> Reading {
+        Reading(Instant::now(), self.forgettings.load(SeqCst))
+    }
+
+    /// `lasts` is how long the value is good for. It is not kept if its connection may have ended during the read.
+    pub(super) fn insert(&self, key: K, value: V, owner: Owner, Reading(began, forgettings): Reading, lasts: Duration) {
+        self.values
+            .insert(key.clone(), (value, owner, began + lasts.min(TRUSTED_FOR)));
+        if self.forgettings.load(SeqCst) != forgettings {
+            self.values.remove(&key);
+        }
+    }
+
+    pub(super) fn forget(&self, owner: &Owner) {
+        self.forgettings.fetch_add(1, SeqCst);
+        self.values.retain(|_, (_, other, _)| other != owner);
+    }
+}
