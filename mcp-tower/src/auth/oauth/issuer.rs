@@ -88,9 +88,9 @@ impl Issuer {
     }
 }
 
-fn text<'a>(metadata: &'a Metadata, field: &str) -> Result<&'a str, String> {
+fn text<'a>(metadata: &'a Metadata, field: &str) -> Result<&'a str, BoxError> {
     metadata
         .get(field)
         .and_then(Value::as_str)
-        .ok_or_else(|| format!("it has no `{field}`"))
+        .ok_or_else(|| format!("it has no `{field}`").into())
 }
