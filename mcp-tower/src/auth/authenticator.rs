@@ -41,6 +41,12 @@ pub trait Authenticator: Send + Sync + 'static {
         let _ = name;
         None
     }
+
+    /// The sign-in whose endpoints the service must serve. An authenticator that wraps one returns it.
+    #[cfg(feature = "sign-in")]
+    fn sign_in(&self) -> Option<&super::SignIn> {
+        None
+    }
 }
 
 /// An authenticator's decision about one request.

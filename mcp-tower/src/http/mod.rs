@@ -92,7 +92,10 @@ impl McpService {
     pub fn authenticator(self, authenticator: impl Authenticator) -> Self {
         self.set(|settings| {
             #[cfg(feature = "sign-in")]
-            sign_in::adopt(settings, &authenticator);
+            if let Some(sign_in) = authenticator.sign_in() {
+                sign_in.attach(&settings.server);
+                settings.sign_in = Some(sign_in.clone());
+            }
             settings.authenticators.add(authenticator);
         })
     }

@@ -1,7 +1,5 @@
 //! Serves the endpoints of a `SignIn`, beside the MCP endpoint.
 
-use std::any::Any;
-
 use http::StatusCode;
 use http::request::Parts;
 
@@ -13,15 +11,7 @@ use super::settings::ServiceSettings;
 use super::upload::Upload;
 use crate::auth::{Endpoint, SignIn};
 
-/// Takes note of an authenticator, if it is a `SignIn`.
-pub(super) fn adopt(settings: &mut ServiceSettings, authenticator: &dyn Any) {
-    if let Some(sign_in) = authenticator.downcast_ref::<SignIn>() {
-        sign_in.attach(&settings.server);
-        settings.sign_in = Some(sign_in.clone());
-    }
-}
-
-/// These have their own rules for web pages, and are where a caller comes from, so neither of those checks applies.
+/// These come before any caller is known, and have their own rules for web pages.
 pub(super) async fn respond(
     settings: &ServiceSettings,
     (sign_in, endpoint): (&SignIn, Endpoint),

@@ -112,6 +112,10 @@ impl Authenticator for SignIn {
         Some(self.settings.resource.challenge(denial))
     }
 
+    fn sign_in(&self) -> Option<&SignIn> {
+        Some(self)
+    }
+
     fn well_known(&self, name: &str) -> Option<Value> {
         let resource = &self.settings.resource;
         if resource.is_named("oauth-authorization-server", name) {
