@@ -7,6 +7,7 @@ mod policy;
 mod replies;
 mod schemas;
 mod search;
+mod sign_in;
 mod transports;
 
 use mcp_tower::testing::TestClient;
@@ -24,6 +25,7 @@ pub use policy::{Verbatim, Watched, policy};
 pub use replies::assert_valid;
 pub use schemas::{patterns, schemas};
 pub use search::search;
+pub use sign_in::sign_in;
 pub use transports::{header_values, stdio_framing};
 
 /// The input's first lines. The last one takes the rest, and those that are missing are empty.

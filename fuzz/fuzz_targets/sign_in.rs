@@ -1,0 +1,5 @@
+//! Fuzzes [`fuzz::sign_in`].
+
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| fuzz::sign_in(input));
