@@ -12,7 +12,7 @@ import type {
 /** Knows nothing of the issuer, and registers with whichever one the server names. */
 export class User implements OAuthClientProvider {
   /** Never requested: the browser stops when it is sent here. */
-  readonly redirectUrl = "http://127.0.0.1/callback";
+  redirectUrl = "http://127.0.0.1/callback";
   readonly clientMetadata: OAuthClientMetadata = {
     grant_types: ["authorization_code"],
     redirect_uris: [this.redirectUrl],
@@ -36,6 +36,9 @@ export class User implements OAuthClientProvider {
   saveTokens = (tokens: StoredOAuthTokens) => void (this.#tokens = tokens);
   codeVerifier = () => this.#verifier;
   saveCodeVerifier = (verifier: string) => void (this.#verifier = verifier);
+  invalidateCredentials = (what: string) => {
+    if (what === "tokens" || what === "all") this.#tokens = undefined;
+  };
 
   async redirectToAuthorization(start: URL): Promise<void> {
     this.signIns += 1;

@@ -63,7 +63,9 @@ async fn main() -> Result<(), BoxError> {
     let signal = signal()?;
     println!("listening on http://{}/mcp", listener.local_addr()?);
 
-    let app = axum::Router::new().nest_service("/mcp", service.clone());
+    let app = axum::Router::new()
+        .nest_service("/mcp", service.clone())
+        .route_service("/.well-known/{*name}", service.clone());
     axum::serve(listener, app.into_make_service_with_connect_info::<SocketAddr>())
         .with_graceful_shutdown(async move {
             signal.await;

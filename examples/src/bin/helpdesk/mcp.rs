@@ -9,6 +9,11 @@ use serde::Deserialize;
 use crate::macros::{Macro, Macros, Mistake};
 use crate::tenants::tenant_of;
 
+/// What a client is given at first. Any caller may read.
+pub(crate) const READ: &str = "macros:read";
+/// A client asks its user for this when it first changes a macro.
+pub(crate) const WRITE: &str = "macros:write";
+
 #[derive(Deserialize, JsonSchema)]
 struct Remove {
     /// The macro's name.
@@ -19,8 +24,9 @@ pub(crate) fn server(macros: Macros) -> Builder<Macros> {
     let define_tool = Tool::new(
         "macro_define",
         "Give your team a tool that returns a text. It replaces a macro of the same name.",
-    );
-    let remove_tool = Tool::new("macro_remove", "Remove one of your team's macros.");
+    )
+    .scope(WRITE);
+    let remove_tool = Tool::new("macro_remove", "Remove one of your team's macros.").scope(WRITE);
     Server::builder("helpdesk", env!("CARGO_PKG_VERSION"))
         .state(macros)
         .map_error(|mistake: &Mistake| Some(Error::tool(mistake.to_string())))

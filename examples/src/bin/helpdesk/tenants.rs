@@ -16,6 +16,14 @@ pub(crate) async fn with_tenant(caller: Caller) -> Result<Caller, Error> {
     }
 }
 
+/// A provider's subjects name no tenant, so all whom `MCP_SIGN_IN_ALLOW` admits are one team.
+pub(crate) async fn in_one_team(caller: Caller) -> Result<Caller, Error> {
+    if caller.extra::<Claims>().is_some() {
+        return with_tenant(caller).await;
+    }
+    Ok(caller.with_tenant("team"))
+}
+
 /// A caller that has no tenant is refused.
 pub(crate) fn tenant_of(caller: &Caller) -> Result<String, Error> {
     match caller.tenant() {

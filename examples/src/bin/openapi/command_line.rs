@@ -20,6 +20,7 @@ options:
   --tag TAG                keep to the operations with this tag; may be repeated
   --read-only              keep to the operations whose method changes nothing
   --header-argument NAME   let the model set this header where the document has it; may be repeated
+  --as-user                send the API each user's own token at MCP_SIGN_IN_PROVIDER, so it must be that provider's API
 
 environment:
   UPSTREAM_TOKEN        sent to the API as `Authorization: Bearer TOKEN`
@@ -48,6 +49,7 @@ pub(crate) struct Options {
     pub(crate) search: bool,
     pub(crate) tags: Vec<String>,
     pub(crate) read_only: bool,
+    pub(crate) as_user: bool,
     pub(crate) header_arguments: Vec<HeaderName>,
 }
 
@@ -64,11 +66,15 @@ impl Command {
                 Long("stdio") => is_stdio = true,
                 Long("search") => options.search = true,
                 Long("read-only") => options.read_only = true,
+                Long("as-user") => options.as_user = true,
                 Long("tag") => options.tags.push(parser.value()?.string()?),
                 Long("header-argument") => options.header_arguments.push(parser.value()?.parse()?),
                 Value(value) => values.push(value),
                 _ => return Err(arg.unexpected()),
             }
+        }
+        if is_stdio && options.as_user {
+            return Err("--as-user needs ADDRESS, since nobody signs in over --stdio".into());
         }
         let (transport, document, base_url) = match (is_stdio, &values[..]) {
             (true, [document, base_url]) => (Transport::Stdio, document, base_url),

@@ -52,7 +52,7 @@ async fn main() -> ExitCode {
 
 async fn run(command: Command) -> Result<(), BoxError> {
     let config = Config::from_env()?;
-    let server = server(&command)?;
+    let server = server(&command, &config)?;
     match command.transport {
         Transport::Stdio => {
             let stdio = config.stdio(server).map_err(|error| report::mistakes(&error))?;
@@ -67,8 +67,11 @@ async fn run(command: Command) -> Result<(), BoxError> {
     }
 }
 
-fn server(command: &Command) -> Result<Builder, BoxError> {
-    let api = upstream::api(&command.base_url, Credentials::from_env()?)?;
+fn server(command: &Command, config: &Config) -> Result<Builder, BoxError> {
+    let mut api = upstream::api(&command.base_url, Credentials::from_env()?)?;
+    if command.options.as_user {
+        api = api.as_user(&config.sign_in().ok_or("--as-user needs `MCP_SIGN_IN_PROVIDER`")?);
+    }
     let path = command.document.display();
     let text = std::fs::read(&command.document).map_err(|error| format!("cannot read the file {path}: {error}"))?;
     let operations = Operations::parse(text).map_err(|error| format!("{path}: {error}"))?;

@@ -11,9 +11,9 @@ pub(crate) fn router(service: McpService) -> Router {
         let ConnectInfo(peer) = request.extensions.get::<ConnectInfo<SocketAddr>>()?;
         Some(peer.ip().to_canonical())
     });
-    // With OAuth, the service has metadata under `/.well-known/`.
+    // With OAuth, the service has metadata under `/.well-known/`. A sign-in adds endpoints below `/mcp`.
     let mut router = Router::new();
-    for path in ["/mcp", "/mcp/", "/.well-known/{*name}"] {
+    for path in ["/mcp", "/mcp/", "/mcp/oauth/{*name}", "/.well-known/{*name}"] {
         router = router.route_service(path, service.clone());
     }
     router

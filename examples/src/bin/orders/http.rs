@@ -14,8 +14,8 @@ use tokio::sync::oneshot;
 const GRACE: Duration = Duration::from_secs(10);
 
 pub(crate) async fn serve(address: &str, mcp: McpService, routes: Router, has_keys: bool) -> Result<(), BoxError> {
-    // With OAuth, the service has metadata under `/.well-known/`.
-    let paths = ["/mcp", "/mcp/", "/.well-known/{*name}"];
+    // With OAuth, the service has metadata under `/.well-known/`. A sign-in adds endpoints below `/mcp`.
+    let paths = ["/mcp", "/mcp/", "/mcp/oauth/{*name}", "/.well-known/{*name}"];
     let app = paths
         .into_iter()
         .fold(routes, |app, path| app.route_service(path, mcp.clone()))
