@@ -1,9 +1,7 @@
 //! One caller or tenant who takes all the sessions, listeners or calls that it can does not lock out the others.
 
 use mcp_tower::transport::{Call, Request};
-use mcp_tower::{
-    Caller, Context, Error, McpService, NoArgs, Notifier, Progress, ResourceTemplate, Server, Sessions, Tool,
-};
+use mcp_tower::{Caller, Context, Error, McpService, NoArgs, Notifier, Progress, Server, Sessions, Tool};
 use serde_json::{Value, json};
 use tests::{Client, legacy, modern, tool_call};
 

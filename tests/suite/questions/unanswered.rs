@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use mcp_tower::{Builder, Context, Error, McpService, NoArgs, Sampling, Server, Sessions, Tool};
+use mcp_tower::{Builder, Context, Error, McpService, NoArgs, Sampling, Server, Tool};
 use serde_json::{Value, json};
-use tests::{legacy, serve, tool_call};
+use tests::{serve, tool_call};
 
 use crate::fixtures::handlers::{Probe, ask_name, complaint, named, text};
-use crate::fixtures::peer::{Peer, Way, asks_anything, initialize, open_session};
+use crate::fixtures::peer::{Peer, Way};
 
 async fn ask_late(_: NoArgs, cx: Context<Probe>) -> Result<String, Error> {
     cx.state().hold().await;

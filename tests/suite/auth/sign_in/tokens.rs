@@ -127,8 +127,8 @@ async fn parallel_refreshes_on_several_instances_all_succeed_and_leave_one_famil
     let start = || instance(&backend, login());
     let apps = [start().await, start().await, start().await];
     let (first, mut refreshes) = (Arc::new(apps[0].connect("bob", &[]).await), JoinSet::new());
-    for app in apps.iter().cycle().take(6).cloned() {
-        let first = first.clone();
+    for index in 0..6 {
+        let (app, first) = (apps[index % 3].clone(), first.clone());
         refreshes.spawn(async move { app.refresh(&first, &[]).await });
     }
     let siblings = refreshes.join_all().await;
