@@ -5,6 +5,7 @@ use mcp_core::Caller;
 use mcp_core::internal::Panic;
 use serde_json::Value;
 
+use super::endpoints::Endpoints;
 use crate::support::util::BoxFuture;
 
 /// One way of proving who is calling. A service's authenticators are alternatives, and their order does not matter.
@@ -42,9 +43,8 @@ pub trait Authenticator: Send + Sync + 'static {
         None
     }
 
-    /// The sign-in whose endpoints the service must serve. An authenticator that wraps one returns it.
-    #[cfg(feature = "sign-in")]
-    fn sign_in(&self) -> Option<&super::SignIn> {
+    /// The endpoints that the service must serve for it. One that wraps a `SignIn` passes that one's on.
+    fn endpoints(&self) -> Option<Endpoints> {
         None
     }
 }

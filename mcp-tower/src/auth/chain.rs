@@ -92,8 +92,17 @@ impl Chain {
         }
     }
 
-    /// Whom the application knows an admitted caller as, and that caller before the hooks if there are any.
-    pub(super) async fn resolve(&self, caller: Caller) -> Result<(Caller, Option<Caller>), Decision> {
+    /// Whom handlers would know an admitted caller as.
+    pub(crate) async fn known_as(&self, caller: Caller) -> Result<Caller, Error> {
+        match self.resolve(caller).await {
+            Ok((caller, _)) => Ok(caller),
+            Err(Decision::Unavailable) => Err("`resolve_caller` failed".into()),
+            Err(_) => Err(Error::denied("the service refuses the caller")),
+        }
+    }
+
+    /// Also returns the caller as it was before the hooks, if there are any.
+    async fn resolve(&self, caller: Caller) -> Result<(Caller, Option<Caller>), Decision> {
         let mut caller = self.issuers.keep_apart(caller);
         let mut unresolved = None;
         for hook in &self.hooks {

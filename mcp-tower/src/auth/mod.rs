@@ -6,6 +6,7 @@ mod api_keys;
 mod authenticator;
 mod chain;
 mod combined;
+mod endpoints;
 mod extensions;
 mod headers;
 mod issued;
@@ -15,12 +16,11 @@ mod oauth;
 pub use api_keys::{ApiKeys, KeyDigest, KeyStore};
 pub use authenticator::{Authenticator, Decision, Denial};
 pub(crate) use chain::{Chain, Judgement, Proof};
+pub use endpoints::Endpoints;
 pub use extensions::FromExtensions;
 pub use headers::bearer_token;
 #[cfg(feature = "oauth")]
 pub(crate) use oauth::Sender;
-#[cfg(feature = "sign-in")]
-pub(crate) use oauth::sign_in::Endpoint;
 #[cfg(feature = "sign-in")]
 pub use oauth::sign_in::{Browser, Connection, Consent, Login, OAuthClient, SignIn};
 #[cfg(feature = "oauth")]

@@ -1,6 +1,7 @@
 //! The Streamable HTTP transport, as a tower service.
 
 mod admission;
+mod auth_endpoints;
 mod body;
 mod error;
 mod locality;
@@ -12,8 +13,6 @@ mod recheck;
 mod response;
 mod serverless;
 mod settings;
-#[cfg(feature = "sign-in")]
-mod sign_in;
 mod test_client;
 mod unauthenticated;
 mod upload;
@@ -91,10 +90,9 @@ impl McpService {
     /// Any one of them can admit a request. One that two of them take for different callers gets 401.
     pub fn authenticator(self, authenticator: impl Authenticator) -> Self {
         self.set(|settings| {
-            #[cfg(feature = "sign-in")]
-            if let Some(sign_in) = authenticator.sign_in() {
-                sign_in.attach(&settings.server);
-                settings.sign_in = Some(sign_in.clone());
+            if let Some(endpoints) = authenticator.endpoints() {
+                endpoints.0.attach(&settings.server);
+                settings.auth_endpoints = Some(endpoints);
             }
             settings.authenticators.add(authenticator);
         })

@@ -11,6 +11,7 @@ use mcp_core::transport::{Call, Invocation, Message, Request, Session, SessionLe
 use tokio::time::timeout;
 
 use super::admission::Admission;
+use super::auth_endpoints;
 use super::body::ResponseBody;
 use super::error::HttpError;
 use super::media::{self, Accepts};
@@ -34,11 +35,10 @@ pub(super) async fn respond<B: http_body::Body>(settings: Arc<ServiceSettings>, 
     if let Some(name) = well_known_name(parts.uri.path()) {
         return well_known(&settings, &parts, name);
     }
-    #[cfg(feature = "sign-in")]
-    if let Some(sign_in) = &settings.sign_in
-        && let Some(endpoint) = crate::auth::Endpoint::at(parts.uri.path())
+    if let Some(endpoints) = &settings.auth_endpoints
+        && endpoints.0.serves(parts.uri.path())
     {
-        let responding = super::sign_in::respond(&settings, (sign_in, endpoint), &parts, body);
+        let responding = auth_endpoints::respond(&settings, endpoints, &parts, body);
         return Box::pin(responding).await.unwrap_or_else(Response::from);
     }
     let cors = match origin::check(&settings, &parts) {
@@ -141,13 +141,12 @@ async fn post<B: http_body::Body>(
     Ok(match first {
         Some(None) => response::empty(StatusCode::ACCEPTED),
         Some(Some(reply)) if reply.is_reply() => {
-            #[cfg(feature = "sign-in")]
             if reply.status() == StatusCode::FORBIDDEN
                 && reply.challenge().is_some()
                 && !is_stateless
-                && let Some((sign_in, caller)) = settings.sign_in.as_ref().zip(admission.caller.as_ref())
+                && let Some((endpoints, caller)) = settings.auth_endpoints.as_ref().zip(admission.caller.as_ref())
             {
-                Box::pin(sign_in.note_missing_scope(caller)).await;
+                endpoints.0.note_missing_scope(caller).await;
             }
             let mut response = response::reply(reply, accepts, admission.retry_after);
             if opens_session && let Some(id) = lease.as_ref().and_then(SessionLease::established_id) {

@@ -35,9 +35,8 @@ fn in_memory(settings: &ServiceSettings) -> impl Iterator<Item = &'static str> {
             "Its rate limit is in memory, so each instance would admit the whole allowance: give the server a backend, or \
              call `RateLimit::store`.",
         ),
-        #[cfg(feature = "sign-in")]
         (
-            settings.sign_in.as_ref().is_some_and(crate::auth::SignIn::is_per_process),
+            settings.auth_endpoints.as_ref().is_some_and(|endpoints| endpoints.0.is_per_process()),
             "Its users' connections are in memory, so no other instance would take their tokens: give the server a backend.",
         ),
         (

@@ -8,7 +8,7 @@ use http::request::Parts;
 use mcp_core::transport::{Invocation, Serving};
 use mcp_core::{Server, Sessions};
 
-use crate::auth::Chain;
+use crate::auth::{Chain, Endpoints};
 use crate::backends::rate_limit::RateLimit;
 use crate::support::util::MAX_MESSAGE_SIZE;
 
@@ -30,9 +30,8 @@ pub(super) struct ServiceSettings {
     pub(super) loopback_only: bool,
     pub(super) peer_address: Arc<PeerAddress>,
     pub(super) authenticators: Chain,
-    /// The authenticator that has endpoints of its own, if there is one.
-    #[cfg(feature = "sign-in")]
-    pub(super) sign_in: Option<crate::auth::SignIn>,
+    /// Those of the last authenticator that has any.
+    pub(super) auth_endpoints: Option<Endpoints>,
     /// Whether there are signs that the service was meant to have an authenticator.
     pub(super) expects_authenticator: bool,
     pub(super) allow_unauthenticated: bool,
@@ -62,8 +61,7 @@ impl ServiceSettings {
             loopback_only: false,
             peer_address: Arc::new(|request| request.extensions.get().map(SocketAddr::ip)),
             authenticators: Chain::default(),
-            #[cfg(feature = "sign-in")]
-            sign_in: None,
+            auth_endpoints: None,
             expects_authenticator: false,
             allow_unauthenticated: false,
             require_sign_in: None,

@@ -49,7 +49,6 @@ impl<'a> Upload<'a> {
         }
     }
 
-    #[cfg(feature = "sign-in")]
     pub(super) fn at_most(self, limit: usize) -> Self {
         Self { limit, ..self }
     }

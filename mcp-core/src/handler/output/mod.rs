@@ -2,6 +2,7 @@
 
 mod content;
 mod foreign;
+mod from_json;
 mod prompt;
 mod reply;
 mod resource;

@@ -10,7 +10,7 @@ mod keys;
 mod resource;
 mod rules;
 #[cfg(feature = "sign-in")]
-pub(crate) mod sign_in;
+pub(super) mod sign_in;
 mod signers;
 mod token;
 mod url;

@@ -22,7 +22,7 @@ use super::request::{Asker, Authorization, ReturnAddress};
 use super::secrets::{digest, has_digest, random};
 use super::tokens::AuthorizationCode;
 use super::users::Admitted;
-use crate::auth::chain::Chain;
+use crate::auth::endpoints::Resolver;
 use crate::support::callback::run_callback;
 use crate::support::util::normalize_origin;
 
@@ -107,7 +107,12 @@ impl SignIn {
     }
 
     /// Checks a client's request, finds out who the user is if the application knows, and asks them.
-    pub(super) async fn authorize(&self, chain: &Chain, request: &Parts, query: &[u8]) -> Result<Step, FlowError> {
+    pub(super) async fn authorize(
+        &self,
+        resolve: Resolver<'_>,
+        request: &Parts,
+        query: &[u8],
+    ) -> Result<Step, FlowError> {
         let params = Params::parse(query);
         let asker = self.asker(&params).await?;
         let mut authorization = match self.authorization(&asker, &params) {
@@ -123,7 +128,7 @@ impl SignIn {
             Source::Login(login) => {
                 let return_to = self.endpoint_path(&format!("authorize/{}", URL_SAFE_NO_PAD.encode(query)));
                 let admitted = match ask_login(login, request, return_to).await? {
-                    Login::Known(caller) => self.admit(chain, caller).await?,
+                    Login::Known(caller) => self.admit(resolve, caller).await?,
                     Login::Redirect(url) => return Ok(Step::Redirect { url, cookie: None }),
                 };
                 (Some(admitted.user), admitted.scopes)
@@ -186,7 +191,7 @@ impl SignIn {
     }
 
     /// Takes the user's answer, if it comes from the page and the browser that were asked.
-    pub(super) async fn consent(&self, chain: &Chain, request: &Parts, form: &[u8]) -> Result<Step, FlowError> {
+    pub(super) async fn consent(&self, resolve: Resolver<'_>, request: &Parts, form: &[u8]) -> Result<Step, FlowError> {
         let params = Params::parse(form);
         let offer: Offer = self.open(params.required("request")?).ok_or_else(stale)?;
         let browser = self.cookies().get(&request.headers, BROWSER).ok_or_else(stale)?;
@@ -212,7 +217,7 @@ impl SignIn {
                 let Login::Known(caller) = ask_login(login, request, "/".into()).await? else {
                     return Err(stale());
                 };
-                let admitted = self.admit(chain, caller).await?;
+                let admitted = self.admit(resolve, caller).await?;
                 if Some(&admitted.user) != user.as_ref() {
                     return Err(stale());
                 }
@@ -243,7 +248,12 @@ impl SignIn {
     }
 
     /// Takes the provider's answer, if this browser agreed to the sign-in that it names.
-    pub(super) async fn callback(&self, chain: &Chain, request: &Parts, query: &[u8]) -> Result<Step, FlowError> {
+    pub(super) async fn callback(
+        &self,
+        resolve: Resolver<'_>,
+        request: &Parts,
+        query: &[u8],
+    ) -> Result<Step, FlowError> {
         let (provider, params) = (self.provider().ok_or_else(stale)?, Params::parse(query));
         let state = params.required("state")?;
         let cookie = self.cookies().get(&request.headers, &consent_cookie(state));
@@ -256,7 +266,7 @@ impl SignIn {
             return Ok(self.refuse_to(&agreed.authorization.return_address, error));
         }
         let (upstream, subject, claims) = provider.sign_in(&params, &agreed.attempt, &self.callback_url()).await?;
-        let admitted = self.admit(chain, self.caller_at_provider(&subject, claims)).await?;
+        let admitted = self.admit(resolve, self.caller_at_provider(&subject, claims)).await?;
         // A state that is used again finds its id taken.
         let url = self
             .connect(admitted, agreed.authorization, digest(state), Some(upstream))

@@ -1,5 +1,6 @@
 //! Admits the requests that bear one of its access tokens.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use http::request::Parts;
@@ -13,6 +14,7 @@ use super::definition::{Sealed, SignIn};
 use super::error::LOG_TARGET;
 use super::tokens::AccessToken;
 use crate::auth::authenticator::{Authenticator, Decision, Denial};
+use crate::auth::endpoints::Endpoints;
 use crate::auth::headers::bearer_token;
 
 impl SignIn {
@@ -41,7 +43,7 @@ impl SignIn {
     }
 
     /// Notes that a legacy client has been told to ask for more scopes, if this is one of its callers.
-    pub(crate) async fn note_missing_scope(&self, caller: &Caller) {
+    pub(super) async fn note_step_up(&self, caller: &Caller) {
         let note = |connection: &mut Stored| {
             let now = RecordStore::now();
             // A client that keeps asking costs a write each second at most.
@@ -112,8 +114,8 @@ impl Authenticator for SignIn {
         Some(self.settings.resource.challenge(denial))
     }
 
-    fn sign_in(&self) -> Option<&SignIn> {
-        Some(self)
+    fn endpoints(&self) -> Option<Endpoints> {
+        Some(Endpoints(Arc::new(self.clone())))
     }
 
     fn well_known(&self, name: &str) -> Option<Value> {

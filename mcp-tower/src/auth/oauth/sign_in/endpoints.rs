@@ -10,14 +10,15 @@ use http::header::{
 use http::request::Parts;
 use http::response::Builder;
 use http::{Method, Response, StatusCode};
-use mcp_core::OutcomeKind;
+use mcp_core::{Caller, OutcomeKind, Server};
 use serde_json::Value;
 
 use super::authorize::Step;
 use super::definition::SignIn;
 use super::error::{Code, FlowError, LOG_TARGET};
 use super::pages;
-use crate::auth::chain::Chain;
+use crate::auth::endpoints::{Resolver, ServeEndpoints};
+use crate::support::util::BoxFuture;
 
 /// It has no `form-action`, which browsers would apply to the redirect that follows the form.
 const OWN_POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; frame-ancestors 'none'";
@@ -26,7 +27,7 @@ const OWN_POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; base-ur
 const APPLICATIONS_POLICY: &str = "frame-ancestors 'none'";
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Endpoint {
+enum Endpoint {
     Authorize,
     Consent,
     Callback,
@@ -36,9 +37,6 @@ pub(crate) enum Endpoint {
 }
 
 impl Endpoint {
-    /// How many bytes the body of a request may have.
-    pub(crate) const MAX_BODY_SIZE: usize = 32 * 1024;
-
     const ALL: [Self; 6] = [
         Self::Authorize,
         Self::Consent,
@@ -49,7 +47,7 @@ impl Endpoint {
     ];
 
     /// A prefix may remain from a gateway's stage or a router's mount point.
-    pub(crate) fn at(path: &str) -> Option<Self> {
+    fn at(path: &str) -> Option<Self> {
         let name = &path[path.rfind("/oauth/")? + 1..];
         if name.starts_with("oauth/authorize/") {
             return Some(Self::Authorize);
@@ -91,17 +89,43 @@ impl Endpoint {
     }
 }
 
-impl SignIn {
-    /// Whether only this process knows the connections.
-    pub(crate) fn is_per_process(&self) -> bool {
+impl ServeEndpoints for SignIn {
+    fn attach(&self, server: &Server) {
+        SignIn::attach(self, server);
+    }
+
+    fn is_per_process(&self) -> bool {
         self.shared.records.get().is_none_or(|records| records.is_per_process())
     }
 
-    /// It fails if the application's login gave a URL that no header can hold.
-    pub(crate) async fn respond(
+    fn serves(&self, path: &str) -> bool {
+        Endpoint::at(path).is_some()
+    }
+
+    fn respond<'a>(
+        &'a self,
+        resolve: Resolver<'a>,
+        request: &'a Parts,
+        body: &'a [u8],
+    ) -> BoxFuture<'a, http::Result<Response<String>>> {
+        Box::pin(async move {
+            match Endpoint::at(request.uri.path()) {
+                Some(endpoint) => self.respond_at(endpoint, resolve, request, body).await,
+                None => Response::builder().status(StatusCode::NOT_FOUND).body(String::new()),
+            }
+        })
+    }
+
+    fn note_missing_scope<'a>(&'a self, caller: &'a Caller) -> BoxFuture<'a, ()> {
+        Box::pin(self.note_step_up(caller))
+    }
+}
+
+impl SignIn {
+    async fn respond_at(
         &self,
         endpoint: Endpoint,
-        chain: &Chain,
+        resolve: Resolver<'_>,
         request: &Parts,
         body: &[u8],
     ) -> http::Result<Response<String>> {
@@ -123,14 +147,14 @@ impl SignIn {
         }
         let (headers, query) = (&request.headers, query_of(request));
         let step = match endpoint {
-            Endpoint::Token => return to_client(endpoint, response, request, self.token(chain, headers, body).await),
+            Endpoint::Token => return to_client(endpoint, response, request, self.token(resolve, headers, body).await),
             Endpoint::Register => return to_client(endpoint, response, request, self.register(body)),
             Endpoint::Revoke => return to_client(endpoint, response, request, self.revoke(headers, body).await),
-            Endpoint::Authorize => self.authorize(chain, request, &query).await,
-            Endpoint::Consent => self.consent(chain, request, body).await,
+            Endpoint::Authorize => self.authorize(resolve, request, &query).await,
+            Endpoint::Consent => self.consent(resolve, request, body).await,
             Endpoint::Callback => {
                 response = with_cookie(response, self.spent_cookie(&query));
-                self.callback(chain, request, &query).await
+                self.callback(resolve, request, &query).await
             }
         };
         self.to_browser(endpoint, response, step)

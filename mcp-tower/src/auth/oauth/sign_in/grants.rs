@@ -17,7 +17,7 @@ use super::request::scopes_in;
 use super::secrets::{digest, has_digest, random};
 use super::tokens::{AccessToken, AuthorizationCode, RefreshToken};
 use super::users::Admitted;
-use crate::auth::chain::Chain;
+use crate::auth::endpoints::Resolver;
 use crate::auth::headers::single_value;
 
 /// For how many milliseconds a refresh token that has been replaced still works. Parallel processes of one client share
@@ -112,7 +112,12 @@ impl SignIn {
             .ok_or_else(ended)
     }
 
-    pub(super) async fn token(&self, chain: &Chain, headers: &HeaderMap, form: &[u8]) -> Result<Value, FlowError> {
+    pub(super) async fn token(
+        &self,
+        resolve: Resolver<'_>,
+        headers: &HeaderMap,
+        form: &[u8],
+    ) -> Result<Value, FlowError> {
         let params = Params::parse(form);
         let grant_type = params.required("grant_type")?;
         if !matches!(grant_type, "authorization_code" | "refresh_token") {
@@ -124,7 +129,7 @@ impl SignIn {
         self.check_resource(&params)?;
         match grant_type {
             "authorization_code" => self.redeem(&client, &params).await,
-            _ => self.refresh(chain, &client, &params).await,
+            _ => self.refresh(resolve, &client, &params).await,
         }
     }
 
@@ -152,7 +157,7 @@ impl SignIn {
         }
     }
 
-    async fn refresh(&self, chain: &Chain, client: &str, params: &Params) -> Result<Value, FlowError> {
+    async fn refresh(&self, resolve: Resolver<'_>, client: &str, params: &Params) -> Result<Value, FlowError> {
         let token: RefreshToken = self.open(params.required("refresh_token")?).ok_or_else(ended)?;
         let at = token.connection;
         let connection = self.connection_of(&at, client).await?;
@@ -170,7 +175,7 @@ impl SignIn {
         {
             return Err(Code::InvalidScope.because("A refresh cannot add a scope. Ask the user for it."));
         }
-        let admitted = match self.check_again(chain, &at, &connection).await {
+        let admitted = match self.check_again(resolve, &at, &connection).await {
             Err(error) if error.code == Code::AccessDenied => {
                 self.end(&at.owner, Some(&at.id)).await?;
                 return Err(ended());
@@ -197,7 +202,12 @@ impl SignIn {
     }
 
     /// Asks the provider and the application whether the user is still admitted, as the same user.
-    async fn check_again(&self, chain: &Chain, at: &Locator, connection: &Stored) -> Result<Admitted, FlowError> {
+    async fn check_again(
+        &self,
+        resolve: Resolver<'_>,
+        at: &Locator,
+        connection: &Stored,
+    ) -> Result<Admitted, FlowError> {
         let caller = match self.provider() {
             Some(provider) => {
                 let upstream = self.fresh_upstream(at, connection.upstream.clone()).await?;
@@ -211,7 +221,7 @@ impl SignIn {
                 .to_caller()
                 .with_scopes(&connection.scopes),
         };
-        let admitted = self.admit(chain, caller).await?;
+        let admitted = self.admit(resolve, caller).await?;
         let is_same = admitted.user == connection.user && admitted.owner == at.owner;
         is_same.then_some(admitted).ok_or_else(FlowError::denied)
     }

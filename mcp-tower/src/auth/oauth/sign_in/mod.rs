@@ -45,6 +45,5 @@ mod users;
 pub use admin::Connection;
 pub use clients::OAuthClient;
 pub use definition::SignIn;
-pub(crate) use endpoints::Endpoint;
 pub use login::{Browser, Login};
 pub use pages::Consent;

@@ -5,8 +5,7 @@ use mcp_core::{Caller, Error};
 use super::connections::Owner;
 use super::definition::SignIn;
 use super::error::FlowError;
-use crate::auth::authenticator::Decision;
-use crate::auth::chain::Chain;
+use crate::auth::endpoints::Resolver;
 use crate::auth::issued::Issued;
 use crate::auth::oauth::claims::Claims;
 use crate::support::callback::run_callback;
@@ -52,7 +51,7 @@ impl SignIn {
             .with_extra(claims)
     }
 
-    pub(super) async fn admit(&self, chain: &Chain, mut caller: Caller) -> Result<Admitted, FlowError> {
+    pub(super) async fn admit(&self, resolve: Resolver<'_>, mut caller: Caller) -> Result<Admitted, FlowError> {
         let login = Owner::of(&caller);
         if let Some(check) = &self.settings.check_user {
             let checked = run_callback(async { check(caller).await }).await;
@@ -62,11 +61,8 @@ impl SignIn {
             Owner::of(&caller).ok_or_else(FlowError::denied)?,
             caller.scopes().to_vec(),
         );
-        let owner = match chain.resolve(self.caller_of(&user, scopes.clone())).await {
-            Ok((resolved, _)) => Owner::of(&resolved).ok_or_else(FlowError::denied)?,
-            Err(Decision::Unavailable) => return Err(FlowError::unavailable()),
-            Err(_) => return Err(FlowError::denied()),
-        };
+        let resolved = resolve(self.caller_of(&user, scopes.clone())).await?;
+        let owner = Owner::of(&resolved).ok_or_else(FlowError::denied)?;
         Ok(Admitted {
             login: login.filter(|login| *login != user),
             user,

@@ -1,7 +1,8 @@
-//! Serves the endpoints of a `SignIn`, beside the MCP endpoint.
+//! Serves an authenticator's endpoints, beside the MCP endpoint.
 
 use http::StatusCode;
 use http::request::Parts;
+use mcp_core::Caller;
 
 use super::body::ResponseBody;
 use super::error::HttpError;
@@ -9,25 +10,26 @@ use super::response::Response;
 use super::serverless;
 use super::settings::ServiceSettings;
 use super::upload::Upload;
-use crate::auth::{Endpoint, SignIn};
+use crate::auth::Endpoints;
+use crate::support::util::BoxFuture;
+
+const MAX_BODY_SIZE: usize = 32 * 1024;
 
 /// These come before any caller is known, and have their own rules for web pages.
 pub(super) async fn respond(
     settings: &ServiceSettings,
-    (sign_in, endpoint): (&SignIn, Endpoint),
+    Endpoints(endpoints): &Endpoints,
     request: &Parts,
     body: impl http_body::Body,
 ) -> Result<Response, HttpError> {
     serverless::check(settings, request)?;
-    let stranger = mcp_core::Caller::anonymous();
+    let stranger = Caller::anonymous();
     let body = Upload::new(settings, Some(&stranger))
-        .at_most(Endpoint::MAX_BODY_SIZE)
+        .at_most(MAX_BODY_SIZE)
         .read(body)
         .await?;
-    let response = sign_in
-        .respond(endpoint, &settings.authenticators, request, &body)
-        .await;
-    let response = response.map_err(|error| {
+    let resolve = |caller| Box::pin(settings.authenticators.known_as(caller)) as BoxFuture<'_, _>;
+    let response = endpoints.respond(&resolve, request, &body).await.map_err(|error| {
         tracing::error!(cause = error.to_string(), "the login's redirect is not a valid header");
         HttpError::new(StatusCode::INTERNAL_SERVER_ERROR, "internal error")
     })?;
