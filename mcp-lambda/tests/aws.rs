@@ -254,13 +254,3 @@ async fn mistakes_in_setting_up_are_named() {
     let error = queue.run_streaming(service.clone(), service).await.unwrap_err();
     assert!(error.to_string().contains("has no tasks"), "{error}");
 }
-
-/// `tests/aws/run` builds this without the feature `redis`.
-#[test]
-fn a_backend_url_whose_feature_is_not_compiled_in_stops_start_up() {
-    let error = mcp_tower::Config::from_vars([("MCP_BACKEND_URL", "redis://127.0.0.1")]).unwrap_err();
-    assert!(
-        error.to_string().contains("needs mcp-tower's `redis` feature"),
-        "{error}"
-    );
-}

@@ -23,26 +23,35 @@ enum Backend {
 impl Setting for BackendUrl {
     fn read(value: &Value) -> Result<Self, ValueError> {
         let url = Secret::read(value)?;
-        Backend::at(&url.0).map(|backend| Self(url, backend))
+        Backend::at(&url.0, COMPILED).map(|backend| Self(url, backend))
     }
 }
 
+/// The backends' features that are compiled in.
+const COMPILED: &[&str] = &[
+    #[cfg(feature = "postgres")]
+    "postgres",
+    #[cfg(feature = "redis")]
+    "redis",
+];
+
 impl Backend {
-    fn at(url: &str) -> Result<Self, ValueError> {
-        match url.split_once("://").map(|(scheme, _)| scheme) {
+    fn at(url: &str, compiled: &[&str]) -> Result<Self, ValueError> {
+        let feature = match url.split_once("://").map(|(scheme, _)| scheme) {
+            Some("postgres" | "postgresql") => "postgres",
+            Some("redis" | "rediss" | "valkey" | "valkeys") => "redis",
+            _ => return Err(ValueError::Expected("a `postgres://`, `redis://` or `rediss://` URL")),
+        };
+        match compiled.iter().find(|other| **other == feature) {
             #[cfg(feature = "postgres")]
-            Some("postgres" | "postgresql") => crate::Postgres::new(url)
+            Some(&"postgres") => crate::Postgres::new(url)
                 .map(Self::Postgres)
                 .map_err(|error| ValueError::Unusable(error.into())),
-            #[cfg(not(feature = "postgres"))]
-            Some("postgres" | "postgresql") => Err(ValueError::NeedsFeature("postgres")),
             #[cfg(feature = "redis")]
-            Some("redis" | "rediss" | "valkey" | "valkeys") => crate::Redis::new(url, "")
+            Some(&"redis") => crate::Redis::new(url, "")
                 .map(Self::Redis)
                 .map_err(|error| ValueError::Unusable(error.into())),
-            #[cfg(not(feature = "redis"))]
-            Some("redis" | "rediss" | "valkey" | "valkeys") => Err(ValueError::NeedsFeature("redis")),
-            _ => Err(ValueError::Expected("a `postgres://`, `redis://` or `rediss://` URL")),
+            _ => Err(ValueError::NeedsFeature(feature)),
         }
     }
 }
@@ -67,5 +76,24 @@ impl BackendUrl {
 impl Serialize for BackendUrl {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         self.0.serialize(serializer)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Backend;
+
+    #[test]
+    fn a_url_whose_feature_is_not_compiled_in_is_an_error_that_names_it() {
+        for (url, other, needed) in [
+            ("redis://127.0.0.1", "postgres", "redis"),
+            ("postgres://127.0.0.1", "redis", "postgres"),
+        ] {
+            let error = Backend::at(url, &[other]).err().unwrap().to_string();
+            assert!(
+                error.contains(&format!("needs mcp-tower's `{needed}` feature")),
+                "{error}"
+            );
+        }
     }
 }
