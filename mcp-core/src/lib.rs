@@ -89,6 +89,34 @@ pub mod apps {
     pub use crate::extensions::apps::{App, DisplayMode, Permission};
 }
 
+/// Tells clients when something happens: by poll, on a stream or by webhook.
+///
+/// ```
+/// # use mcp_core as mcp_tower;
+/// use mcp_tower::events::{Audience, Event, Events};
+/// use mcp_tower::{NoArgs, Server};
+///
+/// #[derive(serde::Deserialize, serde::Serialize, schemars::JsonSchema)]
+/// struct Paid {
+///     invoice: u64,
+/// }
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), mcp_tower::BoxError> {
+/// let events = Events::new();
+/// let server = Server::builder("billing", "1.0")
+///     .events(events.clone())
+///     .event(Event::new("invoice.paid", "An invoice was paid."), |_: &NoArgs, _: &Paid, _cx| true)
+///     .build()?;
+/// events.emit("invoice.paid", Audience::tenant("acme"), Paid { invoice: 7 }).await?;
+/// # Ok(())
+/// # }
+/// ```
+#[cfg(feature = "events")]
+pub mod events {
+    pub use crate::extensions::events::{Audience, Event, Events, Page, Query};
+}
+
 /// Long work that outlives its request: what an operator sees of it, and how it reaches a worker.
 ///
 /// Every transport runs its server's tasks by itself, and [`work`](tasks::work) is for a process that does nothing else.
@@ -115,9 +143,13 @@ pub mod transport {
 /// What `mcp-tower` and `mcp-lambda` share with this crate. They pin its version, and nothing here is kept stable.
 #[doc(hidden)]
 pub mod internal {
+    #[cfg(feature = "events")]
+    pub use crate::extensions::events::{Grant, SendError, Sender};
     pub use crate::items::definition::Relay;
     pub use crate::schema::References;
     pub use crate::server::builder::Overrides;
+    #[cfg(feature = "events")]
+    pub use crate::server::events::Webhooks;
     pub use crate::support::unwind::Panic;
     pub use crate::support::uri_path::encode_path;
 }

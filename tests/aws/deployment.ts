@@ -10,7 +10,7 @@ import { rawEmulator } from "../lambda/emulators.ts";
 const MOTO = process.env.AWS_ENDPOINT_URL ?? "";
 assert.match(MOTO, /^http:\/\/127\.0\.0\.1:/, "use tests/aws/run");
 
-const KEY = "the-key-of-the-lambda-tests-0123456789";
+export const KEY = "the-key-of-the-lambda-tests-0123456789";
 const REVISION = "2026-07-28";
 
 export interface Message {
@@ -88,7 +88,7 @@ export async function startInstance(t: TestContext, queue: Queue, timeout: numbe
     parts: () => [...emulator.output().matchAll(/writing part=(\d+)/g)].map(([, part]) => Number(part)),
 
     /** The result of a request through the function URL, from a client with the tasks extension. */
-    async request(method: string, params: { name: string; arguments: object } | { taskId: string }) {
+    async request(method: string, params: { name: string; arguments: object; delivery?: object } | { taskId: string }) {
       const _meta = {
         "io.modelcontextprotocol/protocolVersion": REVISION,
         "io.modelcontextprotocol/clientCapabilities": { extensions: { "io.modelcontextprotocol/tasks": {} } },

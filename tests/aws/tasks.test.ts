@@ -1,8 +1,12 @@
 import assert from "node:assert/strict";
+import { once } from "node:events";
+import { createServer } from "node:http";
+import type { AddressInfo } from "node:net";
+import { json } from "node:stream/consumers";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 
-import { createQueue, sqsEvent, startInstance } from "./deployment.ts";
+import { KEY, createQueue, sqsEvent, startInstance } from "./deployment.ts";
 
 type Instance = Awaited<ReturnType<typeof startInstance>>;
 
@@ -55,6 +59,33 @@ for (const [name, settings] of Object.entries(BACKENDS)) {
     assert.equal(await instance.invoke({ sweepTasks: true }), "{}");
     assert.equal(await instance.deliver(await queue.receive()), "removed");
     await assertExported(instance, taskId, 1);
+  });
+
+  test(`on ${name}, a task's event reaches a webhook from another instance, with a retry`, async (t) => {
+    const received: unknown[] = [];
+    const endpoint = createServer((request, response) => {
+      void json(request).then((body) => {
+        const { challenge, data } = body as { challenge?: string; data?: unknown };
+        const status = data && received.push(data) === 1 ? 500 : 200;
+        response.writeHead(status).end(JSON.stringify({ challenge }));
+      });
+    }).listen(0, "127.0.0.1");
+    t.after(() => endpoint.close().closeAllConnections());
+    await once(endpoint, "listening");
+    const url = `http://127.0.0.1:${(endpoint.address() as AddressInfo).port}`;
+    const queue = await createQueue();
+    // A caller of its own, whose log has no news that waits for a sweep.
+    const MCP_API_KEYS = JSON.stringify([{ key: KEY, subject: "subscriber" }]);
+    const start = () => startInstance(t, queue, 30, { ...settings, MCP_API_KEYS, MCP_OUTBOUND_ALLOW: url });
+    const [front, worker] = [await start(), await start()];
+
+    const subscription = { name: "export.finished", arguments: {}, delivery: { url, secret: `whsec_${"A".repeat(32)}` } };
+    assert.match((await front.request("events/subscribe", subscription)).id, /^sub_/);
+    await startExport(front, 1);
+    while (received.length < 2) assert.equal(await worker.deliver(await queue.receive()), "removed");
+    assert.deepEqual(received, [{ files: ["part-1.csv"] }, { files: ["part-1.csv"] }]);
+    assert.equal(await queue.length(), 0);
+    await front.request("events/unsubscribe", subscription);
   });
 }
 

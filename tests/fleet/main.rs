@@ -4,6 +4,7 @@ mod backend;
 mod changes;
 mod connecting;
 mod database;
+mod events;
 mod instance;
 mod limit;
 mod orders;

@@ -16,6 +16,7 @@ pages! {
     coming_from: "docs/coming-from.md",
     configuration: "docs/configuration.md",
     errors: "docs/errors.md",
+    events: "docs/events.md",
     folders: "docs/folders.md",
     http_apis: "docs/http-apis.md",
     lambda: "docs/lambda.md",

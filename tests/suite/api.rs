@@ -4,6 +4,7 @@
 use std::fmt::Debug;
 
 use mcp_tower::apps::App;
+use mcp_tower::events::{Audience, Events};
 use mcp_tower::tasks::{Record, TaskInfo};
 use mcp_tower::{Catalog, Change, Context, Folder, Next, Progress, Reply, Server, Skills, Tasks, WithText};
 
@@ -35,6 +36,8 @@ const _: fn(Server, Context, Next<'_>) = |server, cx, next| {
     can_be_spawned(server.report_task_progress("", Progress::new(1)));
     can_be_spawned(cx.call_tool("", ()));
     can_be_spawned(cx.become_task());
+    can_be_spawned(cx.emit("", Audience::everyone(), ()));
+    can_be_spawned(Events::new().emit("", Audience::everyone(), ()));
     can_be_spawned(cx.step("", || async { Ok(1) }));
     can_be_spawned(cx.delegate::<u8, _, _>(|_| async { Ok(()) }));
     can_be_spawned(next.run_with(()));

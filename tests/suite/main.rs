@@ -12,6 +12,7 @@ mod compile;
 mod config;
 mod definition;
 mod endpoint;
+mod events;
 mod exchange;
 mod fixtures;
 mod folder;

@@ -1,4 +1,5 @@
-//! A task that outlasts its Lambda function's timeout. `lambda-tasks.yaml` deploys it, and `docs/lambda.md` says how.
+//! A task that outlasts its Lambda function's timeout, and an event at its end. `lambda-tasks.yaml` deploys it, and
+//! `docs/lambda.md` says how.
 //!
 //! `TASK_QUEUE_URL` names the SQS queue, and `TASK_TABLE` the DynamoDB table, unless `MCP_BACKEND_URL` names another
 //! backend. The `MCP_*` variables apply, and `MCP_STATE_KEY` is required.
@@ -6,7 +7,8 @@
 use std::time::Duration;
 
 use mcp_lambda::aws::{DynamoDb, Sqs};
-use mcp_tower::{BoxError, Config, Context, Error, Json, Progress, Server, Tasks, Tool};
+use mcp_tower::events::{Audience, Event};
+use mcp_tower::{BoxError, Config, Context, Error, Json, NoArgs, Progress, Server, Tasks, Tool};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tracing_subscriber::EnvFilter;
@@ -18,7 +20,7 @@ struct Export {
     parts: u16,
 }
 
-#[derive(Serialize, JsonSchema)]
+#[derive(Deserialize, Serialize, JsonSchema)]
 struct Exported {
     files: Vec<String>,
 }
@@ -30,7 +32,10 @@ async fn export(Export { parts }: Export, cx: Context) -> Result<Json<Exported>,
         files.push(cx.step(format!("part-{part}"), || write_part(part)).await?);
         cx.progress(Progress::new(part).total(parts));
     }
-    Ok(Json(Exported { files }))
+    let exported = Exported { files };
+    cx.emit("export.finished", Audience::caller(cx.caller()), &exported)
+        .await?;
+    Ok(Json(exported))
 }
 
 /// Stands for slow work whose output goes elsewhere, such as to S3.
@@ -56,9 +61,11 @@ async fn main() -> Result<(), BoxError> {
 
     let queue = Sqs::new(variable("TASK_QUEUE_URL")?).await?;
     let tool = Tool::new("export", "Export the data in parts.").task().idempotent(true);
+    let finished = Event::new("export.finished", "One of your exports has finished.");
     let mut server = Server::builder("lambda-tasks", "1.0")
         .tasks(queue.wakes(Tasks::default()))
-        .tool(tool, export);
+        .tool(tool, export)
+        .event(finished, |_: &NoArgs, _: &Exported, _| true);
     if variable("MCP_BACKEND_URL").is_err() {
         server = server.backend(DynamoDb::new(variable("TASK_TABLE")?).await?);
     }

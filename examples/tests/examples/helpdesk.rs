@@ -187,3 +187,20 @@ async fn the_articles_are_listed_and_read_by_those_who_sign_in() {
     let outside = modern("resources/read", json!({ "uri": "articles:///%2e%2e/mcp.rs" }));
     assert_eq!(ada.post(&outside).await.json().await["error"]["code"], -32602);
 }
+
+#[tokio::test]
+async fn a_definition_is_an_event_for_its_whole_tenant_and_for_no_other() {
+    let helpdesk = start().await;
+    let [ada, colleague, stranger] = [0, 1, 2].map(|index| sign_in(&helpdesk, SUBJECTS[index]));
+    let poll = async |client: &Client, cursor: &Value| {
+        let request = modern("events/poll", json!({ "name": "macro.defined", "cursor": cursor }));
+        client.post(&request).await.json().await["result"].take()
+    };
+    let start = poll(&colleague, &Value::Null).await["cursor"].take();
+    define(&ada, "greet", "Hello!").await.unwrap();
+    assert_eq!(
+        poll(&colleague, &start).await["events"][0]["data"],
+        json!({ "name": "greet" })
+    );
+    assert_eq!(poll(&stranger, &start).await["events"], json!([]));
+}

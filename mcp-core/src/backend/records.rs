@@ -102,12 +102,15 @@ fn binding(job: &Job) -> String {
     format!("record v1 {} {} {}", job.queue, job.id, job.version)
 }
 
-fn unavailable(cause: impl Into<BoxError>) -> Error {
+pub(crate) fn unavailable(cause: impl Into<BoxError>) -> Error {
     Error::from(cause).meaning(CallError::Refused(AdmissionError::Unavailable).into())
 }
 
 /// Awaits the backend. Any failure makes the server unavailable, and the request's log line has its cause.
-async fn call<T>(answer: impl Future<Output = Result<T, BoxError>>) -> Result<T, Error> {
+pub(crate) async fn call<T>(
+    operation: &'static str,
+    answer: impl Future<Output = Result<T, BoxError>>,
+) -> Result<T, Error> {
     let cause = match timeout(TIMEOUT, Panic::catch_future(answer)).await {
         Ok(Ok(Ok(value))) => return Ok(value),
         Ok(Ok(Err(error))) => describe(&*error),
@@ -116,9 +119,9 @@ async fn call<T>(answer: impl Future<Output = Result<T, BoxError>>) -> Result<T,
     };
     #[cfg(feature = "metrics")]
     Panic::catch_and_log("the metrics recorder", || {
-        metrics::counter!("mcp_backend_errors", "operation" => "record").increment(1);
+        metrics::counter!("mcp_backend_errors", "operation" => operation).increment(1);
     });
-    Err(unavailable(format!("the backend failed: {cause}")))
+    Err(unavailable(format!("the backend failed at a {operation}: {cause}")))
 }
 
 impl RecordStore {
@@ -223,13 +226,13 @@ impl RecordStore {
 
     async fn find<T: DeserializeOwned>(&self, key: &RecordKey) -> Result<Option<(Job, Option<T>)>, Error> {
         for _ in 0..MAX_CONFLICTS {
-            let Some(head) = call(self.backend.head(&self.queue, &key.id)).await? else {
+            let Some(head) = call("record", self.backend.head(&self.queue, &key.id)).await? else {
                 return Ok(None);
             };
             let job = Job::from_bytes(&head).filter(|job| job.queue == *self.queue && job.id == key.id);
             let job = job.ok_or("a record's head is malformed, or has a format that this version does not know")?;
             // The part is gone if the record has changed meanwhile.
-            if let Some(part) = call(self.backend.parts(&job, job.parts.clone())).await?.pop() {
+            if let Some(part) = call("record", self.backend.parts(&job, job.parts.clone())).await?.pop() {
                 let json = part
                     .strip_prefix(&[FORMAT])
                     .and_then(|part| self.keys.open(part, &binding(&job)));
@@ -255,12 +258,12 @@ impl RecordStore {
             now: now_millis(),
         };
         if let Ok(growth @ 1..) = u64::try_from(write.growth()) {
-            let held = call(self.backend.stored_bytes(&job, write.now)).await?;
+            let held = call("record", self.backend.stored_bytes(&job, write.now)).await?;
             if !storage::has_room(&job, growth, held, self.backend.capacity() / CAPACITY_DIVISOR) {
                 return Err(CallError::NoStorage.into());
             }
         }
-        match call(self.backend.write(write)).await? {
+        match call("record", self.backend.write(write)).await? {
             Written::Stored => Ok(true),
             Written::Conflict => Ok(false),
             Written::OverQuota => Err("the backend applied a quota to a record".into()),

@@ -33,6 +33,11 @@ pub(crate) trait Extension: Any + Send + Sync {
         None
     }
 
+    /// The capabilities that it has outside `extensions`.
+    fn other_capabilities(&self) -> &'static [&'static str] {
+        &[]
+    }
+
     /// The items that it adds to these.
     fn items(self: Arc<Self>, _entries: &[Entry], _has_catalogs: bool) -> Vec<Draft> {
         Vec::new()
@@ -86,6 +91,11 @@ pub(crate) trait Extension: Any + Send + Sync {
         None
     }
 
+    /// Posts the notifications of a stream that is one of its methods, until there can be no more.
+    fn stream<'a>(&'a self, _request: Incoming<'a>) -> Option<BoxFuture<'a, Result<(), Error>>> {
+        None
+    }
+
     /// What it will send to a listener.
     fn listen<'a>(self: Arc<Self>, _request: Incoming<'a>) -> BoxFuture<'a, Result<Option<Feed>, Error>> {
         Box::pin(async { Ok(None) })
@@ -94,11 +104,13 @@ pub(crate) trait Extension: Any + Send + Sync {
 
 /// A request, as an extension sees it.
 #[derive(Clone, Copy)]
-#[cfg_attr(not(feature = "skills"), expect(dead_code))]
+#[cfg_attr(not(any(feature = "events", feature = "skills")), expect(dead_code))]
 pub(crate) struct Incoming<'a> {
     pub(crate) origin: &'a Arc<Origin>,
     pub(crate) envelope: &'a Envelope,
     pub(crate) inventory: &'a Arc<Inventory>,
+    #[cfg_attr(not(feature = "events"), allow(dead_code))]
+    pub(crate) catalogs: &'a Catalogs,
     pub(crate) recipient: Recipient<'a>,
     /// `None` unless it came over HTTP.
     pub(crate) routing_headers: Option<&'a HeaderMap>,

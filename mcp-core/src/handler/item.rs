@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 
 use crate::handler::caller::Caller;
 
-/// A tool, resource, template, prompt or method that a server has.
+/// A tool, resource, template, prompt, method or event type that a server has.
 pub struct Item {
     pub(crate) kind: ItemKind,
     pub(crate) listing: Listing,
@@ -79,6 +79,8 @@ pub enum ItemKind {
     Prompt,
     /// An extension's method.
     Method,
+    /// A type of event that clients can subscribe to.
+    Event,
 }
 
 impl Item {
@@ -107,7 +109,7 @@ impl Item {
         self.listing.meta.get(key)
     }
 
-    /// True of resources, prompts, and tools that say so.
+    /// True of resources, prompts, events, and tools that say so.
     ///
     /// It is also true of [`task_cancel`](crate::Tasks::fallback_tools), so a caller who may only read can stop a task
     /// of their own.
@@ -147,6 +149,7 @@ impl ItemKind {
             Self::ResourceTemplate => "resource template",
             Self::Prompt => "prompt",
             Self::Method => "method",
+            Self::Event => "event",
         }
     }
 }

@@ -257,7 +257,12 @@ impl<S: Send + Sync + 'static> Group<S> {
         )
     }
 
-    fn add<A, R, F, Fut>(mut self, definition: Definition, handler: F, erase: fn(R) -> Result<Output, Error>) -> Self
+    pub(crate) fn add<A, R, F, Fut>(
+        mut self,
+        definition: Definition,
+        handler: F,
+        erase: fn(R) -> Result<Output, Error>,
+    ) -> Self
     where
         A: Arguments,
         R: 'static,

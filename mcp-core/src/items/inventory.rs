@@ -25,6 +25,9 @@ pub(crate) struct Rules {
     pub(crate) threads: Arc<Threads>,
     /// Set if the server has catalogs.
     pub(crate) recipe: Option<Arc<Recipe>>,
+    /// What extensions leave here for the methods that they add to a handler's context.
+    #[cfg_attr(not(feature = "events"), expect(dead_code))]
+    pub(crate) extras: http::Extensions,
 }
 
 impl Default for Rules {
@@ -36,6 +39,7 @@ impl Default for Rules {
             maps_error_sources: false,
             threads: Arc::default(),
             recipe: None,
+            extras: http::Extensions::new(),
         }
     }
 }

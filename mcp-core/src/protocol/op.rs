@@ -44,10 +44,16 @@ operations! {
     Ping = "ping",
     SetLevel = "logging/setLevel",
     Listen = "subscriptions/listen",
+    StreamEvents = "events/stream",
     Cancelled = "notifications/cancelled",
 }
 
 impl Op {
+    /// Whether it is answered with notifications for as long as its client stays, and so has no timeout.
+    pub(crate) fn is_stream(self) -> bool {
+        matches!(self, Self::Listen | Self::StreamEvents)
+    }
+
     /// The field of the params that names the item, if the method is about one.
     pub(super) fn target_field(self) -> Option<&'static str> {
         match self {

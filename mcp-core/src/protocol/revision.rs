@@ -60,7 +60,7 @@ impl Revision {
     pub(crate) fn has_method(self, op: Op) -> bool {
         match op {
             Op::Initialize | Op::Ping | Op::SetLevel | Op::Subscribe | Op::Unsubscribe => !self.is_modern(),
-            Op::Discover | Op::Listen => self.is_modern(),
+            Op::Discover | Op::Listen | Op::StreamEvents => self.is_modern(),
             _ => true,
         }
     }

@@ -34,7 +34,8 @@ impl Envelope {
             // The handshake negotiates in its body, whatever the client hoped for in the header.
             None if self.op == Op::Initialize => Some(Revision::V2025_11_25),
             None => {
-                let is_modern = matches!(self.op, Op::Discover | Op::Listen) || self.client_capabilities().is_some();
+                let is_modern = matches!(self.op, Op::Discover | Op::Listen | Op::StreamEvents)
+                    || self.client_capabilities().is_some();
                 Revision::in_header(headers)?.or(is_modern.then_some(Revision::V2026_07_28))
             }
         };

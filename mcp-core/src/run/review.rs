@@ -15,6 +15,8 @@ use crate::support::unwind;
 pub(super) async fn review(run: Run<'_>, result: Result<Output, Error>) -> Result<Output, Error> {
     let guards = &run.entry.policy.output_guards;
     let mut output = match result {
+        // Each event of a page is reviewed by itself, so that one which is blocked holds up no other.
+        Ok(output) if run.entry.item.kind == ItemKind::Event => return Ok(output),
         Ok(output) => output,
         Err(error) => {
             let mut error = map_error(run, error);

@@ -1,6 +1,8 @@
 //! The builder, the built server, and the exchange that answers one request.
 
 pub(crate) mod builder;
+#[cfg(feature = "events")]
+pub(crate) mod events;
 pub(crate) mod exchange;
 mod lifecycle;
 mod readiness;

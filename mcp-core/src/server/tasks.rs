@@ -102,14 +102,24 @@ impl Server {
     /// Runs the task once, if it is ready to run, and hands it over between steps before the deadline. Returns whether
     /// the wake-up has done its job. If not, deliver it again later.
     pub async fn run_task(&self, id: &str, deadline: Instant) -> bool {
+        #[cfg(feature = "events")]
+        if let Some(events) = self.events().ok().filter(|events| events.has_job(id)) {
+            return events.on_wake_up(&self.0.catalogs, id, deadline.into()).await;
+        }
         match self.engine() {
             Ok(engine) => engine.on_wake_up(&self.0.catalogs, id, deadline.into()).await,
             Err(_) => false,
         }
     }
 
-    /// Sends a new wake-up for each task whose own seems lost, and updates the metrics. Call it every minute or so.
+    /// Sends a new wake-up for each task whose own seems lost and for each webhook's subscription that is due, and updates
+    /// the metrics. Call it every minute or so.
     pub async fn sweep_tasks(&self) -> Result<(), BoxError> {
+        #[cfg(feature = "events")]
+        if let Ok(events) = self.events() {
+            let (of_events, of_tasks) = tokio::join!(events.sweep(), self.engine()?.sweep());
+            return of_events.and(of_tasks).map_err(plain);
+        }
         self.engine()?.sweep().await.map_err(plain)
     }
 }

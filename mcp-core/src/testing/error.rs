@@ -10,6 +10,7 @@ use serde_json::Value;
 pub struct TestError {
     code: Option<i64>,
     message: String,
+    data: Option<Box<Value>>,
     cause: Option<String>,
     status: StatusCode,
     headers: Box<HeaderMap>,
@@ -20,6 +21,7 @@ impl TestError {
         Self {
             code: None,
             message: message.into(),
+            data: None,
             cause: None,
             status: StatusCode::OK,
             headers: Box::default(),
@@ -29,6 +31,7 @@ impl TestError {
     pub(super) fn of_rpc(error: &Value) -> Self {
         Self {
             code: error["code"].as_i64(),
+            data: error.get("data").cloned().map(Box::new),
             ..Self::new(error["message"].as_str().unwrap_or_default())
         }
     }
@@ -52,6 +55,11 @@ impl TestError {
     /// The JSON-RPC error's code. `None` for a tool's `isError`.
     pub fn code(&self) -> Option<i64> {
         self.code
+    }
+
+    /// The JSON-RPC error's `data`.
+    pub fn data(&self) -> Option<&Value> {
+        self.data.as_deref()
     }
 
     /// What the client was told.

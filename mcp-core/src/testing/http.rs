@@ -147,10 +147,15 @@ fn mirrors(message: &Value, inventory: &Inventory) -> HeaderMap {
         .into_iter()
         .find_map(|field| params[field].as_str());
     let mut headers = routing::envelope_headers(method, name);
-    if method == "tools/call"
-        && let Some(tool) = name.and_then(|name| inventory.registry.find(ItemKind::Tool, name)?.tool())
+    let kind = match method {
+        "tools/call" => Some(ItemKind::Tool),
+        _ => method.starts_with("events/").then_some(ItemKind::Event),
+    };
+    if let Some(entry) = kind
+        .zip(name)
+        .and_then(|(kind, name)| inventory.registry.find(kind, name))
     {
-        let mirrored = tool.mirrored.iter();
+        let mirrored = entry.mirrored().iter();
         headers.extend(mirrored.filter_map(|argument| argument.header_for(&params["arguments"])));
     }
     headers

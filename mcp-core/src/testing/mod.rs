@@ -6,6 +6,8 @@ mod client;
 mod contract;
 mod direct;
 mod error;
+#[cfg(feature = "events")]
+mod events;
 mod http;
 mod rounds;
 mod task;
@@ -14,4 +16,6 @@ pub use backend::check_backend;
 pub use client::TestClient;
 pub use contract::{Contract, ContractError};
 pub use error::TestError;
+#[cfg(feature = "events")]
+pub use events::TestSubscription;
 pub use task::TestTask;

@@ -109,6 +109,11 @@ impl Chain {
             unresolved.get_or_insert_with(|| caller.clone());
             caller = resolve(&**hook, caller).await?;
         }
+        // A hook may have made a new caller, whose webhooks must still end with its connection.
+        #[cfg(feature = "events")]
+        if let Some(grant) = unresolved.as_ref().and_then(Caller::extra::<mcp_core::internal::Grant>) {
+            caller = caller.with_extra(grant.clone());
+        }
         // Such as from a header or a column that was left empty. All who had it would be one caller.
         if [unresolved.as_ref(), Some(&caller)]
             .into_iter()

@@ -70,10 +70,7 @@ impl Config {
     /// Like [`service`](Self::service), with no transport, as for a process that only [runs tasks](crate::tasks::work).
     #[track_caller]
     pub fn server<S: Send + Sync + 'static>(&self, builder: Builder<S>) -> Result<Server, BuildError> {
-        let server = self.build(builder, false)?;
-        #[cfg(feature = "sign-in")]
-        self.sign_in.iter().for_each(|sign_in| sign_in.attach(&server));
-        Ok(server)
+        self.build(builder, false)
     }
 
     #[track_caller]
@@ -129,6 +126,19 @@ impl Config {
             .with(settings.max_listeners, Builder::max_listeners)
             .with(settings.max_cached_items, Builder::max_cached_items)
             .build()
+            .inspect(|server| self.attach(server))
+    }
+
+    /// Gives the server what its workers need, whichever transport it gets.
+    #[cfg_attr(not(any(feature = "events", feature = "sign-in")), expect(unused_variables))]
+    fn attach(&self, server: &Server) {
+        #[cfg(feature = "events")]
+        crate::outbound::webhooks::attach(
+            server,
+            self.settings.outbound_allow.iter().flatten().map(|origin| &origin.0),
+        );
+        #[cfg(feature = "sign-in")]
+        self.sign_in.iter().for_each(|sign_in| sign_in.attach(server));
     }
 
     fn tasks(&self, tasks: Tasks) -> Tasks {

@@ -69,8 +69,10 @@ pub struct McpService(Arc<ServiceSettings>);
 impl McpService {
     /// A service that authenticates nobody and refuses requests from web pages.
     ///
-    /// If the server has tasks, this starts their workers. Outside a runtime, the first request does.
+    /// If the server has tasks or events, this starts their workers. Outside a runtime, the first request does.
     pub fn new(server: Server) -> Self {
+        #[cfg(feature = "events")]
+        crate::outbound::webhooks::attach(&server, None::<&str>);
         Self(Arc::new(ServiceSettings::new(server)))
     }
 
@@ -176,6 +178,14 @@ impl McpService {
     pub fn allow_origins(self, origins: impl IntoIterator<Item: AsRef<str>>) -> Self {
         let origins = origins.into_iter().map(|each| normalize_origin(each.as_ref()));
         self.set(|settings| settings.allowed_origins.extend(origins))
+    }
+
+    /// Lets webhooks go to these origins, such as `http://127.0.0.1:9000`, in place of any that were named before. Any
+    /// other must be `https`, at a public address.
+    #[cfg(feature = "events")]
+    pub fn allow_outbound(self, origins: impl IntoIterator<Item: AsRef<str>>) -> Self {
+        crate::outbound::webhooks::attach(self.server(), origins);
+        self
     }
 
     /// Answers only requests for these hosts, each with or without a port. An empty list answers none. By default

@@ -3,23 +3,22 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{ACCEPT, USER_AGENT};
-use http::{HeaderValue, Request, Response, StatusCode};
-use http_body_util::{BodyExt, Full, Limited};
+use futures_util::{FutureExt, TryFutureExt};
+use http::header::USER_AGENT;
+use http::{HeaderValue, Request, Response};
+use http_body_util::{BodyExt, Collected, Full, Limited};
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy;
 use hyper_util::client::legacy::connect::dns::GaiResolver;
 use hyper_util::client::legacy::connect::{Connect, HttpConnector};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use mcp_core::BoxError;
-use serde::de::DeserializeOwned;
 
 use super::tls;
+use crate::support::util::BoxFuture;
 
 /// Shorter than the time for which servers keep an idle connection, so that none is reused as it closes.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
-
-const MAX_DOCUMENT_SIZE: usize = 1 << 20;
 
 /// Follows no redirect, which could lead away from `https`. Clones share their connections.
 #[derive(Clone)]
@@ -51,33 +50,48 @@ where
         Ok(Self(client))
     }
 
-    pub(crate) async fn get<T: DeserializeOwned>(&self, url: &str) -> Result<T, BoxError> {
-        let request = Request::get(url).header(ACCEPT, "application/json, application/jwk-set+json");
+    /// The response, whatever its status. Its body is yet to be read, and fails beyond `limit` bytes.
+    pub(super) async fn start(
+        &self,
+        mut request: Request<Full<Bytes>>,
+        limit: usize,
+    ) -> Result<Response<BoxFuture<'static, Result<Bytes, BoxError>>>, BoxError> {
+        let agent = HeaderValue::from_static(concat!("mcp-tower/", env!("CARGO_PKG_VERSION")));
+        request.headers_mut().insert(USER_AGENT, agent);
+        let response = self.0.request(request).await?;
+        Ok(response.map(|body| Limited::new(body, limit).collect().map_ok(Collected::to_bytes).boxed()))
+    }
+}
+
+#[cfg(feature = "oauth")]
+impl Client {
+    pub(crate) async fn get<T: serde::de::DeserializeOwned>(&self, url: &str) -> Result<T, BoxError> {
+        const MAX_DOCUMENT_SIZE: usize = 1 << 20;
+        let request = Request::get(url).header(http::header::ACCEPT, "application/json, application/jwk-set+json");
         let body = self.send(request.body(Full::default())?, MAX_DOCUMENT_SIZE).await?;
         Ok(serde_json::from_slice(&body)?)
     }
 
     /// The body of a 200, which may have `limit` bytes.
     pub(crate) async fn send(&self, request: Request<Full<Bytes>>, limit: usize) -> Result<Bytes, BoxError> {
-        let response = self.exchange(request, limit).await?;
-        if response.status() != StatusCode::OK {
-            return Err(format!("the answer was {}", response.status()).into());
-        }
-        Ok(response.into_body())
+        expect_ok(self.start(request, limit).await?)?.await
     }
 
     /// The response, whatever its status. Its body may have `limit` bytes.
     pub(crate) async fn exchange(
         &self,
-        mut request: Request<Full<Bytes>>,
+        request: Request<Full<Bytes>>,
         limit: usize,
     ) -> Result<Response<Bytes>, BoxError> {
-        let agent = HeaderValue::from_static(concat!("mcp-tower/", env!("CARGO_PKG_VERSION")));
-        request.headers_mut().insert(USER_AGENT, agent);
-        let (head, body) = self.0.request(request).await?.into_parts();
-        Ok(Response::from_parts(
-            head,
-            Limited::new(body, limit).collect().await?.to_bytes(),
-        ))
+        let (head, body) = self.start(request, limit).await?.into_parts();
+        Ok(Response::from_parts(head, body.await?))
     }
+}
+
+#[cfg(feature = "oauth")]
+pub(super) fn expect_ok<B>(response: Response<B>) -> Result<B, BoxError> {
+    if response.status() != http::StatusCode::OK {
+        return Err(format!("the answer was {}", response.status()).into());
+    }
+    Ok(response.into_body())
 }

@@ -1,12 +1,12 @@
 //! Requests to a URL that a stranger chose, which must not reach into the server's own network.
 
 use std::net::{IpAddr, SocketAddr};
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{Request, Uri};
+use http::{Request, Response, Uri};
 use http_body_util::Full;
 use hyper_util::client::legacy::connect::dns::{GaiResolver, Name};
 use ipnet::IpNet;
@@ -16,7 +16,7 @@ use tower_service::Service;
 use super::client::Client;
 use crate::support::util::{BoxFuture, normalize_origin};
 
-const TIMEOUT: Duration = Duration::from_secs(5);
+pub(super) const TIMEOUT: Duration = Duration::from_secs(5);
 
 /// From IANA's registries of special-purpose addresses, with multicast and Azure's platform address. Of IPv6, all but
 /// `2000::/3` is here, and so is each range that embeds an IPv4 address.
@@ -35,9 +35,11 @@ fn expect_public(address: IpAddr) -> Result<(), BoxError> {
     Ok(())
 }
 
+type Lookup = Arc<dyn Fn(Name) -> BoxFuture<'static, Result<Vec<SocketAddr>, BoxError>> + Send + Sync>;
+
 /// The connection is made to the very addresses that this has checked, so a second answer of the DNS changes nothing.
 #[derive(Clone)]
-struct PublicResolver;
+struct PublicResolver(Lookup);
 
 impl Service<Name> for PublicResolver {
     type Response = std::vec::IntoIter<SocketAddr>;
@@ -49,8 +51,9 @@ impl Service<Name> for PublicResolver {
     }
 
     fn call(&mut self, name: Name) -> Self::Future {
+        let looking = self.0(name);
         Box::pin(async {
-            let addresses: Vec<_> = GaiResolver::new().call(name).await?.collect();
+            let addresses = looking.await?;
             addresses.iter().try_for_each(|address| expect_public(address.ip()))?;
             Ok(addresses.into_iter())
         })
@@ -68,24 +71,43 @@ pub(crate) struct GuardedClient {
 
 impl GuardedClient {
     pub(crate) fn new(roots: Option<&[u8]>) -> Result<Self, BoxError> {
+        let lookup = |name| Box::pin(async { Ok(GaiResolver::new().call(name).await?.collect()) }) as _;
+        Self::with_lookup(roots, Arc::new(lookup))
+    }
+
+    fn with_lookup(roots: Option<&[u8]>, lookup: Lookup) -> Result<Self, BoxError> {
         Ok(Self {
-            public: Client::with_resolver(roots, PublicResolver)?,
+            public: Client::with_resolver(roots, PublicResolver(lookup))?,
             exempt: Client::new(roots)?,
             exempt_origins: Vec::new(),
         })
     }
 
     /// The body of a 200, which may have `limit` bytes.
+    #[cfg(feature = "sign-in")]
     pub(crate) async fn send(&self, request: Request<Full<Bytes>>, limit: usize) -> Result<Bytes, BoxError> {
-        let sending = async {
-            if self.is_exempt(request.uri()) {
-                return self.exempt.send(request, limit).await;
-            }
-            check_url(request.uri())?;
-            self.public.send(request, limit).await
-        };
+        let sending = async { super::client::expect_ok(self.start(request, limit).await?)?.await };
         let sent = tokio::time::timeout(TIMEOUT, sending).await;
         sent.map_err(|_| format!("it took over {TIMEOUT:?}"))?
+    }
+
+    /// Whoever calls this bounds its time.
+    pub(super) async fn start(
+        &self,
+        request: Request<Full<Bytes>>,
+        limit: usize,
+    ) -> Result<Response<BoxFuture<'static, Result<Bytes, BoxError>>>, BoxError> {
+        if self.is_exempt(request.uri()) {
+            return self.exempt.start(request, limit).await;
+        }
+        check_url(request.uri())?;
+        self.public.start(request, limit).await
+    }
+
+    /// Fails if the URL alone shows that nothing would be sent to it.
+    #[cfg(feature = "events")]
+    pub(super) fn check(&self, url: &Uri) -> Result<(), BoxError> {
+        if self.is_exempt(url) { Ok(()) } else { check_url(url) }
     }
 
     fn is_exempt(&self, url: &Uri) -> bool {
@@ -108,7 +130,44 @@ fn check_url(url: &Uri) -> Result<(), BoxError> {
 
 #[cfg(test)]
 mod tests {
-    use super::check_url;
+    use super::*;
+
+    /// The name is looked up at each request, and a listener on loopback shows that none is sent.
+    #[tokio::test]
+    async fn a_name_that_has_any_address_that_is_not_public_is_not_connected_to() {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        listener.set_nonblocking(true).unwrap();
+        let url = format!("https://hooks.example.com:{}/", listener.local_addr().unwrap().port());
+        let answers =
+            "127.0.0.1 10.0.0.1 169.254.169.254 192.168.0.1 ::1 fd00::1 ::ffff:127.0.0.1 93.184.215.14,127.0.0.1";
+        for answer in answers.split_whitespace() {
+            let addresses: Vec<_> = answer
+                .split(',')
+                .map(|ip| SocketAddr::new(ip.parse().unwrap(), 0))
+                .collect();
+            let lookup: Lookup = Arc::new(move |_| Box::pin(std::future::ready(Ok(addresses.clone()))));
+            let resolved = PublicResolver(lookup.clone())
+                .call("hooks.example.com".parse().unwrap())
+                .await;
+            assert_eq!(
+                resolved.unwrap_err().to_string(),
+                "its address is not public",
+                "{answer}"
+            );
+            // Only an address of this machine is ever within a client's reach, even if the guard were broken.
+            if answer == "127.0.0.1" {
+                let request = Request::post(&url).body(Full::default()).unwrap();
+                assert!(
+                    GuardedClient::with_lookup(None, lookup)
+                        .unwrap()
+                        .start(request, 0)
+                        .await
+                        .is_err()
+                );
+                assert_eq!(listener.accept().unwrap_err().kind(), std::io::ErrorKind::WouldBlock);
+            }
+        }
+    }
 
     #[test]
     fn only_https_to_a_public_address_passes() {

@@ -1,7 +1,9 @@
 //! Connections to other machines.
 
-#[cfg(feature = "oauth")]
+#[cfg(feature = "__http")]
 pub(crate) mod client;
-#[cfg(feature = "sign-in")]
+#[cfg(any(feature = "events", feature = "sign-in"))]
 pub(crate) mod guarded;
 pub(crate) mod tls;
+#[cfg(feature = "events")]
+pub(crate) mod webhooks;

@@ -23,7 +23,7 @@ pub fn crypto_provider() -> Result<Arc<CryptoProvider>, BoxError> {
 }
 
 /// Trusts the certificates in `pem`, or else Mozilla's roots.
-#[cfg(any(feature = "oauth", feature = "postgres", feature = "redis"))]
+#[cfg(any(feature = "__http", feature = "postgres", feature = "redis"))]
 pub(crate) fn client_config(pem: Option<&[u8]>) -> Result<rustls::ClientConfig, BoxError> {
     let roots = match pem {
         Some(pem) => roots(pem).ok_or("the root certificates must be one or more certificates in PEM")?,
@@ -35,7 +35,7 @@ pub(crate) fn client_config(pem: Option<&[u8]>) -> Result<rustls::ClientConfig, 
         .with_no_client_auth())
 }
 
-#[cfg(any(feature = "oauth", feature = "postgres", feature = "redis"))]
+#[cfg(any(feature = "__http", feature = "postgres", feature = "redis"))]
 fn roots(pem: &[u8]) -> Option<rustls::RootCertStore> {
     use rustls::pki_types::CertificateDer;
     use rustls::pki_types::pem::PemObject;

@@ -1,10 +1,11 @@
-//! Two fixed tools, a folder of articles, and a catalog with a tool for each of the caller's macros.
+//! Two fixed tools, an event, a folder of articles, and a catalog with a tool for each of the caller's macros.
 
+use mcp_tower::events::{Audience, Event};
 use mcp_tower::{
     BuildError, Builder, Catalog, Context, Error, Folder, Group, NoArgs, ResourceTemplate, Server, Tool, with_anyhow,
 };
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::macros::{Macro, Macros, Mistake};
 use crate::tenants::tenant_of;
@@ -13,6 +14,14 @@ use crate::tenants::tenant_of;
 pub(crate) const READ: &str = "macros:read";
 /// A client asks its user for this when it first changes a macro.
 pub(crate) const WRITE: &str = "macros:write";
+
+const DEFINED: &str = "macro.defined";
+
+#[derive(Deserialize, Serialize, JsonSchema)]
+struct Defined {
+    /// The macro's name.
+    name: String,
+}
 
 #[derive(Deserialize, JsonSchema)]
 struct Remove {
@@ -27,6 +36,7 @@ pub(crate) fn server(macros: Macros) -> Builder<Macros> {
     )
     .scope(WRITE);
     let remove_tool = Tool::new("macro_remove", "Remove one of your team's macros.").scope(WRITE);
+    let defined = Event::new(DEFINED, "Someone in your team defined or replaced a macro.");
     Server::builder("helpdesk", env!("CARGO_PKG_VERSION"))
         .state(macros)
         .map_error(|mistake: &Mistake| Some(Error::tool(mistake.to_string())))
@@ -38,6 +48,7 @@ pub(crate) fn server(macros: Macros) -> Builder<Macros> {
         .tool(remove_tool.idempotent(true).run_to_completion(), |which, cx| {
             with_anyhow(remove(which, cx))
         })
+        .event(defined, |_: &NoArgs, _: &Defined, _| true)
         .merge(articles())
         .catalogs(catalog)
 }
@@ -59,8 +70,9 @@ async fn define(new: Macro, cx: Context<Macros>) -> anyhow::Result<String> {
     macros.push(new.clone());
     cx.check_catalog(tools(macros)).await?;
 
-    let reply = format!("Defined `{}`.", new.name);
-    cx.state().define(tenant, new).await?;
+    let (reply, name) = (format!("Defined `{}`.", new.name), new.name.clone());
+    cx.state().define(tenant.clone(), new).await?;
+    cx.emit(DEFINED, Audience::tenant(tenant), Defined { name }).await?;
     Ok(reply)
 }
 

@@ -13,6 +13,7 @@ mod shop;
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
+use mcp_tower::events::Events;
 use mcp_tower::{BoxError, Config, Notifier, Redis, Tasks};
 use tracing_subscriber::EnvFilter;
 use tracing_subscriber::filter::LevelFilter;
@@ -99,9 +100,15 @@ async fn run(transport: Transport<'_>) -> Result<(), BoxError> {
         _ => Tasks::default(),
     };
 
-    let shop = Shop::with_demo_data(notifier.clone())?;
+    let events = Events::new();
+    let shop = Shop::with_demo_data(notifier.clone(), events.clone())?;
     let api = access.api(rest::router(shop.clone()));
-    let server = access.server(mcp::server(&shop, api.clone()).notifier(notifier).tasks(tasks));
+    let server = access.server(
+        mcp::server(&shop, api.clone())
+            .notifier(notifier)
+            .events(events)
+            .tasks(tasks),
+    );
     let Transport::Http(address) = transport else {
         return Ok(config.stdio(server)?.serve().await?);
     };

@@ -1,6 +1,7 @@
 //! The `orders` application, from outside its process.
 
 mod command_line;
+mod events;
 mod export;
 mod interaction;
 mod keys;

@@ -19,6 +19,8 @@ pub enum Change {
     Prompts,
     /// The list of resources or of their templates.
     Resources,
+    /// The list of event types.
+    Events,
     /// The contents of the resource at this URI.
     Resource(String),
     /// A change that only some may hear of, from [`for_tenant`](Self::for_tenant) or [`for_caller`](Self::for_caller).
@@ -102,6 +104,7 @@ impl Change {
             Self::Tools => "notifications/tools/list_changed",
             Self::Prompts => "notifications/prompts/list_changed",
             Self::Resources => "notifications/resources/list_changed",
+            Self::Events => "notifications/events/list_changed",
             Self::Resource(_) => "notifications/resources/updated",
             Self::Addressed(addressed) => addressed.change.method(),
         }

@@ -3,7 +3,7 @@
 //! A signal may be lost, so whenever one may have been, the listeners are ended and their clients fetch afresh. That is
 //! so when this instance's subscription breaks, and when another instance could not publish.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -41,11 +41,13 @@ enum Notice {
     Lost { ms_ago: u64 },
     /// News of a legacy session. It shares the channel so that a subscription arrives before the changes that follow it.
     Session { sealed: String },
+    /// There are new events under this digest of a type and an audience.
+    Topic { digest: String },
     #[serde(untagged)]
     Change(Change),
 }
 
-type SessionHandler = Box<dyn Fn(&str) + Send + Sync>;
+type Handler = Box<dyn Fn(&str) + Send + Sync>;
 
 /// Dropping it ends the subscription.
 pub(crate) struct Channel {
@@ -57,7 +59,8 @@ struct Link {
     backend: SharedBackend,
     server: Option<String>,
     listeners: Listeners,
-    session_handlers: Mutex<Vec<SessionHandler>>,
+    session_handlers: Mutex<Vec<Handler>>,
+    topic_handler: OnceLock<Handler>,
     /// When a change last failed to be published, until the other instances have been told.
     lost: Mutex<Option<Instant>>,
     subscription: watch::Sender<Subscription>,
@@ -77,6 +80,7 @@ impl Channel {
             server,
             listeners,
             session_handlers: Mutex::default(),
+            topic_handler: OnceLock::new(),
             lost: Mutex::default(),
             subscription: watch::Sender::new(Subscription::Untried),
         };
@@ -110,6 +114,17 @@ impl Channel {
 
     pub(crate) async fn publish_session_news(&self, sealed: String) -> Result<(), BoxError> {
         self.publish_notice(Notice::Session { sealed }).await
+    }
+
+    #[cfg(feature = "events")]
+    pub(crate) fn on_topic_news(&self, handler: impl Fn(&str) + Send + Sync + 'static) {
+        self.link.topic_handler.get_or_init(|| Box::new(handler));
+    }
+
+    /// Its loss ends no listener, since whoever reads events also polls for them.
+    #[cfg(feature = "events")]
+    pub(crate) async fn publish_topic_news(&self, digest: String) -> Result<(), BoxError> {
+        self.link.send(Notice::Topic { digest }).await
     }
 
     pub(super) async fn publish(&self, change: Change) -> Result<(), BoxError> {
@@ -201,6 +216,11 @@ impl Link {
         match (notice, &*self.subscription.borrow()) {
             (Notice::Change(change), _) => self.listeners.deliver(&change),
             (Notice::Session { sealed }, _) => lock(&self.session_handlers).iter().for_each(|handler| handler(&sealed)),
+            (Notice::Topic { digest }, _) => self
+                .topic_handler
+                .get()
+                .into_iter()
+                .for_each(|handler| handler(&digest)),
             // Every listener is younger than this subscription, so none has missed a change that is older.
             (Notice::Lost { ms_ago }, Subscription::Since(since))
                 if Duration::from_millis(ms_ago) <= since.elapsed() =>

@@ -47,6 +47,8 @@ pub use self::admin::{TaskFilter, TaskInfo, TaskPage};
 use self::engine::Tools;
 pub(crate) use self::engine::{Engine, ServerFacts};
 pub(crate) use self::methods::METHODS;
+#[cfg(feature = "events")]
+pub(crate) use self::options::{Restore, Waker};
 pub use self::options::{Tasks, WakeUp};
 pub(crate) use self::part::Report;
 pub(crate) use self::view::EXTENSION;

@@ -1,5 +1,6 @@
 //! The settings of a server's tasks.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::backend::{Backend, DynTaskStore, SharedBackend, TaskStore};
@@ -9,8 +10,8 @@ use crate::support::util::{BoxFuture, opaque_debug};
 
 pub(super) const DEFAULT_WORKERS: usize = 32;
 
-type Restore = Box<dyn Fn(Caller) -> BoxFuture<'static, Result<Caller, Error>> + Send + Sync>;
-type Waker = Box<dyn Fn(WakeUp) -> BoxFuture<'static, Result<(), BoxError>> + Send + Sync>;
+pub(crate) type Restore = Arc<dyn Fn(Caller) -> BoxFuture<'static, Result<Caller, Error>> + Send + Sync>;
+pub(crate) type Waker = Arc<dyn Fn(WakeUp) -> BoxFuture<'static, Result<(), BoxError>> + Send + Sync>;
 
 /// The settings of a server's tasks. Give it to [`Builder::tasks`](crate::Builder::tasks).
 ///
@@ -34,9 +35,9 @@ type Waker = Box<dyn Fn(WakeUp) -> BoxFuture<'static, Result<(), BoxError>> + Se
 #[must_use]
 pub struct Tasks {
     pub(super) location: Location,
-    pub(super) waker: Option<Waker>,
+    pub(crate) waker: Option<Waker>,
     pub(super) earlier: Option<Box<dyn DynTaskStore>>,
-    pub(super) restore: Option<Restore>,
+    pub(crate) restore: Option<Restore>,
     pub(super) fallback_tools: bool,
     pub(super) workers: usize,
     pub(super) max_per_caller: usize,
@@ -60,7 +61,7 @@ pub(super) enum Location {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct WakeUp {
-    /// The task to run.
+    /// The task to run, or another job, such as the delivery of webhooks.
     pub task_id: String,
     /// How long from now. One that comes early does no harm, and is asked for again.
     pub delay: Duration,
@@ -113,7 +114,7 @@ impl Tasks {
         F: FnOnce(WakeUp) -> Fut + Clone + Send + Sync + 'static,
         Fut: Future<Output = Result<(), BoxError>> + Send + 'static,
     {
-        self.waker = Some(Box::new(move |wake_up| Box::pin(send.clone()(wake_up))));
+        self.waker = Some(Arc::new(move |wake_up| Box::pin(send.clone()(wake_up))));
         self
     }
 
@@ -126,13 +127,13 @@ impl Tasks {
 
     /// Sets the hook that a worker asks before each run. It gets the caller as it was stored, with its subject, tenant
     /// and scopes but no extras, and returns the caller to run as. [`Error::denied`] ends the task. After any other
-    /// error the task waits, and the hook is asked again.
+    /// error the task waits, and the hook is asked again. The same goes for a webhook's subscription.
     pub fn restore_caller<F, Fut>(mut self, hook: F) -> Self
     where
         F: FnOnce(Caller) -> Fut + Clone + Send + Sync + 'static,
         Fut: Future<Output = Result<Caller, Error>> + Send + 'static,
     {
-        self.restore = Some(Box::new(move |caller| Box::pin(hook.clone()(caller))));
+        self.restore = Some(Arc::new(move |caller| Box::pin(hook.clone()(caller))));
         self
     }
 

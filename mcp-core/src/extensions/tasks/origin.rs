@@ -1,6 +1,6 @@
 //! What stands for the request where a task has none: in a worker, and at an end that no run brings about.
 
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use super::attempt::Attempt;
@@ -9,40 +9,17 @@ use crate::backend::{Job, Status};
 use crate::handler::caller::Caller;
 use crate::handler::error::{Error, Outcome, OutcomeKind};
 use crate::handler::item::ItemKind;
-use crate::handler::origin::{ClientLogs, Control, Memory, Origin, ReplyLimits};
-use crate::protocol::{Obstacle, Revision};
+use crate::handler::origin::Origin;
+use crate::protocol::Revision;
 use crate::run::Target;
-use crate::support::limits::Budget;
 
 impl Engine {
     fn origin(&self, task_id: &str, caller: Option<Caller>) -> Origin {
-        Origin {
-            // Running tasks are outside the budget for requests.
-            memory: Memory::reserve(&Budget::new(usize::MAX), Caller::owner(caller.as_ref()).clone(), 0),
-            caller,
-            revision: Revision::ALL[0],
-            envelope: None,
-            task: None,
-            task_id: OnceLock::from(task_id.to_owned()),
-            has_made_task: false.into(),
-            uri: None,
-            headers: Default::default(),
-            extensions: Default::default(),
-            capabilities: None,
-            takes_answers: true,
-            unreachable: Some(Obstacle::NoTasksExtension),
-            is_reply_only: true,
-            reply_limits: ReplyLimits {
-                result: self.max_result_size,
-                host: usize::MAX,
-                server_info: 0,
-            },
-            logs: ClientLogs::Fixed(None),
-            task_offer: OnceLock::new(),
-            control: Control::new(None),
-            conversation: Default::default(),
-            outbox: Default::default(),
-        }
+        let mut origin = Origin::unattended(caller);
+        origin.note_task(task_id);
+        origin.takes_answers = true;
+        origin.reply_limits.result = self.max_result_size;
+        origin
     }
 
     pub(super) fn origin_of_run(&self, attempt: &Arc<Attempt>, caller: Option<Caller>) -> Arc<Origin> {

@@ -26,7 +26,7 @@ use super::error::Error;
 use super::questions::Conversation;
 use crate::protocol::{Capability, Envelope, LogLevel, Message, Obstacle, Revision};
 use crate::support::json;
-use crate::support::limits::{Owner, Permit, Permits};
+use crate::support::limits::{Budget, Owner, Permit, Permits};
 use crate::support::unwind::Panic;
 use crate::support::util::BoxFuture;
 
@@ -103,6 +103,36 @@ pub(crate) trait Durable: Send + Sync {
 }
 
 impl Origin {
+    /// For a run that no client waits on, which can send and ask nothing. It is outside the budget for requests.
+    pub(crate) fn unattended(caller: Option<Caller>) -> Self {
+        Self {
+            memory: Memory::reserve(&Budget::new(usize::MAX), Caller::owner(caller.as_ref()).clone(), 0),
+            caller,
+            revision: Revision::ALL[0],
+            envelope: None,
+            task: None,
+            task_id: OnceLock::new(),
+            has_made_task: false.into(),
+            uri: None,
+            headers: HeaderMap::new(),
+            extensions: Extensions::new(),
+            capabilities: None,
+            takes_answers: false,
+            unreachable: Some(Obstacle::NoTasksExtension),
+            is_reply_only: true,
+            reply_limits: ReplyLimits {
+                result: usize::MAX,
+                host: usize::MAX,
+                server_info: 0,
+            },
+            logs: ClientLogs::Fixed(None),
+            task_offer: OnceLock::new(),
+            control: Control::new(None),
+            conversation: Conversation::default(),
+            outbox: Outbox::default(),
+        }
+    }
+
     pub(crate) fn caller(&self) -> Option<&Caller> {
         self.caller.as_ref()
     }

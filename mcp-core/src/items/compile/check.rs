@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 
 use super::compiler::Compiler;
 use super::report::SourceLocation;
-use crate::handler::item::{Item, Listing};
+use crate::handler::item::{Item, ItemKind, Listing};
 use crate::items::definition::{Authorizer, Policy};
 use crate::items::registry::{Details, Entry, Handler, OutputContract};
 use crate::schema::Contract;
@@ -66,7 +66,7 @@ impl Check<'_> {
         let name = self.item.name().to_owned();
         if !is_name(&name) {
             self.mistake("has a bad name; use 1 to 128 ASCII letters, digits, `_`, `-` or `.`");
-        } else if name.contains('.') || name.len() > MAX_PORTABLE_NAME {
+        } else if self.item.kind != ItemKind::Event && (name.contains('.') || name.len() > MAX_PORTABLE_NAME) {
             self.warn("has a dot or over 64 characters in its name, which some clients refuse; shorten it or use `_`");
         }
         if self.item.description().trim().is_empty() {

@@ -24,6 +24,7 @@ pub(crate) struct Compiler {
     pub(crate) tasks: Option<TaskRules>,
     /// Whether an extension serves bundles of files.
     pub(crate) takes_bundles: bool,
+    pub(crate) takes_events: bool,
     pub(crate) tool_passes: Vec<ToolPass>,
     pub(super) patterns: PatternCache,
     /// About how much memory a catalog's given schemas can take once compiled, since this was last taken.
@@ -76,6 +77,7 @@ impl Compiler {
             interceptors: self.interceptors.clone(),
             tasks: self.tasks,
             takes_bundles: self.takes_bundles,
+            takes_events: self.takes_events,
             tool_passes: self.tool_passes.clone(),
             patterns: PatternCache::default(),
             schema_bytes: 0,

@@ -43,6 +43,13 @@ pub(crate) enum Definition {
         input: Generate,
         output: Option<Generate>,
     },
+    #[cfg_attr(not(feature = "events"), expect(dead_code))]
+    Event {
+        common: Common,
+        input: Generate,
+        payload: Generate,
+        is_emitted: bool,
+    },
     /// A resource that an extension compiles. It takes no prefix.
     #[cfg_attr(not(feature = "skills"), expect(dead_code))]
     Bundle {
@@ -68,7 +75,7 @@ impl Definition {
                     .map(|argument| ARGUMENT_BYTES + argument.name.len() + argument.description.len())
                     .sum()
             }
-            Self::Method { .. } => 0,
+            Self::Method { .. } | Self::Event { .. } => 0,
             Self::Bundle { uri, .. } => uri.len(),
         };
         own + serde_json::json!(self.common().listing).to_string().len()
@@ -81,7 +88,7 @@ impl Definition {
             Self::Template { template, .. } => &mut template.common,
             Self::Prompt { prompt, .. } => &mut prompt.common,
             Self::Method { method, .. } => &mut method.common,
-            Self::Bundle { common, .. } => common,
+            Self::Event { common, .. } | Self::Bundle { common, .. } => common,
         }
     }
 }
@@ -106,6 +113,7 @@ impl Draft {
             Definition::Template { template, .. } => (ItemKind::ResourceTemplate, Some(template.template.clone())),
             Definition::Prompt { .. } => (ItemKind::Prompt, None),
             Definition::Method { .. } => (ItemKind::Method, None),
+            Definition::Event { .. } => (ItemKind::Event, None),
         };
         let (read_only, task) = match &definition {
             Definition::Tool { tool, .. } => (tool.read_only || tool.is_open_to_readers, tool.task),
@@ -144,6 +152,12 @@ impl Draft {
             Definition::Template { template, input } => check.template(template, input),
             Definition::Prompt { prompt, input, order } => check.prompt(prompt, input, order),
             Definition::Method { method, input, output } => check.method(&method, input, output),
+            Definition::Event {
+                input,
+                payload,
+                is_emitted,
+                ..
+            } => check.event(input, payload, is_emitted),
             Definition::Bundle { compile, .. } => compile(check),
         }
     }

@@ -1,4 +1,4 @@
-//! The checks and the list entry that are particular to a tool, a resource, a template, a prompt or a method.
+//! The checks and the list entry that are particular to a tool, a resource, a template, a prompt, a method or an event.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -8,10 +8,10 @@ use serde_json::{Map, Value, json};
 use super::check::{Check, to_json};
 use crate::handler::item::TaskUse;
 use crate::items::definition::{Completer, Completion, Method, Prompt, Resource, ResourceTemplate, Tool};
-use crate::items::registry::{Contents, Details, Entry, ToolDetails, UriTemplate, is_uri};
+use crate::items::registry::{Contents, Details, Entry, EventDetails, ToolDetails, UriTemplate, is_uri};
 use crate::protocol::Op;
 use crate::protocol::routing::Mirrored;
-use crate::schema::{self, Generate, Hazards, Source};
+use crate::schema::{self, Generate, Hazards, Source, Wrap};
 
 impl Check<'_> {
     pub(super) fn tool(mut self, tool: Tool, input_type: Generate, output_type: Option<Generate>) -> Option<Entry> {
@@ -226,7 +226,7 @@ impl Check<'_> {
         let name = &method.common.listing.name;
         let is_reserved = Op::of(name) != Op::Other
             || name == "resources/directory/read"
-            || ["notifications/", "rpc.", "tasks/", "skills/"]
+            || ["notifications/", "rpc.", "tasks/", "skills/", "events/"]
                 .iter()
                 .any(|prefix| name.starts_with(prefix));
         if is_reserved || name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_graphic()) {
@@ -246,6 +246,33 @@ impl Check<'_> {
         }
         let output = self.output.take();
         self.finish(String::new(), Details::Method { output })
+    }
+
+    pub(super) fn event(mut self, input: Generate, payload: Generate, is_emitted: bool) -> Option<Entry> {
+        self.name_and_description();
+        if !self.compiler.takes_events {
+            self.unsupported("is an event, but the server has none", "call `Builder::events`");
+        }
+        let input = self.input(self.derived(input), input).unwrap_or_default();
+        let mirrored = self.schema("input", Mirrored::find(&input)).unwrap_or_default();
+        let published = self.output(self.derived(payload));
+        let payload = self.output.take();
+        if payload
+            .as_ref()
+            .is_some_and(|payload| payload.wrap.and_then(Wrap::key).is_some())
+        {
+            self.mistake("has a payload that is not an object; use a struct");
+        }
+        let listed = self.listed([
+            ("inputSchema", Some(input)),
+            ("payloadSchema", published.or_else(|| Some(json!({ "type": "object" })))),
+        ]);
+        let details = EventDetails {
+            payload: payload.map(|payload| payload.contract),
+            mirrored,
+            is_emitted,
+        };
+        self.finish(listed, Details::Event(details))
     }
 
     fn completions(&mut self, schema: &Value, mut completers: Vec<(String, Completer)>) -> Vec<(String, Completer)> {

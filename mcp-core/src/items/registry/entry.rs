@@ -62,6 +62,16 @@ pub(crate) enum Details {
     Method {
         output: Option<OutputContract>,
     },
+    Event(EventDetails),
+}
+
+#[cfg_attr(not(feature = "events"), expect(dead_code))]
+pub(crate) struct EventDetails {
+    /// `None` if a payload may be any object.
+    pub(crate) payload: Option<Contract>,
+    pub(crate) mirrored: Vec<Mirrored>,
+    /// Whether the library keeps its events, and not the application.
+    pub(crate) is_emitted: bool,
 }
 
 pub(crate) struct ToolDetails {
@@ -110,6 +120,20 @@ impl Entry {
             Details::Tool(tool) => Some(tool),
             _ => None,
         }
+    }
+
+    pub(crate) fn event(&self) -> Option<&EventDetails> {
+        match &self.details {
+            Details::Event(event) => Some(event),
+            _ => None,
+        }
+    }
+
+    /// The arguments that a client repeats in headers.
+    pub(crate) fn mirrored(&self) -> &[Mirrored] {
+        let of_event = || self.event().map(|event| &event.mirrored[..]);
+        let of_tool = self.tool().map(|tool| &tool.mirrored[..]);
+        of_tool.or_else(of_event).unwrap_or_default()
     }
 
     pub(crate) fn template(&self) -> Option<&UriTemplate> {

@@ -13,7 +13,7 @@ use bytes::Bytes;
 use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value};
 
-pub(crate) use self::entry::{Contents, Details, Entry, Handler, OutputContract, Start, ToolDetails};
+pub(crate) use self::entry::{Contents, Details, Entry, EventDetails, Handler, OutputContract, Start, ToolDetails};
 use self::template_index::TemplateIndex;
 pub(crate) use self::uri::is_uri;
 pub(crate) use self::uri_template::UriTemplate;
@@ -65,7 +65,7 @@ pub(crate) struct Registry {
     /// If this is a catalog, the server's fixed items. They come first in every list and look-up.
     pub(crate) fixed: Option<Arc<Registry>>,
     /// One for each `ItemKind`.
-    shelves: [Shelf; 5],
+    shelves: [Shelf; 6],
     templates: TemplateIndex,
     /// An index that an extension makes of this registry's own items, when it first needs one.
     #[cfg_attr(not(feature = "search"), expect(dead_code))]
@@ -83,6 +83,7 @@ pub(crate) struct Registry {
     pub(crate) has_interceptors: bool,
     /// Whether an extension serves resources, even if it has none yet.
     pub(crate) offers_resources: bool,
+    pub(crate) offers_events: bool,
     /// Whether the server has a source of catalogs, which may serve any kind of item.
     pub(crate) has_source: bool,
     /// A catalog's part of the cache, which it keeps for as long as it is in memory.
@@ -99,6 +100,7 @@ impl Registry {
             has_unlisted: fixed.has_unlisted,
             has_interceptors: fixed.has_interceptors,
             offers_resources: fixed.offers_resources,
+            offers_events: fixed.offers_events,
             has_source: true,
             fixed: Some(fixed),
             ..Self::default()
@@ -178,6 +180,7 @@ impl Registry {
             ItemKind::ResourceTemplate,
             ItemKind::Prompt,
             ItemKind::Method,
+            ItemKind::Event,
         ];
         kinds.into_iter().flat_map(|kind| self.entries(kind))
     }
@@ -189,6 +192,7 @@ impl Registry {
             ItemKind::Tool => &[ItemKind::Tool],
             ItemKind::Prompt => &[ItemKind::Prompt],
             ItemKind::Method => &[ItemKind::Method],
+            ItemKind::Event => &[ItemKind::Event],
         };
         kinds.iter().flat_map(|kind| self.entries(*kind))
     }

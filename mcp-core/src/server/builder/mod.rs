@@ -1,5 +1,7 @@
 //! The server's builder.
 
+#[cfg(feature = "events")]
+mod events;
 mod parts;
 
 use std::panic::Location;
@@ -60,6 +62,8 @@ impl Server {
             tasks: Tasks::default(),
             tasks_location: None,
             backend_location: None,
+            #[cfg(feature = "events")]
+            events: None,
             pick: None,
             max_cached_items: 20_000,
         };
@@ -196,8 +200,8 @@ impl<S: Send + Sync + 'static> Builder<S> {
         }
     }
 
-    /// Keeps what instances share in this backend: tasks, the rate limit's counts, changes and legacy sessions. Without
-    /// one, each process keeps its own in memory.
+    /// Keeps what instances share in this backend: tasks, the rate limit's counts, changes, events and legacy sessions.
+    /// Without one, each process keeps its own in memory.
     ///
     /// The server needs [`state_keys`](Self::state_keys). What it stores is bound to its name, so servers with different
     /// names can share a backend, and a server that is renamed starts afresh.

@@ -8,6 +8,8 @@ use serde_json::json;
 use crate::backend::RecordStore;
 use crate::backend::changes::{Channel, Listeners, Notifier};
 use crate::extensions::Extension;
+#[cfg(feature = "events")]
+use crate::extensions::events;
 use crate::extensions::tasks::{Engine, ServerFacts, Tasks};
 use crate::handler::item::TaskUse;
 use crate::items::catalogs::{Catalogs, Pick, Source};
@@ -30,6 +32,8 @@ pub(super) struct Parts {
     /// Where the server was given each, if it was.
     pub(super) tasks_location: Option<SourceLocation>,
     pub(super) backend_location: Option<SourceLocation>,
+    #[cfg(feature = "events")]
+    pub(super) events: Option<events::Events>,
     pub(super) pick: Option<Pick>,
     pub(super) max_cached_items: usize,
 }
@@ -58,6 +62,8 @@ impl Parts {
             tasks,
             tasks_location,
             backend_location,
+            #[cfg(feature = "events")]
+            events,
             pick,
             max_cached_items,
         } = self;
@@ -68,6 +74,23 @@ impl Parts {
         }
         if let Some((notifier, backend)) = settings.notifier.as_ref().zip(settings.backend.clone()) {
             notifier.use_backend(backend, Some(settings.name().to_owned()));
+        }
+        #[cfg(feature = "events")]
+        if events.is_some()
+            || drafts
+                .iter()
+                .any(|draft| matches!(draft.definition, Definition::Event { .. }))
+        {
+            let server = events::ServerFacts {
+                name: settings.name(),
+                backend: settings.backend.as_ref(),
+                keys: &settings.keys,
+                has_notifier: settings.notifier.is_some(),
+                tasks: &tasks,
+            };
+            let engine = Arc::new(events.clone().unwrap_or_default().engine(server));
+            rules.extras.insert(engine.clone());
+            extensions.push(engine);
         }
         let is_task =
             |draft: &Draft| matches!(&draft.definition, Definition::Tool { tool, .. } if tool.task != TaskUse::Never);
@@ -112,6 +135,7 @@ impl Parts {
         registry.has_source = has_source;
         registry.has_completions = has_source;
         registry.offers_resources = compiler.takes_bundles;
+        registry.offers_events = compiler.takes_events;
         for entry in entries {
             registry.insert(Arc::new(entry));
         }
@@ -129,6 +153,8 @@ impl Parts {
         let rules = Arc::new(rules);
         let fixed = Arc::new(Inventory { registry, rules });
         extensions.iter().for_each(|extension| extension.built(&fixed));
+        #[cfg(feature = "events")]
+        events.inspect(|events| events.attach(&fixed));
         let (records, sessions) = match shared_state(&settings) {
             Some((records, sessions)) => (records, Some(sessions)),
             None => (RecordStore::in_memory(settings.name(), settings.keys.clone()), None),

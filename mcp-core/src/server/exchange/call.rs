@@ -15,7 +15,7 @@ use super::shared::{Answered, Exchange};
 use super::{dispatch, listen, telemetry};
 use crate::handler::error::{CallError, Error, Outcome, OutcomeKind};
 use crate::handler::origin::{DeadlineTimer, Origin, Post};
-use crate::protocol::{Message, Op};
+use crate::protocol::Message;
 use crate::run::encode::{Asked, ErrorReply};
 use crate::server::settings::Core;
 use crate::support::unwind::Panic;
@@ -277,7 +277,7 @@ impl Interruption {
                 kind: OutcomeKind::Cancelled,
             }),
             // A stream has no timeout of its own. When its host's time is up it ends as it does at shutdown.
-            Self::TimedOut if exchange.op() == Op::Listen => Ok(listen::closing(exchange).into()),
+            Self::TimedOut if exchange.op().is_stream() => Ok(listen::closing(exchange).into()),
             Self::TimedOut if exchange.is_stream => Ok(Answered::SILENTLY),
             Self::TimedOut => {
                 let control = &exchange.origin.control;

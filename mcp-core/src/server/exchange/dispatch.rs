@@ -58,6 +58,7 @@ pub(super) async fn answer(exchange: Arc<Exchange>) -> Result<Answered, Error> {
         Op::ListResources => Box::pin(lists::resources(exchange, envelope)).await?,
         Op::Complete => Box::pin(completion::complete(exchange, envelope)).await?,
         Op::Listen => Box::pin(listen::listen(exchange, envelope)).await?,
+        Op::StreamEvents => Box::pin(listen::stream(exchange, envelope)).await?,
         Op::Subscribe | Op::Unsubscribe => Box::pin(listen::subscribe(exchange, envelope)).await?,
         Op::Initialize => handshake::initialize(exchange, envelope)?,
         Op::Discover => handshake::discover(exchange),

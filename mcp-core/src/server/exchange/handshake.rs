@@ -78,6 +78,11 @@ fn describe(exchange: &Exchange, reply: &mut Writer<'_>) {
 fn capabilities(exchange: &Exchange) -> Map<String, Value> {
     let registry = &exchange.inventory().registry;
     let extensions = &exchange.settings().extensions;
+    let others = exchange
+        .server
+        .extensions
+        .iter()
+        .flat_map(|extension| extension.other_capabilities());
     let changing = |flags| if sends_changes(exchange) { flags } else { json!({}) };
     [
         (
@@ -100,6 +105,7 @@ fn capabilities(exchange: &Exchange) -> Map<String, Value> {
         ("extensions", !extensions.is_empty(), json!(extensions)),
     ]
     .into_iter()
+    .chain(others.map(|name| (*name, true, json!({}))))
     .filter_map(|(name, exists, settings)| exists.then(|| (name.to_owned(), settings)))
     .collect()
 }

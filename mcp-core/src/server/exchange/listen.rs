@@ -30,10 +30,11 @@ const MAX_URI_BYTES: usize = 2048;
 /// A listen has no timeout, and keeps its request for as long as it lasts.
 const MAX_LISTEN_BYTES: usize = 128 * 1024;
 
-const LISTS: [(Change, ItemKind); 3] = [
+const LISTS: [(Change, ItemKind); 4] = [
     (Change::Tools, ItemKind::Tool),
     (Change::Prompts, ItemKind::Prompt),
     (Change::Resources, ItemKind::Resource),
+    (Change::Events, ItemKind::Event),
 ];
 
 #[derive(Default, Deserialize, Serialize)]
@@ -45,6 +46,8 @@ struct Filter {
     prompts_list_changed: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     resources_list_changed: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    events_list_changed: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     resource_subscriptions: Option<Vec<String>>,
     /// What extensions have granted. Each reads its own part of the filter.
@@ -74,9 +77,7 @@ pub(super) async fn listen(exchange: &Exchange, envelope: &Envelope) -> Result<M
         notifications: Filter,
     }
 
-    if envelope.text().len() > MAX_LISTEN_BYTES {
-        return Err(RpcError::invalid_params(format!("a listen may take at most {MAX_LISTEN_BYTES} bytes")).into());
-    }
+    expect_small(envelope)?;
     let Listen { notifications: asked } = envelope.params("the object `notifications`")?;
     let asked = if handshake::sends_changes(exchange) {
         asked
@@ -119,12 +120,33 @@ pub(super) async fn listen(exchange: &Exchange, envelope: &Envelope) -> Result<M
     Ok(closing(exchange))
 }
 
+/// A stream that an extension fills. It counts as a listener, and not as a call.
+pub(super) async fn stream(exchange: &Exchange, envelope: &Envelope) -> Result<Message, Error> {
+    let mut extensions = exchange.server.extensions.iter();
+    let relay = extensions.find_map(|extension| extension.stream(exchange.for_extension(envelope)));
+    let relay = relay.ok_or_else(|| RpcError::unknown_method(&envelope.method, exchange.origin.revision))?;
+    expect_small(envelope)?;
+    let permit = exchange.origin.take_permit(&exchange.settings().listeners)?;
+    until_ended(exchange, permit, relay).await?;
+    Ok(closing(exchange))
+}
+
+fn expect_small(envelope: &Envelope) -> Result<(), RpcError> {
+    if envelope.text().len() > MAX_LISTEN_BYTES {
+        return Err(RpcError::invalid_params(format!(
+            "a listen may take at most {MAX_LISTEN_BYTES} bytes"
+        )));
+    }
+    Ok(())
+}
+
 impl Filter {
     fn changes(&self) -> HashSet<Change> {
         let lists = [
             (self.tools_list_changed, Change::Tools),
             (self.prompts_list_changed, Change::Prompts),
             (self.resources_list_changed, Change::Resources),
+            (self.events_list_changed, Change::Events),
         ];
         let lists = lists
             .into_iter()
@@ -167,6 +189,8 @@ async fn grant(exchange: &Exchange, inventory: &Arc<Inventory>, asked: Filter) -
         tools_list_changed: list(asked.tools_list_changed, ItemKind::Tool),
         prompts_list_changed: list(asked.prompts_list_changed, ItemKind::Prompt),
         resources_list_changed: list(asked.resources_list_changed, ItemKind::Resource),
+        events_list_changed: list(asked.events_list_changed, ItemKind::Event)
+            .filter(|_| inventory.registry.offers_events),
         resource_subscriptions: Some(uris).filter(|uris| !uris.is_empty()),
         of_extensions: Map::new(),
     })
@@ -189,7 +213,7 @@ pub(super) async fn session_stream(exchange: &Exchange) -> Result<Answered, Erro
         let follower = session.clone();
         let is_wanted = move |change: &Change| match change.uri() {
             Some(uri) => follower.is_subscribed(uri),
-            None => follower.is_initialized(),
+            None => follower.is_initialized() && *change != Change::Events,
         };
         if let Some(subscription) = subscribe_to(exchange, Box::new(is_wanted)).await? {
             session.announce_stream().await?;
@@ -261,7 +285,7 @@ fn sees_any(exchange: &Exchange, inventory: &Inventory, kind: ItemKind) -> bool 
 }
 
 /// `saw_any` says, for each of [`LISTS`], whether the caller could see any item when the stream began.
-async fn relay(exchange: &Exchange, subscription: Subscription, mut saw_any: [bool; 3]) -> Result<(), Error> {
+async fn relay(exchange: &Exchange, subscription: Subscription, mut saw_any: [bool; LISTS.len()]) -> Result<(), Error> {
     let origin = &exchange.origin;
     // The catalog may have changed since the stream began.
     let current = || exchange.server.catalogs.choose(origin);

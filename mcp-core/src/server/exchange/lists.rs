@@ -21,7 +21,7 @@ const MAX_LOGGED_CHARS: usize = 200;
 /// The field of the result that holds the list, which also names its section in a cursor.
 fn field(kind: ItemKind) -> &'static str {
     match kind {
-        ItemKind::Tool | ItemKind::Method => "tools",
+        ItemKind::Tool | ItemKind::Method | ItemKind::Event => "tools",
         ItemKind::Resource => "resources",
         ItemKind::ResourceTemplate => "resourceTemplates",
         ItemKind::Prompt => "prompts",
@@ -31,7 +31,7 @@ fn field(kind: ItemKind) -> &'static str {
 /// The section of a catalog's items, which follow the fixed ones.
 fn added_section(kind: ItemKind) -> &'static str {
     match kind {
-        ItemKind::Tool | ItemKind::Method => "+tools",
+        ItemKind::Tool | ItemKind::Method | ItemKind::Event => "+tools",
         ItemKind::Resource => "+resources",
         ItemKind::ResourceTemplate => "+resourceTemplates",
         ItemKind::Prompt => "+prompts",

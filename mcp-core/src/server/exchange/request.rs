@@ -179,7 +179,7 @@ impl Request {
 
     /// Whether this asks for notifications, and so has no timeout.
     pub fn is_stream(&self) -> bool {
-        self.envelope.as_ref().is_none_or(|envelope| envelope.op == Op::Listen)
+        self.envelope.as_ref().is_none_or(|envelope| envelope.op.is_stream())
     }
 
     /// The revision that the request speaks: by its `_meta`, or else its header, or else its session.

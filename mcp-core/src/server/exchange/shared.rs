@@ -277,6 +277,7 @@ impl Exchange {
             origin: &self.origin,
             envelope,
             inventory: self.inventory(),
+            catalogs: &self.server.catalogs,
             recipient: self.recipient(),
             routing_headers: self.routing_headers(),
             host: self.host,

@@ -6,7 +6,7 @@ use tracing::Span;
 use tracing::field::Empty;
 
 use super::shared::Exchange;
-use crate::extensions::tasks;
+use crate::extensions;
 use crate::handler::caller::Caller;
 use crate::handler::error::{LOG_TARGET, LogFields, Outcome, OutcomeKind};
 use crate::handler::item::{Item, ItemKind};
@@ -29,7 +29,7 @@ fn method(exchange: &Exchange) -> &str {
     let other_known = || {
         NOTIFICATIONS
             .into_iter()
-            .chain(tasks::METHODS)
+            .chain(extensions::methods())
             .find(|known| *known == exchange.origin.method())
     };
     exchange

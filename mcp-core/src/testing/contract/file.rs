@@ -1,6 +1,6 @@
 //! The saved form of a contract.
 //!
-//! Format 1 is a JSON object with `format` and the four lists. Each list is an object that holds its entries, whole and
+//! Format 1 is a JSON object with `format` and the four lists, and `events` if there are any. Each list is an object that holds its entries, whole and
 //! as they were published, under their names or URIs. All keys are sorted.
 
 use std::collections::BTreeMap;
@@ -27,6 +27,8 @@ pub(super) struct File {
     pub(super) prompts: Entries,
     pub(super) resources: Entries,
     pub(super) resource_templates: Entries,
+    #[serde(default, skip_serializing_if = "Entries::is_empty")]
+    pub(super) events: Entries,
 }
 
 /// A file that cannot be compared.
@@ -68,9 +70,15 @@ impl File {
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        [&self.tools, &self.prompts, &self.resources, &self.resource_templates]
-            .into_iter()
-            .all(Entries::is_empty)
+        [
+            &self.tools,
+            &self.prompts,
+            &self.resources,
+            &self.resource_templates,
+            &self.events,
+        ]
+        .into_iter()
+        .all(Entries::is_empty)
     }
 
     pub(super) fn to_text(&self) -> String {

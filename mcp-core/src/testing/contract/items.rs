@@ -12,11 +12,12 @@ use super::report::Findings;
 type Compare = fn(&str, &Value, &Value, &mut Findings);
 
 pub(super) fn compare(old: &File, new: &File) -> Findings {
-    let lists: [(_, &Entries, &Entries, Compare); 4] = [
+    let lists: [(_, &Entries, &Entries, Compare); 5] = [
         ("tool", &old.tools, &new.tools, tool),
         ("prompt", &old.prompts, &new.prompts, prompt),
         ("resource", &old.resources, &new.resources, resource),
         ("template", &old.resource_templates, &new.resource_templates, resource),
+        ("event", &old.events, &new.events, event),
     ];
     let mut findings = Findings::default();
     for (kind, old, new, compare) in lists {
@@ -68,6 +69,16 @@ fn tool(item: &str, old: &Value, new: &Value, findings: &mut Findings) {
         .is_some_and(|visibility| *visibility != old["visibility"])
     {
         findings.cannot_judge(format!("{item} is now visible only to {}", new["visibility"]));
+    }
+}
+
+fn event(item: &str, old: &Value, new: &Value, findings: &mut Findings) {
+    for (flow, schema) in [(Flow::Input, "inputSchema"), (Flow::Output, "payloadSchema")] {
+        findings.append(fit::compare(item, flow, &old[schema], &new[schema]));
+    }
+    let modes = |event: &Value| event["delivery"].as_array().cloned().unwrap_or_default();
+    for mode in modes(old).into_iter().filter(|mode| !modes(new).contains(mode)) {
+        findings.breaks(format!("{item} is no longer delivered by {mode}"));
     }
 }
 

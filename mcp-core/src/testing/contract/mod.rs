@@ -24,7 +24,7 @@ use crate::support::util::opaque_debug;
 
 const METHOD_NOT_FOUND: i64 = -32601;
 
-/// The tools, prompts, resources and resource templates that a server lists for one client.
+/// The tools, prompts, resources, resource templates and event types that a server lists for one client.
 ///
 /// [`save`](Self::save) it beside your tests when you release. [`check`](Self::check) then fails if a later change
 /// would break a client that was written against the saved one.
@@ -51,7 +51,7 @@ pub struct Contract {
 opaque_debug!(Contract);
 
 impl Contract {
-    /// Reads every page of the four lists. The resources that a template lists are data, and are left out.
+    /// Reads every page of every list. The resources that a template lists are data, and are left out.
     ///
     /// # Errors
     ///
@@ -63,6 +63,7 @@ impl Contract {
             prompts: list(client, "prompts/list", "prompts", "name").await?,
             resources: list(client, "resources/list", "resources", "uri").await?,
             resource_templates: list(client, "resources/templates/list", "resourceTemplates", "uriTemplate").await?,
+            events: list(client, "events/list", "events", "name").await?,
         };
         if file.is_empty() {
             return Err(TestError::new("the server lists nothing for this client"));

@@ -9,3 +9,4 @@ mod stand_in;
 mod stored;
 mod tokens;
 mod upstream;
+mod webhooks;

@@ -1,5 +1,6 @@
 //! What a model can see and do.
 
+mod events;
 mod export;
 mod orders;
 mod page;
@@ -35,6 +36,7 @@ pub(crate) fn server(shop: &Shop, api: Router) -> Builder {
         .merge(export::tools(shop.clone()))
         .merge(resources::all(shop.clone()))
         .merge(prompts::all(shop.clone()))
+        .merge(events::all(shop.clone()))
         .app(page::sales())
         .skills(Skills::from_files(SKILLS))
         // With this, `?` shows the model what it can act on, and keeps the database's errors in the log.

@@ -2,6 +2,7 @@
 
 mod catalog;
 mod export;
+mod history;
 mod orders;
 mod sales;
 mod types;
@@ -9,11 +10,13 @@ mod types;
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use mcp_tower::events::Events;
 use mcp_tower::{BoxError, Change, Notifier};
 use rusqlite::Connection;
 use rusqlite::functions::FunctionFlags;
 
 pub(crate) use catalog::{Category, Table};
+pub(crate) use history::{STATUS_CHANGED, StatusChange};
 pub(crate) use sales::{MonthOfSales, Period};
 pub(crate) use types::{NewOrder, Order, OrderId, Page, Reason, Refund, Search};
 
@@ -22,11 +25,12 @@ pub(crate) use types::{NewOrder, Order, OrderId, Page, Reason, Refund, Search};
 pub(crate) struct Shop {
     database: Arc<Mutex<Connection>>,
     notifier: Notifier,
+    events: Events,
 }
 
 impl Shop {
     /// A shop in memory, which is gone when the process ends.
-    pub(crate) fn with_demo_data(notifier: Notifier) -> rusqlite::Result<Self> {
+    pub(crate) fn with_demo_data(notifier: Notifier, events: Events) -> rusqlite::Result<Self> {
         let database = Connection::open_in_memory()?;
         // SQLite's own `lower` knows only ASCII.
         database.create_scalar_function("lower", 1, FunctionFlags::SQLITE_DETERMINISTIC, |call| {
@@ -37,6 +41,7 @@ impl Shop {
         Ok(Self {
             database: Arc::new(Mutex::new(database)),
             notifier,
+            events,
         })
     }
 

@@ -1,10 +1,11 @@
 //! Finding, placing, cancelling and returning orders.
 
 use mcp_tower::Change;
+use mcp_tower::events::Audience;
 use rusqlite::{Connection, OptionalExtension, named_params};
 
 use super::types::{Address, Line, MAX_PAGE, NewLine, Status};
-use super::{NewOrder, Order, Page, Reason, Refund, Search, Shop, ShopError};
+use super::{NewOrder, Order, Page, Reason, Refund, STATUS_CHANGED, Search, Shop, ShopError};
 
 impl Shop {
     pub(crate) async fn order(&self, id: u32) -> Result<Order, ShopError> {
@@ -97,11 +98,21 @@ impl Shop {
             let order = load(db, id)?;
             let status = step(db, &order)?;
             db.execute("UPDATE orders SET status = ? WHERE id = ?", (status, id))?;
+            if status != order.status {
+                db.execute(
+                    "INSERT INTO status_changes (order_id, status) VALUES (?, ?)",
+                    (id, status),
+                )?;
+            }
             Ok((status != order.status, Order { status, ..order }))
         };
         let (changed, order) = self.transaction(work).await?;
         if changed {
             self.announce(Change::Resource(order.uri())).await;
+            // Subscribers would find the change by themselves within a minute.
+            if let Err(error) = self.events.announce(STATUS_CHANGED, Audience::everyone()).await {
+                tracing::warn!(cause = %error, "an event was not announced");
+            }
         }
         Ok(order)
     }

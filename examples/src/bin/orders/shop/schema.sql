@@ -45,3 +45,11 @@ CREATE TABLE returns (
     reason   TEXT NOT NULL, -- damaged, wrong_item or unwanted
     refund   TEXT NOT NULL -- original_payment or store_credit
 ) STRICT;
+
+-- SQLite has one writer at a time, so rows are committed in the order of their numbers.
+CREATE TABLE status_changes (
+    id       INTEGER PRIMARY KEY AUTOINCREMENT,
+    order_id INTEGER NOT NULL REFERENCES orders,
+    status   TEXT NOT NULL,
+    time     INTEGER NOT NULL DEFAULT (unixepoch())
+) STRICT;

@@ -37,6 +37,8 @@ impl SignIn {
         } = token;
         scopes.retain(|scope| connection.scopes.contains(scope));
         let caller = self.caller_of(&connection.user, scopes).with_extra(at.clone());
+        #[cfg(feature = "events")]
+        let caller = caller.with_extra(mcp_core::internal::Grant(json!(at)));
         let lasts = Duration::from_millis(expires - now);
         self.shared.callers.insert(key, caller.clone(), at.owner, asked, lasts);
         Ok(Some(caller))

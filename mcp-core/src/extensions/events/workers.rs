@@ -1,0 +1,212 @@
+//! Runs the jobs that are due: in a long-running process, and on a host that is woken for each.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use tokio::select;
+use tokio::sync::watch;
+use tokio::task::{Id, JoinSet};
+use tokio::time::{Instant, sleep, timeout};
+
+use super::delivery::{Claim, SENDING};
+use super::engine::Engine;
+use super::store::LOG_TARGET;
+use super::webhook::Sender;
+use super::{log, subscription};
+use crate::backend::owner::owner_of;
+use crate::backend::{Job, Status};
+use crate::handler::error::Error;
+use crate::items::catalogs::Catalogs;
+use crate::support::limits::{Owner, Shares};
+use crate::support::time::now_millis;
+
+/// How many jobs one process runs at once. Most of their time is spent waiting for an endpoint.
+const WORKERS: usize = 256;
+
+/// How often idle workers look for jobs that are due, unless this process has just made one so.
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
+
+/// How long they wait after the backend has failed.
+const OUTAGE_PAUSE: Duration = Duration::from_secs(1);
+
+/// How many lanes are read at once, and how many jobs of each.
+const LANES: usize = 64;
+const PER_LANE: usize = 16;
+
+/// How many jobs of one lane a sweep wakes.
+const SWEPT_PER_LANE: usize = 1000;
+
+/// How long a message that is on its way may take, with the write that follows it.
+const LAST_MESSAGE: Duration = Duration::from_secs(6);
+
+/// A job that this worker has taken.
+enum Taken {
+    News(Job),
+    Delivery(Claim, Arc<dyn Sender>),
+}
+
+struct Pool {
+    engine: Arc<Engine>,
+    catalogs: Arc<Catalogs>,
+    running: JoinSet<()>,
+    owners: HashMap<Id, Owner>,
+    shares: Shares,
+    /// The lane after which the next page begins.
+    after: String,
+}
+
+impl Engine {
+    /// Whether a wake-up names one of its jobs, and not a task.
+    pub(crate) fn has_job(&self, id: &str) -> bool {
+        let is_ours = id.starts_with(log::PREFIX) || id.starts_with(subscription::PREFIX);
+        is_ours && id.contains('.') && id.len() < 64 && id.bytes().all(|byte| byte.is_ascii_graphic())
+    }
+
+    /// `None` if the job is not this worker's to run. A process that cannot send webhooks leaves them to others.
+    async fn take(&self, job: Job) -> Result<Option<Taken>, Error> {
+        if job.id.starts_with(log::PREFIX) {
+            return Ok(self.take_news(job).await?.map(Taken::News));
+        }
+        let Some(sender) = self.sender() else {
+            return Ok(None);
+        };
+        Ok(self.claim(&job).await?.map(|claim| Taken::Delivery(claim, sender)))
+    }
+
+    async fn run(&self, catalogs: &Catalogs, taken: Taken, until: Instant) -> Result<(), Error> {
+        match taken {
+            Taken::News(segment) => self.fan_out(&segment).await,
+            Taken::Delivery(claim, sender) => {
+                // One that sleeps is left to the sweep. Each run would otherwise begin another chain of wake-ups.
+                let left = self.deliver(catalogs, &*sender, claim, until).await?;
+                if let Some(job) = left.filter(|job| job.status == Status::Queued) {
+                    self.wake(&job).await;
+                }
+                Ok(())
+            }
+        }
+    }
+
+    /// Returns whether the wake-up has done its job.
+    pub(crate) async fn on_wake_up(&self, catalogs: &Catalogs, id: &str, deadline: Instant) -> bool {
+        let running = async {
+            let Some(job) = self.store.head(id).await? else {
+                return Ok(true);
+            };
+            if job.status == Status::Running && !job.is_due(now_millis()) {
+                return Ok(false);
+            }
+            // A wake-up may come a little early, by another instance's clock.
+            if let Some(wait @ 1..=2000) = job.due.map(|due| due.saturating_sub(now_millis())) {
+                sleep(Duration::from_millis(wait)).await;
+            }
+            if let Some(taken) = self.take(job).await? {
+                let until = (Instant::now() + SENDING).min(deadline.checked_sub(LAST_MESSAGE).unwrap_or(deadline));
+                self.run(catalogs, taken, until).await?;
+            }
+            Ok(true)
+        };
+        running.await.inspect_err(log_failure).unwrap_or(false)
+    }
+
+    /// Sends a wake-up for each job that is due.
+    pub(crate) async fn sweep(&self) -> Result<(), Error> {
+        let mut after = String::new();
+        loop {
+            let jobs = self.store.due(&after, LANES, SWEPT_PER_LANE).await?;
+            for batch in jobs.chunks(PER_LANE) {
+                join_all(batch.iter().map(|job| self.wake(job))).await;
+            }
+            match jobs.last().map(Job::lane).filter(|last| *last > after) {
+                Some(last) => after = last,
+                None => return Ok(()),
+            }
+        }
+    }
+}
+
+fn log_failure(error: &Error) {
+    tracing::warn!(target: LOG_TARGET, cause = error.to_string(), "the delivery of events is held up");
+}
+
+/// Takes jobs until it is told to stop, and then gives those that are running a moment to end.
+pub(super) async fn work(engine: Arc<Engine>, catalogs: Arc<Catalogs>, mut stopping: watch::Receiver<bool>) {
+    let mut pool = Pool {
+        engine,
+        catalogs,
+        running: JoinSet::new(),
+        owners: HashMap::new(),
+        shares: Shares::default(),
+        after: String::new(),
+    };
+    let (mut has_failed, stopped) = (false, stopping.clone());
+    // A page that has been begun is finished, or the jobs that it has claimed would wait for their leases to lapse.
+    while !*stopped.borrow() && stopped.has_changed().is_ok() {
+        let taken = pool.take_page().await;
+        let pause = match &taken {
+            Ok(true) => Duration::ZERO,
+            Ok(false) => POLL_INTERVAL,
+            Err(_) => OUTAGE_PAUSE,
+        };
+        if let (Err(error), false) = (&taken, std::mem::replace(&mut has_failed, taken.is_err())) {
+            log_failure(error);
+        }
+        if !pause.is_zero() {
+            select! {
+                _ = stopping.wait_for(|is_stopping| *is_stopping) => {}
+                _ = timeout(pause, pool.engine.changed.notified()) => {}
+            }
+        }
+    }
+    let _ = timeout(SENDING + LAST_MESSAGE, pool.running.join_all()).await;
+}
+
+impl Pool {
+    /// Starts what it can of the next page of due jobs. Returns whether to read another at once.
+    async fn take_page(&mut self) -> Result<bool, Error> {
+        while let Some(ended) = self.running.try_join_next_with_id() {
+            let id = ended.map_or_else(|error| error.id(), |(id, ())| id);
+            if let Some(owner) = self.owners.remove(&id) {
+                self.shares.remove(&owner, 1);
+            }
+        }
+        let engine = self.engine.clone();
+        let jobs = engine.store.due(&self.after, LANES, PER_LANE).await?;
+        let lanes: Vec<_> = jobs.chunk_by(|a, b| a.lane() == b.lane()).collect();
+        let mut has_full_lane = false;
+        // The first job of every lane, then the second, and so on.
+        for turn in 0..PER_LANE {
+            let mut taking = Vec::new();
+            for job in lanes.iter().filter_map(|lane| lane.get(turn)) {
+                let owner = owner_of(job);
+                if self.shares.room(&owner, WORKERS - self.shares.total()) > 0 {
+                    self.shares.add(&owner, 1);
+                    taking.push(async { (owner, engine.take(job.clone()).await) });
+                }
+            }
+            for (owner, taken) in join_all(taking).await {
+                match taken {
+                    Ok(Some(taken)) => {
+                        has_full_lane |= turn == PER_LANE - 1;
+                        self.start(owner, taken);
+                    }
+                    _ => self.shares.remove(&owner, 1),
+                }
+            }
+        }
+        let last = jobs.last().filter(|_| lanes.len() == LANES);
+        self.after = last.map(Job::lane).unwrap_or_default();
+        Ok(last.is_some() || has_full_lane)
+    }
+
+    fn start(&mut self, owner: Owner, taken: Taken) {
+        let (engine, catalogs) = (self.engine.clone(), self.catalogs.clone());
+        let task = self.running.spawn(async move {
+            let ran = engine.run(&catalogs, taken, Instant::now() + SENDING).await;
+            ran.unwrap_or_else(|error| log_failure(&error));
+        });
+        self.owners.insert(task.id(), owner);
+    }
+}

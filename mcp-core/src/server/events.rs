@@ -1,0 +1,49 @@
+//! What the crate that has the HTTP client does with a server's events.
+
+use std::sync::Arc;
+
+use super::Server;
+use crate::extensions::events::{Engine, Grant, Sender};
+use crate::handler::error::{BoxError, Error};
+use crate::support::util::BoxFuture;
+
+impl Server {
+    pub(crate) fn events(&self) -> Result<&Engine, BoxError> {
+        Ok(Engine::of(&self.0.catalogs.fixed)?)
+    }
+}
+
+/// What a server needs from outside the core to send webhooks.
+#[derive(Clone, Copy)]
+pub struct Webhooks<'a>(&'a Engine);
+
+impl std::fmt::Debug for Webhooks<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Webhooks").finish_non_exhaustive()
+    }
+}
+
+impl<'a> Webhooks<'a> {
+    /// `None` if the server has no events.
+    pub fn of(server: &'a Server) -> Option<Self> {
+        server.events().ok().map(Self)
+    }
+
+    /// Whether it can send any.
+    pub fn has_sender(self) -> bool {
+        self.0.sender().is_some()
+    }
+
+    /// Sends them with this from now on.
+    pub fn send_with(self, sender: impl Sender) {
+        self.0.set_sender(Arc::new(sender));
+    }
+
+    /// Adds a check of whether a subscriber's grant is still in force. One that no check knows is not.
+    pub fn check_grants_with(
+        self,
+        check: impl Fn(Grant) -> BoxFuture<'static, Result<bool, Error>> + Send + Sync + 'static,
+    ) {
+        self.0.add_grant_check(Arc::new(check));
+    }
+}
