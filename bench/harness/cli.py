@@ -7,7 +7,19 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
-from harness import BenchError, catalogs, compare, functions, importing, instructions, scaling, size, targets, tasks
+from harness import (
+    BenchError,
+    catalogs,
+    compare,
+    functions,
+    importing,
+    instructions,
+    scaling,
+    size,
+    stored,
+    targets,
+    tasks,
+)
 from harness.client import ERAS
 from harness.process import CORES
 from harness.programs import CATALOGS, PROGRAMS, SCALING
@@ -30,8 +42,7 @@ def main() -> int:
 def _run(args: argparse.Namespace) -> bool:
     servers = [name for name in PROGRAMS if name in args.servers]
     if args.size:
-        size.show(servers)
-        return True
+        return size.check(servers)
     if args.functions:
         functions.show(args.rounds or 31)
         return True
@@ -41,6 +52,8 @@ def _run(args: argparse.Namespace) -> bool:
         return instructions.check(servers, args.eras, args.workloads)
     if args.tasks:
         return tasks.check(args.rounds or 5)
+    if args.stored:
+        return stored.check(args.rounds or 5)
     if args.openapi:
         importing.show(args.openapi, args.rounds or 5)
         return True
@@ -69,7 +82,8 @@ def _parser() -> argparse.ArgumentParser:
     mode.add_argument("--functions", action="store_true", help="measure the size and the start of the Lambda examples")
     mode.add_argument("--catalogs", action="store_true", help="check the costs of catalogs and search, with valgrind")
     mode.add_argument("--instructions", action="store_true", help="count instructions with valgrind, in place of time")
-    mode.add_argument("--tasks", action="store_true", help="check the CPU of a task on Redis against FastMCP's")
+    mode.add_argument("--tasks", action="store_true", help="check the CPU of a task against FastMCP's and DBOS's")
+    mode.add_argument("--stored", action="store_true", help="check how tasks and events cost on a full Postgres")
     mode.add_argument("--openapi", type=Path, metavar="FILE", help="measure the import of a document in JSON")
     mode.add_argument(
         "--scaling",

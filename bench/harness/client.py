@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from harness import BenchError
-from harness.workloads import EMPTY_TASK, POLL, WORKLOADS, Json, Workload, poll
+from harness.workloads import POLL, TASK_TOOLS, WORKLOADS, Json, Workload, poll
 
 HOST = "127.0.0.1"
 ERAS = {"modern": "2026-07-28", "legacy": "2025-11-25"}
@@ -40,7 +40,7 @@ def request(era: str, method: str, params: Json, extra: Headers | None = None) -
         "MCP-Protocol-Version": ERAS[era],
     }
     if era == "modern":
-        uses_tasks = method.startswith("tasks/") or params == EMPTY_TASK
+        uses_tasks = method.startswith("tasks/") or params.get("name") in TASK_TOOLS
         capabilities: Json = {"extensions": {"io.modelcontextprotocol/tasks": {}}} if uses_tasks else {}
         meta = {"protocolVersion": ERAS[era], "clientCapabilities": capabilities}
         params = params | {"_meta": {f"io.modelcontextprotocol/{key}": value for key, value in meta.items()}}
@@ -105,9 +105,9 @@ def rehearse(port: int, era: str, workload: Workload, headers: Headers | None = 
     return sent, answer
 
 
-def start_task(connection: socket.socket) -> Workload:
+def start_task(connection: socket.socket, tool: str = "nothing") -> Workload:
     """Start a task that does nothing, and return the request for its result."""
-    answer = exchange(connection, request("modern", "tools/call", EMPTY_TASK))
+    answer = exchange(connection, request("modern", "tools/call", {"name": tool, "arguments": {}}))
     verify(answer, lambda result: result["resultType"] == "task")
     return poll(json.loads(answer.body)["result"]["taskId"])
 

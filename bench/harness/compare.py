@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from harness import client, report
+from harness import client, report, sign_in
 from harness.load import Load, interleave, medians
 from harness.process import Server, serving, start_millis
 from harness.programs import PROGRAMS
@@ -69,7 +69,8 @@ def loads(servers: dict[str, Server], era: str, workload: str) -> dict[str, Load
     for name, server in servers.items():
         if name != "floor" and is_measured(Cell(era, workload, name)):
             prepared = client.prepare(server.port, workload)
-            found[name] = Load(server, *client.rehearse(server.port, era, prepared, PROGRAMS[name].headers))
+            headers = sign_in.bearer(server.port) if PROGRAMS[name].signs_in else PROGRAMS[name].headers
+            found[name] = Load(server, *client.rehearse(server.port, era, prepared, headers))
     if found and (floor := servers.get("floor")) and is_measured(Cell(era, workload, "floor")):
         # The floor takes the same request and answers in as many bytes as ours, or as the first peer without it.
         model = next(iter(found.values()))

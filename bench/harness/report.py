@@ -1,6 +1,7 @@
 """Tables in Markdown, ready for the manual."""
 
 from collections.abc import Iterable, Sequence
+from statistics import median
 
 Row = Sequence[str | float | None]
 
@@ -14,6 +15,13 @@ def table(title: str, header: Sequence[str], rows: Iterable[Row]) -> None:
     for label, *figures in lines:
         print("|", " | ".join([label.ljust(first), *map(str.rjust, figures, widths)]), "|")
     print(flush=True)
+
+
+def verdict(name: str, costs: Sequence[float], baselines: Sequence[float], at_most: float) -> bool:
+    """Print whether the median of the rounds' own ratios meets a target."""
+    ratio = median(cost / baseline for cost, baseline in zip(costs, baselines, strict=True))
+    print(f"{'PASS' if ratio <= at_most else 'FAIL'}: {name} {ratio:.3f}, at most {at_most}", flush=True)
+    return ratio <= at_most
 
 
 def _cell(value: str | float | None) -> str:

@@ -7,11 +7,22 @@ import subprocess
 from harness import report
 from harness.programs import PROGRAMS, Program, cargo
 
+MAX_MEGABYTES = 11
+MAX_BUILD_RATIO = 2.0
 
-def show(names: list[str]) -> None:
+
+def check(names: list[str]) -> bool:
     cargo("fetch")
-    rows = [(name, *_measure(PROGRAMS[name])) for name in names if PROGRAMS[name].binary == PROGRAMS[name].package]
+    plain = [name for name in names if PROGRAMS[name].binary == PROGRAMS[name].package and not PROGRAMS[name].commit]
+    figures = {name: _measure(PROGRAMS[name]) for name in plain}
+    rows = [(name, *row) for name, row in figures.items()]
     report.table("Release build with thin LTO", ["", "stripped binary, MB", "crates", "clean build, CPU s"], rows)
+    verdicts = []
+    if ours := figures.get("ours"):
+        verdicts.append(report.verdict("stripped binary, MB", [ours[0]], [1], MAX_MEGABYTES))
+        if rmcp := figures.get("rmcp"):
+            verdicts.append(report.verdict("clean build, ours/rmcp", [ours[2]], [rmcp[2]], MAX_BUILD_RATIO))
+    return all(verdicts)
 
 
 def _measure(program: Program) -> tuple[float, int, float]:

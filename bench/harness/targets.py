@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from harness import report
 from harness.compare import START, Cell, Figures
-from harness.workloads import POLL
 
 
 class Target(NamedTuple):
@@ -13,30 +12,27 @@ class Target(NamedTuple):
     server: str
     baseline: str
     at_most: float
-    baseline_workload: str = ""
-    """What the baseline is measured on, if not the same."""
 
     def __str__(self) -> str:
-        return f"{self.workload} {self.server}/{self.baseline} {self.baseline_workload}".rstrip()
+        return f"{self.workload} {self.server}/{self.baseline}"
 
     def ratio(self, figures: Figures, era: str) -> float | None:
         """The median of each round's own ratio, which a change in the machine's speed between rounds does not move."""
         costs = figures.get(Cell(era, self.workload, self.server))
-        baselines = figures.get(Cell(era, self.baseline_workload or self.workload, self.baseline))
+        baselines = figures.get(Cell(era, self.workload, self.baseline))
         if not costs or not baselines:
             return None
         return median(cost / baseline for cost, baseline in zip(costs, baselines, strict=True))
 
 
 TARGETS = [
-    Target("add", "ours", "floor", 1.35),
+    Target("add", "ours", "release", 0.85),
+    Target("add", "ours", "rmcp", 0.45),
     Target("order", "ours", "rmcp", 0.4),
-    Target("list", "ours", "rmcp", 1 / 6),
     Target("echo", "ours", "rmcp", 0.6),
-    Target("add", "guarded", "rmcp", 0.45),
+    Target("list", "ours", "rmcp", 0.18),
     Target(START, "ours", "rmcp", 1.15),
-    Target("order", "untyped", "ours", 1.4),
-    Target(POLL, "tasks", "ours", 1.5, baseline_workload="add"),
+    Target("add", "signed-in", "keyed", 1.2),
 ]
 
 

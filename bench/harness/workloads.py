@@ -7,7 +7,7 @@ from typing import Any
 
 Json = dict[str, Any]
 
-EMPTY_TASK: Json = {"name": "nothing", "arguments": {}}
+TASK_TOOLS = ("nothing", "steps")
 
 POLL = "poll"
 """The name of `tasks/get` for a task that has ended. Only the modern revision has it."""

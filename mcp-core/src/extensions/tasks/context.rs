@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 
 use super::delegation::{DELEGATED, DELEGATING, numbered};
+use super::linking::MakeEngine;
 use crate::handler::context::{CallInfo, Context};
 use crate::handler::error::Error;
 use crate::handler::item::TaskUse;
@@ -37,20 +38,23 @@ impl Tool {
     /// in its request, within the same [limits](crate::Tasks).
     ///
     /// The server's timeout does not apply. Unless the tool has its own, a run may take the task's whole lifetime.
-    pub fn task(mut self) -> Self {
-        self.task = TaskUse::Always;
-        self
+    pub fn task(self) -> Self {
+        self.use_tasks(TaskUse::Always)
     }
 
     /// Like [`task`](Self::task), but the handler decides, with [`Context::become_task`](crate::Context::become_task).
-    pub fn may_become_task(mut self) -> Self {
-        self.task = TaskUse::OnDemand;
-        self
+    pub fn may_become_task(self) -> Self {
+        self.use_tasks(TaskUse::OnDemand)
     }
 
     /// Like [`task`](Self::task), but refuses a client that cannot take a handle.
-    pub fn require_task(mut self) -> Self {
-        self.task = TaskUse::Required;
+    pub fn require_task(self) -> Self {
+        self.use_tasks(TaskUse::Required)
+    }
+
+    fn use_tasks(mut self, task: TaskUse) -> Self {
+        self.task = task;
+        self.extras.insert(MakeEngine::new());
         self
     }
 }

@@ -4,7 +4,7 @@
 //!
 //! | Files | Job |
 //! |---|---|
-//! | `options`, `context` | What an application and a handler say |
+//! | `options`, `context`, `linking` | What an application and a handler say |
 //! | `part`, `delegation`, `seal`, `watch`, `store`, `import` | What is stored |
 //! | `engine`, `admin` | Making, finding and changing a task |
 //! | `view`, `client`, `offer`, `methods`, `tools`, `listen` | Clients |
@@ -20,6 +20,7 @@ mod ending;
 mod engine;
 mod import;
 mod lease;
+mod linking;
 mod listen;
 mod methods;
 mod metrics;
@@ -46,6 +47,7 @@ use tokio::sync::watch::Receiver;
 pub use self::admin::{TaskFilter, TaskInfo, TaskPage};
 use self::engine::Tools;
 pub(crate) use self::engine::{Engine, ServerFacts};
+pub(crate) use self::linking::MakeEngine;
 pub(crate) use self::methods::METHODS;
 #[cfg(feature = "events")]
 pub(crate) use self::options::{Restore, Waker};

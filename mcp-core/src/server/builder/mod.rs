@@ -16,7 +16,7 @@ use self::parts::Parts;
 use crate::backend::changes::Notifier;
 use crate::backend::{Backend, SharedBackend};
 use crate::extensions::apps::{App, Apps};
-use crate::extensions::tasks::Tasks;
+use crate::extensions::tasks::{MakeEngine, Tasks};
 use crate::handler::context::{CallInfo, Context};
 use crate::handler::error::{Error, HandlerResult};
 use crate::handler::guard::Guard;
@@ -217,7 +217,7 @@ impl<S: Send + Sync + 'static> Builder<S> {
     #[track_caller]
     pub fn tasks(mut self, tasks: Tasks) -> Self {
         self.parts.tasks = tasks;
-        self.parts.tasks_location = Some(Location::caller());
+        self.parts.tasks_location = Some((Location::caller(), MakeEngine::new()));
         self
     }
 

@@ -1,6 +1,5 @@
 //! Puts a server together from what its builder was given.
 
-use std::panic::Location;
 use std::sync::{Arc, Once};
 
 use serde_json::json;
@@ -10,8 +9,7 @@ use crate::backend::changes::{Channel, Listeners, Notifier};
 use crate::extensions::Extension;
 #[cfg(feature = "events")]
 use crate::extensions::events;
-use crate::extensions::tasks::{Engine, ServerFacts, Tasks};
-use crate::handler::item::TaskUse;
+use crate::extensions::tasks::{MakeEngine, ServerFacts, Tasks};
 use crate::items::catalogs::{Catalogs, Pick, Source};
 use crate::items::compile::{BuildError, Compiler, Definition, Draft, Recipe, Report, SourceLocation, ToolFilter};
 use crate::items::inventory::{Inventory, Rules};
@@ -30,7 +28,7 @@ pub(super) struct Parts {
     /// They become an extension once the keys and the limits are known.
     pub(super) tasks: Tasks,
     /// Where the server was given each, if it was.
-    pub(super) tasks_location: Option<SourceLocation>,
+    pub(super) tasks_location: Option<(SourceLocation, MakeEngine)>,
     pub(super) backend_location: Option<SourceLocation>,
     #[cfg(feature = "events")]
     pub(super) events: Option<events::Events>,
@@ -92,9 +90,11 @@ impl Parts {
             rules.extras.insert(engine.clone());
             extensions.push(engine);
         }
-        let is_task =
-            |draft: &Draft| matches!(&draft.definition, Definition::Tool { tool, .. } if tool.task != TaskUse::Never);
-        if tasks_location.is_some() || drafts.iter().any(is_task) {
+        let of_tools = drafts.iter().find_map(|draft| match &draft.definition {
+            Definition::Tool { tool, .. } => Some((tool.common.location, *tool.extras.get()?)),
+            _ => None,
+        });
+        if let Some((location, MakeEngine(make_engine))) = tasks_location.or(of_tools) {
             let server = ServerFacts {
                 name: settings.name(),
                 backend: settings.backend.as_ref(),
@@ -102,8 +102,7 @@ impl Parts {
                 max_rounds: settings.max_rounds,
                 max_result_size: settings.max_result_size,
             };
-            let location = tasks_location.unwrap_or(Location::caller());
-            extensions.push(Arc::new(Engine::new(tasks, location, server)));
+            extensions.push(make_engine(tasks, location, server));
         }
         extensions
             .iter()
