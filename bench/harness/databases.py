@@ -26,7 +26,8 @@ class Database(Server):
         process = Path(f"/proc/{self.pid}")
         ticks = (process / "stat").read_text().rpartition(")")[2].split()[13:15]
         seconds = super().cpu_seconds() + sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
-        for child in (process / f"task/{self.pid}/children").read_text().split():
+        children = subprocess.run(["pgrep", "-P", str(self.pid)], capture_output=True, text=True, check=False)
+        for child in children.stdout.split():
             with suppress(FileNotFoundError, ProcessLookupError):
                 seconds += Server(int(child), self.port).cpu_seconds()
         return seconds

@@ -72,7 +72,7 @@ impl McpService {
     /// If the server has tasks or events, this starts their workers. Outside a runtime, the first request does.
     pub fn new(server: Server) -> Self {
         #[cfg(feature = "events")]
-        crate::outbound::webhooks::attach(&server, None::<&str>);
+        crate::outbound::webhooks::attach_once(&server);
         Self(Arc::new(ServiceSettings::new(server)))
     }
 

@@ -16,18 +16,23 @@ use crate::support::util::{BoxFuture, normalize_origin};
 /// Only the echo of a challenge is ever looked at.
 const MAX_BODY_BYTES: usize = 4096;
 
+/// Like [`attach`], unless that has been done.
+pub(crate) fn attach_once(server: &Server) {
+    if Webhooks::of(server).is_some_and(|webhooks| !webhooks.has_sender()) {
+        attach(server, None::<&str>);
+    }
+}
+
 /// Has the server send its webhooks, if it has events. These origins need be neither `https` nor public.
 pub(crate) fn attach(server: &Server, exempt: impl IntoIterator<Item: AsRef<str>>) {
-    let exempt: Vec<_> = exempt
-        .into_iter()
-        .map(|origin| normalize_origin(origin.as_ref()))
-        .collect();
-    let Some(webhooks) = Webhooks::of(server).filter(|webhooks| !webhooks.has_sender() || !exempt.is_empty()) else {
+    let Some(webhooks) = Webhooks::of(server) else {
         return;
     };
     match GuardedClient::new(None) {
         Ok(mut client) => {
-            client.exempt_origins = exempt;
+            client
+                .exempt_origins
+                .extend(exempt.into_iter().map(|origin| normalize_origin(origin.as_ref())));
             webhooks.send_with(client);
         }
         Err(error) => tracing::error!(target: "mcp_tower::events", cause = %error, "webhooks cannot be sent"),

@@ -56,7 +56,7 @@ async fn only_a_client_that_shows_it_follows_the_draft_gets_it() {
         assert_eq!(code, Some(if is_draft { -32015 } else { -32027 }));
 
         receiver.answer(|_| Some(200));
-        ask(&client, "subscribe", params).await.unwrap();
+        ask(&client, "subscribe", params.clone()).await.unwrap();
         receiver.take();
         for (id, note) in [("in_1", ""), ("in.2\né", ""), ("in_3", "poison")] {
             events
@@ -74,6 +74,7 @@ async fn only_a_client_that_shows_it_follows_the_draft_gets_it() {
         }
         wait(1).await;
         let messages = receiver.take();
+        assert_eq!(ask(&client, "subscribe", params).await.unwrap()["truncated"], is_draft);
         assert_eq!(
             (messages.len(), &messages[0].body["eventId"]),
             (if is_draft { 2 } else { 3 }, &json!("in_1"))

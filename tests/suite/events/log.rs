@@ -319,3 +319,34 @@ async fn an_event_that_an_old_instance_cannot_read_waits_for_a_deploy_and_then_i
     let (heard, truncated, _) = drain(&ada(&old), &page).await;
     assert_eq!((heard, truncated), (vec![2], true));
 }
+
+#[tokio::test(start_paused = true)]
+async fn events_whose_key_is_retired_are_a_gap_however_busy_their_log_is() {
+    let (backend, events) = (Memory::new(), Events::new());
+    let old = billing(&events, event()).backend(backend.clone()).build().unwrap();
+    let start = poll(&ada(&old), &Value::Null).await;
+    emit(&events, 0..150).await;
+    wait(301).await;
+    let new = billing(&events, event())
+        .backend(backend)
+        .state_keys([[9; 32]])
+        .build()
+        .unwrap();
+    emit(&events, [150]).await;
+    let (heard, truncated, _) = drain(&ada(&new), &start).await;
+    assert_eq!((heard, truncated), (vec![150], true));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_backend_that_has_lost_its_data_is_a_gap_although_its_log_has_grown_past_the_cursor() {
+    let events = Events::new();
+    let start = || billing(&events, event()).backend(Memory::new()).build().unwrap();
+    let before = start();
+    emit(&events, 0..2).await;
+    let cursor = poll(&ada(&before), &Value::Null).await;
+    wait(1).await;
+    let after = start();
+    emit(&events, 2..6).await;
+    let (heard, truncated, _) = drain(&ada(&after), &cursor).await;
+    assert_eq!((heard, truncated), (vec![2, 3, 4, 5], true));
+}

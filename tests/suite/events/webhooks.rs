@@ -10,7 +10,7 @@ use mcp_tower::{Server, Tasks};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::receiver::{KEY, Receiver, URL, hook, secret, subscribe};
+use super::receiver::{KEY, Received, Receiver, URL, hook, secret, subscribe};
 use super::*;
 use crate::fixtures::backend::Remote;
 
@@ -433,4 +433,59 @@ async fn an_emit_is_one_write_however_many_subscribe() {
     backend.take_traffic();
     emit(&events, 0..10).await;
     assert_eq!(backend.take_traffic().writes, 10);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_endpoint_that_takes_no_gap_is_told_of_one_when_it_renews_but_loses_nothing_while_it_is_down() {
+    let ((events, server), receiver) = (plain(), Receiver::default());
+    let _workers = receiver.serve(&server);
+    let rare = with(hook(URL), "arguments", json!({ "from": 1000 }));
+    let is_truncated = async || ask(&ada(&server), "subscribe", rare.clone()).await.unwrap()["truncated"] == true;
+    assert!(!is_truncated().await);
+    let all_but = |failing| {
+        move |message: &Received| {
+            Some(if invoices([&message.body]).iter().any(|invoice| *invoice != failing) {
+                200
+            } else {
+                400
+            })
+        }
+    };
+    // The later event is several pages on.
+    receiver.answer(all_but(1001));
+    emit(&events, [1001].into_iter().chain(0..300).chain([1002])).await;
+    assert_eq!(receiver.invoices_after(10).await, [1002]);
+    receiver.answer(|_| Some(503));
+    wait(1200).await;
+    receiver.answer(|_| Some(200));
+    assert!(!is_truncated().await);
+    assert_eq!(receiver.invoices_after(1).await, [1001]);
+
+    receiver.answer(all_but(1003));
+    emit(&events, 1003..1200).await;
+    assert_eq!(receiver.invoices_after(1200).await.last(), Some(&1199));
+    assert!(is_truncated().await && !is_truncated().await);
+}
+
+#[tokio::test]
+async fn a_caller_cannot_fill_the_backend_by_subscribing_and_unsubscribing() {
+    let (events, receiver) = (Events::new().max_subscriptions(2), Receiver::default());
+    let server = billing(&events, event()).build().unwrap();
+    let _workers = receiver.serve(&server);
+    for from in 0..20 {
+        for method in ["subscribe", "unsubscribe"] {
+            ask(
+                &ada(&server),
+                method,
+                with(hook(URL), "arguments", json!({ "from": from })),
+            )
+            .await
+            .unwrap();
+        }
+    }
+    let error = subscribe(&ada(&server)).await.unwrap_err();
+    assert_eq!(
+        error.data(),
+        Some(&json!({ "limit": "new subscriptions per day", "max": 20 }))
+    );
 }

@@ -32,8 +32,11 @@ pub(super) const SENDING: Duration = Duration::from_secs(8);
 /// For how many milliseconds a run has its job.
 const LEASE: u64 = 20_000;
 
-/// How often a subscription with no news reads its source and checks access.
-const RECHECK: u64 = 60_000;
+/// How often a subscription with no news reads its source and checks access. A sweep each minute then always finds it due.
+const RECHECK: u64 = 45_000;
+
+/// A run reads beyond its page only past this many failed events.
+const MAX_READ_ON: usize = 10;
 
 const FIRST_BACKOFF: u64 = 1000;
 const MAX_BACKOFF: u64 = 120_000;
@@ -118,8 +121,7 @@ impl Engine {
         until: Instant,
     ) -> Ending {
         let sending = async {
-            let batch = self.read_as_subscriber(catalogs, &job.tool, subscription, Some(&subscription.progress.cursor));
-            let batch = batch.await?;
+            let batch = self.read_owed(catalogs, &job.tool, subscription, until).await?;
             let mut round = Round::new(&job.tool, subscription, sender);
             let remaining = round.run(batch, until).await?;
             Ok::<_, Error>(Ending::Sent(round.progress, remaining))
@@ -148,6 +150,31 @@ impl Engine {
                 .await;
         }
         Ending::Cancelled
+    }
+
+    /// The page after the watermark. Where a filter leaves nothing in it but what has failed, this reads on, since only a
+    /// later event can show that the endpoint takes any.
+    async fn read_owed(
+        &self,
+        catalogs: &Catalogs,
+        name: &str,
+        subscription: &Subscription,
+        until: Instant,
+    ) -> Result<Batch, Error> {
+        let Progress { cursor, failed, .. } = &subscription.progress;
+        let mut batch = self
+            .read_as_subscriber(catalogs, name, subscription, Some(cursor))
+            .await?;
+        let may_read_on =
+            |rows: usize| (1..=failed.len().min(MAX_READ_ON)).contains(&rows) && Instant::now() + SENDING / 2 < until;
+        while batch.has_more && may_read_on(batch.rows.len()) {
+            let mut next = self
+                .read_as_subscriber(catalogs, name, subscription, Some(&batch.end))
+                .await?;
+            next.rows.splice(..0, batch.rows);
+            batch = next;
+        }
+        Ok(batch)
     }
 
     /// Reads for the subscriber as it is stored, with no request.

@@ -134,8 +134,7 @@ impl Engine {
             None => format!("evt_{}", random_text()?),
         };
         check_event(find(inventory, name, true)?, &id, data.get())?;
-        let time = now_millis();
-        self.append(name, to, Some(&Logged { id, time, data })).await
+        self.append(name, to, Some(&Logged { id, data })).await
     }
 
     pub(super) async fn announce(&self, inventory: &Inventory, name: &str, to: Audience) -> Result<(), Error> {

@@ -3,8 +3,8 @@
 //! A segment is a job whose parts are its events, so an append is one write and gives a total order. The same write makes
 //! the job due, and the worker that takes it tells the subscribers. So an emit costs the same however many there are.
 //!
-//! Format 1 of a part is the byte 1, and then the JSON of a [`Logged`], sealed and bound to its place. The job's note is
-//! the JSON of its audience's digests.
+//! Format 1 of a part is the byte 1, the event's time in 8 bytes with the highest first, and then the JSON of a [`Logged`],
+//! sealed and bound to its place and its time. The job's note is the JSON of its audience's digests.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -49,7 +49,6 @@ const MAX_REMEMBERED: usize = 4096;
 #[derive(Deserialize, Serialize)]
 pub(super) struct Logged {
     pub(super) id: String,
-    pub(super) time: u64,
     pub(super) data: Box<RawValue>,
 }
 
@@ -73,8 +72,8 @@ pub(super) fn subject_of(segment: &Job) -> Option<(&str, Audience)> {
     Some((segment.tool.strip_prefix(TOOL_PREFIX)?, audience))
 }
 
-fn binding(job: &Job, number: u32) -> String {
-    format!("event v1 {} {} {number}", job.queue, job.id)
+fn binding(job: &Job, number: u32, time: u64) -> String {
+    format!("event v1 {} {} {number} {time}", job.queue, job.id)
 }
 
 impl Log {
@@ -116,7 +115,7 @@ impl Log {
             job.writes.insert(0, write_id);
             job.writes.truncate(4);
             let part = match event {
-                Some(event) => Some(self.add(&mut job, previous.as_ref(), event).await?),
+                Some(event) => Some(self.add(&topic, &mut job, previous.as_ref(), event).await?),
                 None => None,
             };
             if let Stored::As(job) = self.store.write(job, previous.as_ref(), part.as_slice(), None).await? {
@@ -143,18 +142,19 @@ impl Log {
     }
 
     /// Makes room in the segment for an event, and returns its part.
-    async fn add(&self, job: &mut Job, previous: Option<&Job>, event: &Logged) -> Result<Bytes, Error> {
+    async fn add(&self, topic: &str, job: &mut Job, previous: Option<&Job>, event: &Logged) -> Result<Bytes, Error> {
+        let time = job.updated;
         let sealed = self
             .store
             .keys
-            .seal(&serde_json::to_vec(event)?, &binding(job, job.parts.end))?;
-        let part = Bytes::from([&[FORMAT], &*sealed].concat());
+            .seal(&serde_json::to_vec(event)?, &binding(job, job.parts.end, time))?;
+        let part = Bytes::from([&[FORMAT][..], &time.to_be_bytes(), &sealed].concat());
         let last = job.parts.end;
         job.parts.end = last.checked_add(1).ok_or("a log has had too many events in one day")?;
         job.size += part.len() as u64;
 
         let has_room = self.store.has_room(job, previous).await?;
-        if !has_room && job.parts.start == last {
+        if !has_room && job.parts.start == last && !self.empty(&segment_id(topic, time / PERIOD - 1)).await? {
             return Err(CallError::NoStorage.into());
         }
         if !has_room || job.size > self.max_size {
@@ -163,6 +163,19 @@ impl Log {
             self.trim(job, goal, last).await?;
         }
         Ok(part)
+    }
+
+    /// Drops all of a segment's events, and returns whether it had any.
+    async fn empty(&self, id: &str) -> Result<bool, Error> {
+        let Some(segment) = self.store.head(id).await? else {
+            return Ok(false);
+        };
+        let empty = |job: &mut Job, _| {
+            let had_any = !job.parts.is_empty();
+            job.drop_parts();
+            Ok(had_any)
+        };
+        Ok(self.store.update(segment, empty).await?.is_some())
     }
 
     /// Drops the oldest events, of those before `last`, until the segment has no more than `goal` bytes.
@@ -184,12 +197,12 @@ impl Log {
         Ok(())
     }
 
-    /// `None` if no state key opens it, or it has a later format.
-    pub(super) fn open(&self, job: &Job, number: u32, part: &[u8]) -> Option<Logged> {
-        let json = self
-            .store
-            .keys
-            .open(part.strip_prefix(&[FORMAT])?, &binding(job, number))?;
-        serde_json::from_slice(&json).ok()
+    /// An event's time, and the event unless no state key opens it.
+    pub(super) fn open(&self, job: &Job, number: u32, part: &[u8]) -> Result<(u64, Option<Logged>), Error> {
+        let parts = part.strip_prefix(&[FORMAT]).and_then(<[u8]>::split_first_chunk);
+        let (time, sealed) = parts.ok_or("an event is malformed, or has a format that this version does not know")?;
+        let time = u64::from_be_bytes(*time);
+        let json = self.store.keys.open(sealed, &binding(job, number, time));
+        Ok((time, json.and_then(|json| serde_json::from_slice(&json).ok())))
     }
 }

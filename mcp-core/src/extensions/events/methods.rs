@@ -4,9 +4,9 @@ use serde_json::json;
 
 use super::engine::Engine;
 use super::error::for_request;
+use super::key::dialect_of;
 use super::params::{Params, suggested};
 use super::read::PAGE;
-use super::subscribe::dialect_of;
 use crate::extensions::Incoming;
 use crate::handler::error::Error;
 use crate::handler::item::ItemKind;

@@ -7,10 +7,11 @@
 //! | `handle`, `limits`, `audience`, `page`, `definition`, `engine` | What an application says, and emitting |
 //! | `store`, `log`, `replay`, `cursor`, `subscription` | What is stored |
 //! | `read` | One read, with its policy |
-//! | `params`, `methods`, `stream`, `subscribe`, `error`, `dialect` | Clients |
+//! | `params`, `methods`, `stream`, `key`, `admission`, `subscribe`, `error`, `dialect` | Clients |
 //! | `webhook`, `round`, `delivery` | Sending |
 //! | `news`, `fan_out`, `workers` | Who reads, and when |
 
+mod admission;
 mod audience;
 mod cursor;
 mod definition;
@@ -20,6 +21,7 @@ mod engine;
 mod error;
 mod fan_out;
 mod handle;
+mod key;
 mod limits;
 mod log;
 mod methods;

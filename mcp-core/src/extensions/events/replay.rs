@@ -30,8 +30,17 @@ struct Position {
     age: u64,
     /// The first period that may have an unread event.
     period: u64,
-    /// The number of the next event in each of the caller's logs, for that period and the next.
-    next: [[u32; 3]; 2],
+    /// Where it is in each of the caller's logs, for that period and the next.
+    next: [[Mark; 3]; 2],
+}
+
+/// The number of a segment's next event, and the millisecond of its day at which the segment was made. A backend that has
+/// lost its data makes another, whose numbers begin again.
+#[derive(Clone, Copy, Default, Deserialize, Serialize)]
+struct Mark(u32, u32);
+
+fn birth(segment: &Job) -> u32 {
+    (segment.created % PERIOD) as u32
 }
 
 /// What a type's filter makes of a payload.
@@ -41,6 +50,9 @@ pub(super) enum Verdict {
     Unreadable,
 }
 
+/// Each has its time, and is `None` if no state key opens it.
+type Events = VecDeque<(u64, Option<Logged>)>;
+
 /// What is next in one segment.
 struct Unread {
     /// Its place in [`Position::next`].
@@ -48,7 +60,8 @@ struct Unread {
     id: String,
     /// The number at which it goes on, if events before that are gone.
     gap: Option<u32>,
-    events: VecDeque<Option<Logged>>,
+    events: Events,
+    birth: u32,
     /// The number after its last event.
     end: u32,
 }
@@ -66,7 +79,7 @@ impl Position {
 
     fn next_period(&mut self) {
         self.period += 1;
-        self.next = [self.next[1], [0; 3]];
+        self.next = [self.next[1], Default::default()];
     }
 }
 
@@ -94,7 +107,7 @@ impl Log {
         let (slots, ids): (Vec<_>, Vec<_>) = Self::segments(topics, position.period, now).unzip();
         let heads = try_join_all(ids.iter().map(|id| self.store.head(id))).await?;
         for ((row, column), head) in slots.into_iter().zip(heads) {
-            position.next[row][column] = head.map_or(0, |head| head.parts.end);
+            position.next[row][column] = head.map_or_else(Mark::default, |head| Mark(head.parts.end, birth(&head)));
         }
         Ok(position)
     }
@@ -132,7 +145,7 @@ impl Log {
         let mut segments = try_join_all(reading).await?;
         let (rows, is_held_up) = merge(name, &mut segments, &mut position, limit, judge)?;
 
-        let has_unread = |segment: &Unread| position.next[segment.slot.0][segment.slot.1] != segment.end;
+        let has_unread = |segment: &Unread| position.next[segment.slot.0][segment.slot.1].0 != segment.end;
         let mut has_more = !is_held_up && segments.iter().any(has_unread);
         let mut of_first_period = segments.iter().filter(|segment| segment.slot.0 == 0);
         if position.period < open_period(now) && !of_first_period.any(has_unread) {
@@ -149,12 +162,19 @@ impl Log {
         })
     }
 
-    async fn unread(&self, slot: (usize, usize), id: String, next: u32, limit: usize) -> Result<Unread, Error> {
+    async fn unread(
+        &self,
+        slot: (usize, usize),
+        id: String,
+        Mark(next, born): Mark,
+        limit: usize,
+    ) -> Result<Unread, Error> {
         // Parts are missing if they were dropped after the head was read.
         for _ in 0..3 {
             let head = self.store.head(&id).await?;
             let kept = head.as_ref().map_or(0..0, |head| head.parts.clone());
-            let gap = (next < kept.start || next > kept.end).then_some(kept.start);
+            let birth = head.as_ref().map_or(0, birth);
+            let gap = (next < kept.start || next > kept.end || (next > 0 && born != birth)).then_some(kept.start);
             let first = gap.unwrap_or(next);
             let events = match &head {
                 Some(head) if first < kept.end => self.events(head, first, limit).await?,
@@ -167,6 +187,7 @@ impl Log {
                     id,
                     gap,
                     events,
+                    birth,
                     end,
                 });
             }
@@ -174,25 +195,14 @@ impl Log {
         Err(too_busy())
     }
 
-    async fn events(&self, head: &Job, first: u32, limit: usize) -> Result<Option<VecDeque<Option<Logged>>>, Error> {
+    async fn events(&self, head: &Job, first: u32, limit: usize) -> Result<Option<Events>, Error> {
         let affordable = READ_BYTES * head.parts.len() as u64 / head.size.max(1);
         let count = affordable.clamp(1, limit as u64) as u32;
         let numbers = first..head.parts.end.min(first.saturating_add(count));
         let parts = self.store.parts(head, numbers.clone()).await?;
         let is_whole = parts.len() == numbers.len();
         let open = |(number, part): (u32, bytes::Bytes)| self.open(head, number, &part);
-        let mut events: VecDeque<_> = numbers.zip(parts).map(open).collect();
-        // One that this instance has no key for is about as old as the next, or else as the last write.
-        let times = events.iter().flatten().map(|event| event.time);
-        if times.max().unwrap_or(head.updated) + PATIENCE > now_millis()
-            && let Some(unopened) = events.iter().position(Option::is_none)
-        {
-            events.truncate(unopened);
-            if events.is_empty() && is_whole {
-                return Err("no state key opens an event".into());
-            }
-        }
-        Ok(is_whole.then_some(events))
+        is_whole.then(|| numbers.zip(parts).map(open).collect()).transpose()
     }
 }
 
@@ -208,7 +218,7 @@ fn merge(
     let mut rows = Vec::new();
     for segment in &*segments {
         if let Some(first) = segment.gap {
-            position.next[segment.slot.0][segment.slot.1] = first;
+            position.next[segment.slot.0][segment.slot.1] = Mark(first, segment.birth);
             rows.push(Row {
                 key: format!("{}<{first}", segment.id),
                 cursor: cursor::encode(position)?,
@@ -216,33 +226,30 @@ fn merge(
             });
         }
     }
-    let time_of = |segment: &&mut Unread| segment.events[0].as_ref().map_or(0, |event| event.time);
+    let time_of = |segment: &&mut Unread| segment.events[0].0;
     for _ in 0..limit {
         let waiting = segments.iter_mut().filter(|segment| !segment.events.is_empty());
         let Some(segment) = waiting.min_by_key(time_of) else {
             break;
         };
-        let logged = segment.events.pop_front().flatten();
+        let (time, logged) = segment.events.pop_front().unwrap_or_default();
         let verdict = logged
             .as_ref()
             .map_or(Ok(Verdict::Unreadable), |event| judge(&event.data))?;
         if matches!(verdict, Verdict::Unreadable) {
-            if logged
-                .as_ref()
-                .is_some_and(|event| event.time + PATIENCE > now_millis())
-            {
+            if time + PATIENCE > now_millis() {
                 return Ok((rows, true));
             }
             tracing::error!(target: LOG_TARGET, event = name, "a logged event is skipped, as it can no longer be read");
         }
-        let next = &mut position.next[segment.slot.0][segment.slot.1];
-        let key = format!("{}.{next}", segment.id);
-        *next += 1;
+        let Mark(next, born) = &mut position.next[segment.slot.0][segment.slot.1];
+        let key = format!("{}.{}.{next}", segment.id, segment.birth);
+        (*next, *born) = (*next + 1, segment.birth);
         // Its later events may be older than those of the other segments.
         let must_read_on = segment.events.is_empty() && *next < segment.end;
         let event = match (verdict, logged) {
             (Verdict::Unwanted, _) => None,
-            (Verdict::Wanted(data), Some(Logged { id, time, .. })) => Some(Some(Occurrence { id, time, data })),
+            (Verdict::Wanted(data), Some(Logged { id, .. })) => Some(Some(Occurrence { id, time, data })),
             _ => Some(None),
         };
         if let Some(event) = event {

@@ -1,7 +1,7 @@
 //! Sends one page of a subscription's events, and moves its watermark past those that are no longer owed.
 //!
 //! An endpoint that is down loses nothing for as long as its subscription lives. An event is given up only if the
-//! endpoint has taken a later one, and still fails this one a quarter of an hour after that.
+//! endpoint has taken a later one, still fails this one a quarter of an hour after that, and shows that it is up.
 
 use serde_json::json;
 use tokio::time::Instant;
@@ -111,15 +111,11 @@ impl<'a> Round<'a> {
     async fn send(&mut self, index: usize) -> Result<bool, Error> {
         let (message, now) = (self.rows[index].0.clone(), now_millis());
         let mut receipt = self.post(index).await?;
-        let overtaken = self.progress.failed.get(&message).copied().flatten();
-        if matches!(receipt, Receipt::Failed(_)) && overtaken.is_some_and(|since| now >= since + GIVE_UP_AFTER) {
-            let (event, subscription) = (self.name, &self.subscription.id);
-            tracing::warn!(target: LOG_TARGET, event, subscription, "an event is given up, as its endpoint takes all but it");
-            receipt = match self.rows[index].1.event.take() {
-                Some(_) => self.post(index).await?,
-                // An endpoint that takes events need not know what a gap is.
-                None => Receipt::Declined,
-            };
+        let overtaken = self.progress.failed.get(&message).cloned().flatten();
+        if let (Receipt::Failed(_), Some((later, since))) = (receipt, overtaken)
+            && now >= since + GIVE_UP_AFTER
+        {
+            receipt = self.give_up(index, &later).await?.unwrap_or(receipt);
         }
         let progress = &mut self.progress;
         if let Receipt::Failed(error) = receipt {
@@ -128,17 +124,41 @@ impl<'a> Round<'a> {
             return Ok(false);
         }
         progress.failed.remove(&message);
-        progress.settled.insert(message);
+        progress.settled.insert(message.clone());
+        let is_gap = |index: usize| self.rows.get(index).is_some_and(|(_, row)| row.event.is_none());
+        progress.has_untold_gap |= matches!(receipt, Receipt::Declined) && is_gap(index) && !is_gap(index + 1);
         if matches!(receipt, Receipt::Accepted) {
             progress.last_delivery = Some(now);
             for (earlier, _) in &self.rows[self.passed..index] {
                 if let Some(overtaken) = progress.failed.get_mut(earlier) {
-                    overtaken.get_or_insert(now);
+                    overtaken.get_or_insert_with(|| (message.clone(), now));
                 }
             }
         }
         progress.last_error.take_if(|_| progress.failed.is_empty());
         Ok(true)
+    }
+
+    /// Sends a gap in a row's place. If that is not taken, a message that was taken before shows whether the endpoint is up.
+    /// `None` if it is not.
+    async fn give_up(&mut self, index: usize, later: &str) -> Result<Option<Receipt>, Error> {
+        let event = self.rows[index].1.event.take();
+        let mut receipt = self.post(index).await?;
+        if !matches!(receipt, Receipt::Accepted) {
+            let later = self.rows.iter().position(|(message, _)| message == later);
+            let is_up = match later {
+                Some(later) => matches!(self.post(later).await?, Receipt::Accepted),
+                None => false,
+            };
+            if !is_up {
+                self.rows[index].1.event = event;
+                return Ok(None);
+            }
+            receipt = Receipt::Declined;
+        }
+        let (event, subscription) = (self.name, &self.subscription.id);
+        tracing::warn!(target: LOG_TARGET, event, subscription, "an event is given up, as its endpoint takes all but it");
+        Ok(Some(receipt))
     }
 
     async fn post(&mut self, index: usize) -> Result<Receipt, Error> {

@@ -1,137 +1,28 @@
 //! `events/subscribe` and `events/unsubscribe`.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use http::Uri;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::dialect::Dialect;
 use super::engine::Engine;
 use super::error::EventError;
+use super::key::Key;
 use super::page::timestamp;
-use super::params::{Delivery, Params, suggested};
+use super::params::Params;
 use super::read::check_mirrored;
-use super::store::{LOG_TARGET, MAX_CONFLICTS, OPERATION, Stored, too_busy};
-use super::subscription::{PERIOD, PREFIX, Progress, Subscription, Terms, cancel, job_id};
-use super::webhook::{Secret, Sender, random_text};
-use crate::backend::counts::Allowance;
-use crate::backend::owner::{caller_digest, short_digest, tenant_digest};
-use crate::backend::records::call;
-use crate::backend::{Job, Listing, RecordKey, Status};
+use super::store::{LOG_TARGET, MAX_CONFLICTS, Stored, too_busy};
+use super::subscription::{PERIOD, Subscription, Terms, cancel, job_id};
+use super::webhook::Sender;
+use crate::backend::owner::{caller_digest, tenant_digest};
+use crate::backend::{Job, Status};
 use crate::extensions::{Host, Incoming};
-use crate::handler::caller::{Caller, StoredCaller};
 use crate::handler::error::{CallError, Error};
 use crate::handler::item::ItemKind;
 use crate::protocol::{Message, RpcError};
-use crate::support::json;
-use crate::support::time::{millis, now_millis};
-
-const MAX_URL_BYTES: usize = 2048;
-const MAX_ARGUMENT_BYTES: usize = 8 << 10;
-
-/// A client that asks for less would only renew in a storm.
-const MIN_LIFETIME: u64 = 10_000;
+use crate::support::time::now_millis;
 
 /// For how many milliseconds messages are signed with a replaced secret too.
 const ROTATION: u64 = 300_000;
-
-/// An endpoint's consent is remembered until the end of the day, in milliseconds.
-const CONSENT_PERIOD: u64 = 24 * 3600 * 1000;
-
-/// How many challenges one host is sent in a minute: for one caller, and for all.
-const CHALLENGES_PER_CALLER: u64 = 30;
-const CHALLENGES_PER_HOST: u64 = 3000;
-
-/// The parts of a request that name a subscription.
-struct Key<'a> {
-    request: Incoming<'a>,
-    params: &'a Params<'a>,
-    delivery: &'a Delivery,
-    caller: &'a Caller,
-    url: Uri,
-    dialect: Dialect,
-    id: String,
-}
-
-pub(super) fn dialect_of(request: Incoming<'_>, params: &Params<'_>) -> Dialect {
-    let url = params.delivery.as_ref().and_then(|delivery| delivery.url.parse().ok());
-    Dialect::of(request.origin, url.as_ref())
-}
-
-impl<'a> Key<'a> {
-    fn of(request: Incoming<'a>, params: &'a Params<'a>) -> Result<Self, Error> {
-        let caller = request.origin.caller();
-        let Some(caller) = caller.filter(|caller| caller.key().is_some()) else {
-            let entry = request.inventory.registry.find(ItemKind::Event, &params.name);
-            let must_sign_in = caller.is_some() && entry.is_none_or(|entry| !entry.is_visible_to(caller));
-            return Err(if must_sign_in {
-                Error::unknown_item(caller)
-            } else {
-                Error::denied("a webhook needs a caller who has signed in")
-            });
-        };
-        let delivery = params.delivery.as_ref();
-        let delivery = delivery.ok_or_else(|| RpcError::invalid_params("`params.delivery` is required"))?;
-        let url = delivery.url.parse::<Uri>().ok().filter(|url| {
-            delivery.url.len() <= MAX_URL_BYTES
-                && url.scheme().is_some()
-                && url.authority().is_some_and(|host| !host.as_str().contains('@'))
-        });
-        let url = url.ok_or_else(|| {
-            RpcError::invalid_params(format!(
-                "`delivery.url` must be a URL with no user or password, of at most {MAX_URL_BYTES} bytes"
-            ))
-        })?;
-        if params.arguments().len() > MAX_ARGUMENT_BYTES {
-            return Err(RpcError::invalid_params(format!(
-                "a webhook's `arguments` may have at most {MAX_ARGUMENT_BYTES} bytes"
-            ))
-            .into());
-        }
-        let arguments = json::parse(params.arguments())
-            .map_err(|error| RpcError::invalid_params(format!("invalid arguments: {error}")))?;
-        let digest = short_digest(json!([caller.who(), delivery.url, params.name, arguments]));
-        Ok(Self {
-            request,
-            params,
-            delivery,
-            caller,
-            url,
-            dialect: dialect_of(request, params),
-            id: [PREFIX, &digest].concat(),
-        })
-    }
-
-    fn error(&self, error: EventError) -> Error {
-        error.in_dialect(self.dialect).into()
-    }
-
-    /// The subscription as this request would begin it.
-    fn subscription(&self, max_lifetime: Duration) -> Result<Subscription, Error> {
-        let secret = self.delivery.secret.as_deref().and_then(Secret::parse);
-        let secret = secret.ok_or_else(|| {
-            RpcError::invalid_params("`delivery.secret` must be `whsec_` and then 24 to 64 bytes in base64")
-        })?;
-        let asked = suggested(self.params.ttl_ms.as_ref()).unwrap_or(u64::MAX);
-        Ok(Subscription {
-            id: self.id.clone(),
-            arguments: self.params.arguments().to_owned(),
-            url: self.delivery.url.clone(),
-            salt: random_text()?,
-            terms: Terms {
-                caller: StoredCaller::of(self.caller),
-                grant: self.caller.extra().cloned(),
-                path: self.request.origin.uri.as_ref().map(|uri| uri.path().to_owned()),
-                dialect: self.dialect,
-                secret,
-                expires: now_millis() + asked.min(millis(max_lifetime)).max(MIN_LIFETIME),
-            },
-            old_secret: None,
-            progress: Progress::default(),
-        })
-    }
-}
 
 impl Engine {
     /// `None` where a webhook would never be sent.
@@ -172,15 +63,15 @@ impl Engine {
         match &known {
             Some(known) => fresh.progress.clone_from(&known.progress),
             None => {
-                self.check_quota(&key).await?;
-                self.verify(&key, &fresh, &*sender).await?;
+                self.admit(&key, &fresh, &*sender).await?;
                 fresh.progress.cursor = start.cursor;
             }
         }
 
         for _ in 0..MAX_CONFLICTS {
             let renewed = live(current.as_ref()).or_else(|| known.clone());
-            let subscription = renewed.map_or_else(|| fresh.clone(), |known| renew(known, &fresh.terms));
+            let mut subscription = renewed.map_or_else(|| fresh.clone(), |known| renew(known, &fresh.terms));
+            let truncated = std::mem::take(&mut subscription.progress.has_untold_gap) || start.truncated;
             let quota = known.is_none().then_some(self.limits.max_subscriptions as u64);
             match self.save(&key, period, current.as_ref(), &subscription, quota).await? {
                 Stored::As(job) => {
@@ -190,7 +81,7 @@ impl Engine {
                     if job.status == Status::Queued {
                         self.wake(&job).await;
                     }
-                    return Ok(reply(request, &subscription, start.truncated, known.is_some()));
+                    return Ok(reply(request, &subscription, truncated, known.is_some()));
                 }
                 Stored::OverQuota => return Err(self.too_many(&key)),
                 Stored::Conflict => current = self.store.head(&job_id(&key.id, period)).await?,
@@ -233,63 +124,6 @@ impl Engine {
         store
             .write(job, previous, &[], quota.filter(|_| previous.is_none()))
             .await
-    }
-
-    fn too_many(&self, key: &Key<'_>) -> Error {
-        key.error(EventError::Exhausted {
-            limit: "subscriptions",
-            max: Some(self.limits.max_subscriptions as u64),
-        })
-    }
-
-    /// The backend counts only a new job, and only once its endpoint has been troubled.
-    async fn check_quota(&self, key: &Key<'_>) -> Result<(), Error> {
-        let (caller, max) = (caller_digest(Some(key.caller)), self.limits.max_subscriptions);
-        let mut ids = std::collections::HashSet::new();
-        for status in [Status::Queued, Status::Running, Status::Sleeping] {
-            let listing = Listing {
-                caller: Some(&caller),
-                ..Listing::new(&self.store.queue, status, max.max(1), now_millis())
-            };
-            let others = self.store.list(listing).await?.into_iter().map(|job| job.id);
-            ids.extend(others.filter(|id| !id.starts_with(&key.id)));
-        }
-        if ids.len() >= max {
-            Err(self.too_many(key))
-        } else {
-            Ok(())
-        }
-    }
-
-    /// Makes sure that the endpoint wants this caller's deliveries.
-    async fn verify(&self, key: &Key<'_>, subscription: &Subscription, sender: &dyn Sender) -> Result<(), Error> {
-        let day = now_millis() / CONSENT_PERIOD;
-        let name = json!([key.caller.who(), key.delivery.url, day]).to_string();
-        let consent = RecordKey::new("webhook", &name, Some(key.caller), (day + 2) * CONSENT_PERIOD).expendable();
-        if self.records.read::<bool>(&consent).await?.is_some() {
-            return Ok(());
-        }
-        let host = key
-            .url
-            .host()
-            .unwrap_or_default()
-            .trim_end_matches('.')
-            .to_ascii_lowercase();
-        for (whose, max) in [
-            (json!(key.caller.who()), CHALLENGES_PER_CALLER),
-            (Value::Null, CHALLENGES_PER_HOST),
-        ] {
-            let name = format!("challenges:{}", short_digest(json!([self.store.queue, host, whose])));
-            let allowance = Allowance::new(&name, max, Duration::from_secs(60));
-            if call(OPERATION, self.store.backend.count(allowance)).await?.requests() > max {
-                let (limit, max) = ("verifications per minute", Some(max));
-                return Err(key.error(EventError::Exhausted { limit, max }));
-            }
-        }
-        if let Some(error) = subscription.endpoint(sender).challenge().await? {
-            return Err(key.error(EventError::Callback(error)));
-        }
-        self.records.update(&consent, |_| Some(true)).await.map(drop)
     }
 
     /// It needs no access to the event, so a caller who has lost that can still do it.

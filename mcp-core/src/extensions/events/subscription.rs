@@ -1,6 +1,6 @@
 //! What is stored of a webhook's subscription.
 //!
-//! It is a job with no parts, which sleeps until there is news or a minute has passed, and then delivers a page.
+//! It is a job with no parts, which sleeps until there is news or under a minute has passed, and then delivers a page.
 //!
 //! ```text
 //!             news, or a minute           claim
@@ -70,8 +70,10 @@ pub(super) struct Progress {
     pub(super) cursor: String,
     /// The messages beyond that which are not owed either.
     pub(super) settled: BTreeSet<String>,
-    /// Those that have failed, each with when the endpoint first took a later one.
-    pub(super) failed: BTreeMap<String, Option<u64>>,
+    /// Those that have failed, each with the first later one that the endpoint took, and when.
+    pub(super) failed: BTreeMap<String, Option<(String, u64)>>,
+    /// Whether there has been a gap of which the endpoint was not told. The next renewal says so.
+    pub(super) has_untold_gap: bool,
     pub(super) last_delivery: Option<u64>,
     /// The latest error, and since when there have been errors.
     pub(super) last_error: Option<(SendError, u64)>,
@@ -89,6 +91,7 @@ fn binding(job: &Job) -> String {
 pub(super) fn cancel(job: &mut Job, now: u64) -> bool {
     let is_open = !job.status.has_ended();
     job.note.clear();
+    job.size = 0;
     job.enter(Status::Cancelled, None, now);
     is_open
 }

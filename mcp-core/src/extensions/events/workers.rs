@@ -181,7 +181,9 @@ impl Pool {
             let mut taking = Vec::new();
             for job in lanes.iter().filter_map(|lane| lane.get(turn)) {
                 let owner = owner_of(job);
-                if self.shares.room(&owner, WORKERS - self.shares.total()) > 0 {
+                // Endpoints that have failed may hang, so they leave half the workers to the rest.
+                let workers = if job.failures > 0 { WORKERS / 2 } else { WORKERS };
+                if self.shares.room(&owner, workers.saturating_sub(self.shares.total())) > 0 {
                     self.shares.add(&owner, 1);
                     taking.push(async { (owner, engine.take(job.clone()).await) });
                 }

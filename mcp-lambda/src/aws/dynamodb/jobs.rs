@@ -221,6 +221,8 @@ pub(super) async fn read_parts(table: &Table, job: &Job, numbers: Range<u32>) ->
     items
         .into_iter()
         .flatten()
+        // One that has been dropped is empty until it expires.
+        .filter(|item| item.contains_key("bytes"))
         .map(|mut item| take_binary(&mut item, "bytes"))
         .collect()
 }
