@@ -301,6 +301,9 @@ async fn a_legacy_client_that_answers_a_403_with_a_refresh_is_sent_to_its_user_a
     let call = legacy("tools/call", json!({ "name": "scoped" }));
     assert_eq!(app.bearing(&tokens).post(&call).await.status, 403);
     assert_eq!(app.refresh(&tokens, &[]).await.outcome(), "invalid_grant");
+    // Codex's routine refresh names the scopes that it has.
+    let routine = [("scope", "read offline_access")];
+    assert_eq!(app.refresh(&tokens, &routine).await.outcome(), "ok");
     skip(11).await;
     assert_eq!(app.refresh(&tokens, &[]).await.outcome(), "ok");
 }

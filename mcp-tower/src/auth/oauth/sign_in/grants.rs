@@ -164,11 +164,12 @@ impl SignIn {
         if !takes(&connection, token.generation, RecordStore::now()) {
             return Err(self.end_for_reuse(&at, "refresh token").await);
         }
+        let asked = scopes_in(params)?;
         // npm's `sdk` 1 answers a 403 by refreshing, and sends its user back for the scope only if that fails.
-        if RecordStore::now() < connection.lacked_scope + STEP_UP_WINDOW {
+        let wants_no_more = !asked.is_empty() && asked.iter().all(|scope| connection.scopes.contains(scope));
+        if !wants_no_more && RecordStore::now() < connection.lacked_scope + STEP_UP_WINDOW {
             return Err(Code::InvalidGrant.because("A refresh cannot add a scope. Ask the user for it."));
         }
-        let asked = scopes_in(params)?;
         if !asked.is_empty()
             && !asked.iter().any(|scope| connection.scopes.contains(scope))
             && !connection.scopes.is_empty()
