@@ -1,4 +1,4 @@
-//! Pastes the tutorial's Rust blocks into files, as its reader does, for `suite/manual/tutorial.rs` to compile.
+//! Pastes the tutorial's Rust blocks into files, as its reader does, for `fleet/tutorial.rs` to compile.
 //!
 //! They cannot be doctests: each builds on those before it, and a doctest does not run the `#[test]`s in it.
 
@@ -16,9 +16,8 @@ fn main() -> io::Result<()> {
         let (block, _) = rest.split_once("```").expect("a block of the tutorial is not closed");
         let file = match block.trim_start().lines().next() {
             Some("// src/lib.rs" | "// Add to src/lib.rs") => "lib.rs",
-            Some("// src/main.rs") => "first_main.rs",
-            Some("// Replace src/main.rs") => "main.rs",
-            Some("// tests/mcp.rs") => "tests.rs",
+            Some("// src/main.rs") => "main.rs",
+            Some("// tests/mcp.rs") => "mcp.rs",
             Some("// src/bin/lambda.rs") => "lambda.rs",
             line => panic!("a block of the tutorial does not begin with a known file: {line:?}"),
         };

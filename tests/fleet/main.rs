@@ -13,6 +13,7 @@ mod postgres;
 mod store;
 mod tasks;
 mod transactions;
+mod tutorial;
 
 use std::time::Duration;
 

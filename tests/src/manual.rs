@@ -1,4 +1,4 @@
-//! Compiles and runs the manual's Rust snippets. The tutorial's are in `suite/manual/tutorial.rs`.
+//! Compiles and runs the manual's Rust snippets. The tutorial's are in `fleet/tutorial.rs`.
 
 macro_rules! pages {
     ($($name:ident: $path:literal,)*) => {

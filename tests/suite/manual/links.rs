@@ -57,7 +57,7 @@ fn a_link_resolves_only_if_its_file_and_its_heading_exist() {
 fn every_relative_link_resolves() {
     let in_docs = pages().into_iter().map(|name| format!("docs/{name}"));
     let mut broken = Vec::new();
-    for name in in_docs.chain(["README.md", "CHANGELOG.md", "bench/README.md"].map(String::from)) {
+    for name in in_docs.chain(["README.md", "CHANGELOG.md", "bench/README.md", "tests/README.md"].map(String::from)) {
         let page = root().join(&name);
         let links = relative_links(&page).into_iter();
         broken.extend(

@@ -1,4 +1,3 @@
 //! The manual, apart from its doctests, which `src/manual.rs` runs.
 
 mod links;
-mod tutorial;
