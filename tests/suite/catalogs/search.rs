@@ -1,7 +1,7 @@
 //! Finding and calling unlisted tools.
 
 use mcp_tower::testing::TestClient;
-use mcp_tower::{CallInfo, Caller, Group, Interceptor, Item, McpService, Outcome, Server, Tasks, Tool};
+use mcp_tower::{CallInfo, Caller, Catalog, Group, Interceptor, Item, McpService, Outcome, Server, Tasks, Tool};
 use serde_json::{Value, json};
 
 use super::{client, saying, serving, tools};
@@ -82,6 +82,100 @@ async fn search_ranks_stems_of_names_and_descriptions_and_shows_only_what_is_vis
     let found = search(&client, json!({ "query": "welcome" })).await;
     assert_eq!(found[0]["description"], "Welcome a customer.");
     assert_eq!(found[0]["inputSchema"]["required"], json!(["name"]));
+}
+
+/// The first of the tools are fixed, and the rest are in a catalog.
+fn searching(tools: &'static [(&str, &str)]) -> TestClient {
+    let group = |tools: &[(&str, &str)]| {
+        let tools = tools
+            .iter()
+            .map(|(name, description)| saying(Tool::new(*name, *description), ""));
+        tools.fold(Group::new(), Group::merge)
+    };
+    let (fixed, added) = tools.split_at(tools.len() / 2);
+    let server = builder().tool_search().merge(group(fixed));
+    let server = server.catalogs(async move |_| Ok(Some(Catalog::new("", 1, async move || Ok(group(added))))));
+    client(&server.build().unwrap(), "acme")
+}
+
+async fn assert_first(client: &TestClient, query: &str, expected: &str) {
+    assert_eq!(
+        search(client, json!({ "query": query })).await[0]["name"],
+        expected,
+        "{query}"
+    );
+}
+
+#[tokio::test]
+async fn a_tools_name_finds_it_first_in_any_style() {
+    const TOOLS: [(&str, &str); 14] = [
+        ("get_user_user", "Get a user, as get_user does. Get user."),
+        ("get_users", "Get every user."),
+        ("getUser", "Fetch."),
+        ("addPersonToList", "Add a person."),
+        ("turnOff", "Switch the lights."),
+        ("me", "Who."),
+        ("_", "Odd."),
+        (
+            "get_user",
+            "Fetch one account, with its address, its orders and everything else.",
+        ),
+        ("addPerson", "Create."),
+        ("turnOn", "Switch the lights, after a short delay."),
+        ("repos.list-for-org", "Fetch."),
+        ("HTTPProxyV2", "Fetch."),
+        ("DELETE_ALL", "Wipe."),
+        ("youtube", "Watch."),
+    ];
+    let client = searching(&TOOLS);
+    for (name, _) in TOOLS {
+        assert_first(&client, name, name).await;
+    }
+    for (query, expected) in [
+        ("add person", "addPerson"),
+        (" `add_person` ", "addPerson"),
+        ("Get users", "get_users"),
+        ("reposListForOrg", "repos.list-for-org"),
+        ("http-proxy-v2", "HTTPProxyV2"),
+        ("call DELETE_ALL now", "DELETE_ALL"),
+        ("something on YouTube", "youtube"),
+        ("turn on", "turnOn"),
+        ("turn the lights on", "turnOn"),
+        ("turn the lights off", "turnOff"),
+        ("off", "turnOff"),
+    ] {
+        assert_first(&client, query, expected).await;
+    }
+    let found = search(&client, json!({ "query": "get user", "limit": 2 })).await;
+    assert_eq!(column(&found, "name"), ["getUser", "get_user"]);
+}
+
+#[tokio::test]
+async fn a_word_is_found_in_a_script_that_does_not_set_it_apart() {
+    let client = searching(&[
+        ("a", "주문을 조회합니다"),
+        ("b", "주문을 취소합니다"),
+        ("c", "ค้นหาสินค้าในคลัง"),
+        ("d", "ยกเลิกคำสั่งซื้อของลูกค้า"),
+        ("e", "ユーザーをさがします"),
+        ("f", "予約をキャンセルします"),
+        ("g", "把书导出为PDF文件"),
+        ("h", "Réserver un café."),
+    ]);
+    for (query, expected) in [
+        ("주문 취소", "b"),
+        ("조회", "a"),
+        ("สินค้า", "c"),
+        ("ยกเลิก", "d"),
+        ("ユーザー", "e"),
+        ("キャンセル", "f"),
+        ("导出", "g"),
+        ("书", "g"),
+        ("pdf", "g"),
+        ("cafe", "h"),
+    ] {
+        assert_first(&client, query, expected).await;
+    }
 }
 
 fn through(name: &str, arguments: &Value) -> Value {

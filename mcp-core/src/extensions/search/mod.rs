@@ -1,6 +1,7 @@
 //! The two ordinary tools through which a model finds and calls the tools of a catalog too large to list.
 
 mod index;
+mod terms;
 
 use std::sync::Arc;
 
@@ -28,7 +29,7 @@ const DEFAULT_LIMIT: u8 = 5;
 
 #[derive(Deserialize, JsonSchema)]
 struct Search {
-    /// What you want to do, in a few words.
+    /// What you want to do, in a few words, or a tool's name.
     #[schemars(length(max = 2000))]
     query: String,
     /// How many tools to return. The default is 5.
