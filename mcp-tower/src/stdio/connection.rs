@@ -7,11 +7,13 @@ use bytes::Bytes;
 use futures_util::future::poll_immediate;
 use mcp_core::transport::{Call, Message, Request, Session};
 use mcp_core::{Caller, Server};
+use serde_json::Value;
 use tokio::io::AsyncRead;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
+use super::ids::{Id, IdFinder};
 use super::lines::{Line, Lines};
 use super::output::{Output, Writer};
 
@@ -48,8 +50,8 @@ pub(super) async fn serve(settings: StdioSettings, input: impl AsyncRead + Unpin
     let read = connection.read(lines).await;
     let drained = connection.drain().await;
     match read.and(drained) {
-        // A client that closes its end has simply left.
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        // A client that closes its end has simply left. A socket is reset if it had not read everything.
+        Err(error) if matches!(error.kind(), io::ErrorKind::BrokenPipe | io::ErrorKind::ConnectionReset) => Ok(()),
         result => result,
     }
 }
@@ -66,11 +68,11 @@ impl Connection {
                 Some(finished) = self.calls.join_next() => finished??,
                 Some(written) = self.writes.join_next() => written??,
                 line = lines.next() => match line? {
-                    Some(Line::Message(message)) => self.answer(Request::parse(message)).await?,
-                    Some(Line::TooLong) => {
+                    Some(Line::Message(message)) => self.answer(&message).await?,
+                    Some(Line::TooLong(ids)) => {
                         let cause = format!("the line is over the limit of {} bytes", self.settings.max_line_size);
                         self.output.catch_up().await;
-                        self.reply(Message::unreadable(cause).into_bytes()).await?;
+                        self.refuse(Message::unreadable(cause), || ids).await?;
                     }
                     None => return Ok(()),
                 },
@@ -87,14 +89,42 @@ impl Connection {
 
     /// Calls begin in the order they came, so a handshake takes effect before the next line. Only one that has to
     /// wait gets a task.
-    async fn answer(&mut self, request: Request) -> io::Result<()> {
+    async fn answer(&mut self, line: &[u8]) -> io::Result<()> {
         self.output.catch_up().await;
-        let mut call = self.start(request);
+        let mut call = self.start(Request::parse(line));
         match poll_immediate(call.next()).await {
             Some(None) => Ok(()),
+            Some(Some(error)) if error.status().is_client_error() => {
+                self.refuse(error, || IdFinder::ids_in(line)).await
+            }
             Some(Some(reply)) if reply.is_reply() => self.reply(reply.into_bytes()).await,
             first => self.follow(call, first.flatten()).await,
         }
+    }
+
+    /// Sends an error. One with no id is given to everyone who waits on the line that caused it.
+    async fn refuse(&mut self, error: Message, find_ids: impl FnOnce() -> Vec<Id>) -> io::Result<()> {
+        let json = error.into_bytes();
+        let without_id = serde_json::from_slice(&json).ok();
+        let Some(mut error) = without_id.filter(|error: &Value| error.get("id").is_none()) else {
+            return self.reply(json).await;
+        };
+        let mut is_told = false;
+        for id in find_ids() {
+            match id {
+                Id::Request(id) => {
+                    error["id"] = id;
+                    self.reply(error.to_string().into()).await?;
+                    is_told = true;
+                }
+                Id::Response(id) => {
+                    error["id"] = id;
+                    let call = self.start(Request::parse(error.to_string()));
+                    self.follow(call, None).await?;
+                }
+            }
+        }
+        if is_told { Ok(()) } else { self.reply(json).await }
     }
 
     async fn reply(&mut self, json: Bytes) -> io::Result<()> {

@@ -4,12 +4,14 @@ use std::io;
 
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 
+use super::ids::{Id, IdFinder};
+
 const READ_BUFFER_SIZE: usize = 64 * 1024;
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 pub(super) enum Line {
     Message(Vec<u8>),
-    TooLong,
+    TooLong(Vec<Id>),
 }
 
 pub(super) struct Lines<R> {
@@ -17,8 +19,8 @@ pub(super) struct Lines<R> {
     limit: usize,
     /// The line so far. It lives here so that `next` can be cancelled.
     line: Vec<u8>,
-    /// Whether the rest of an overlong line is still to come.
-    skipping: bool,
+    /// Has read the start of an overlong line, whose rest is still to come.
+    overlong: Option<IdFinder>,
 }
 
 impl<R: AsyncRead + Unpin> Lines<R> {
@@ -27,7 +29,7 @@ impl<R: AsyncRead + Unpin> Lines<R> {
             input: BufReader::with_capacity(READ_BUFFER_SIZE, input),
             limit,
             line: Vec::new(),
-            skipping: false,
+            overlong: None,
         }
     }
 
@@ -38,19 +40,17 @@ impl<R: AsyncRead + Unpin> Lines<R> {
             let mut input = (&mut self.input).take(room as u64);
             input.read_until(b'\n', &mut self.line).await?;
             let line = std::mem::take(&mut self.line);
-            if line.is_empty() {
-                return Ok(None);
-            }
-            let is_tail_of_long_line = self.skipping;
-            self.skipping = !line.ends_with(b"\n");
-            if is_tail_of_long_line {
-                continue;
-            }
             let text = without_line_break(&line);
-            if text.len() > self.limit {
-                return Ok(Some(Line::TooLong));
-            }
-            if !is_blank(text) {
+            if self.overlong.is_some() || text.len() > self.limit {
+                let mut finder = self.overlong.take().unwrap_or_default();
+                finder.read(&line);
+                if line.is_empty() || line.ends_with(b"\n") {
+                    return Ok(Some(Line::TooLong(finder.finish())));
+                }
+                self.overlong = Some(finder);
+            } else if line.is_empty() {
+                return Ok(None);
+            } else if !is_blank(text) {
                 return Ok(Some(Line::Message(line)));
             }
         }

@@ -1,18 +1,21 @@
 //! The stdio transport: one JSON-RPC message a line, to and from the process that started this one.
 
 mod connection;
+mod ids;
 mod lines;
 mod output;
+mod threads;
 
+use std::fs::File;
 use std::io::{self, Write};
 use std::time::Duration;
 
 use filedescriptor::{AsRawFileDescriptor, FileDescriptor, StdioDescriptor};
 use mcp_core::{Caller, Server};
-use tokio::fs::File;
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use self::connection::StdioSettings;
+use self::threads::{ThreadReader, ThreadWriter};
 use crate::support::util::MAX_MESSAGE_SIZE;
 
 const DEFAULT_DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
@@ -78,11 +81,17 @@ impl Stdio {
     ///
     /// Meanwhile anything else that the process writes to standard output, such as a stray `println!`, goes to
     /// standard error. Standard input reads as empty, so a child process cannot take a request.
+    ///
+    /// To stop sooner, as on a signal, drop the future.
     pub async fn serve(self) -> io::Result<()> {
         let (empty, _) = io::pipe()?;
         let input = Diverted::new(StdioDescriptor::Stdin, &empty)?;
         let output = Diverted::new(StdioDescriptor::Stdout, &io::stderr())?;
-        self.serve_streams(input.file()?, output.file()?).await
+        self.serve_streams(
+            ThreadReader::spawn(input.file()?)?,
+            ThreadWriter::spawn(output.file()?)?,
+        )
+        .await
     }
 
     /// Serves any pair of streams with the same framing, such as the halves of a Unix socket.
@@ -111,7 +120,7 @@ impl Diverted {
     }
 
     fn file(&self) -> io::Result<File> {
-        self.real.as_file().map(File::from_std).map_err(io::Error::other)
+        self.real.as_file().map_err(io::Error::other)
     }
 }
 

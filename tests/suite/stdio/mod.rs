@@ -1,3 +1,9 @@
+//! The stdio transport.
+
+#[cfg(unix)]
+mod launchers;
+mod unreadable;
+
 use std::io;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex};
@@ -52,10 +58,7 @@ async fn no_line_ends_the_connection() {
 async fn a_line_may_be_exactly_as_long_as_the_limit() {
     let line = call(1, "echo");
     for ending in ["", "\n", "\r\n"] {
-        for (limit, expected) in [
-            (line.len(), json!([[1, null]])),
-            (line.len() - 1, json!([[null, -32600]])),
-        ] {
+        for (limit, expected) in [(line.len(), json!([[1, null]])), (line.len() - 1, json!([[1, -32600]]))] {
             let replies = replies(
                 Stdio::new(server()).max_line_size(limit),
                 [&line, ending].concat().as_bytes(),
