@@ -69,6 +69,16 @@ fn a_private_key_of_serde_json_is_refused_in_any_spelling() {
 }
 
 #[test]
+fn the_refusal_of_a_private_key_names_it() {
+    let watched = Watched::new::<Value>(tool());
+    for key in [PRIVATE, "$serde_json::private::Number"] {
+        for arguments in [format!(r#"{{"{key}":"1"}}"#), format!(r#"{{"a":1,"b":{{"{key}":2}}}}"#)] {
+            assert_refused(&watched, &arguments, &format!("the field `{key}` is refused"));
+        }
+    }
+}
+
+#[test]
 fn nesting_cannot_hide_behind_a_private_key() {
     let watched = Watched::new::<Value>(tool());
     let arrays = "[".repeat(34_000) + &"]".repeat(34_000);

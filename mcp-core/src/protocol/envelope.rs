@@ -13,7 +13,7 @@ use super::rpc_error::code;
 use super::skim::skim;
 use super::wire::{FromObject, Params, Raw, WholeWire, Wire, WireMeta, object};
 use super::{LogLevel, Op, Revision, RpcError};
-use crate::support::json::{self, HoldsJson, JsonError, JsonErrorKind, Numbers, container_limit};
+use crate::support::json::{self, HoldsJson, JsonError, Numbers, container_limit};
 
 /// Every reply repeats the id, even one that refuses the request. In bytes of JSON, without a string's quotes.
 const MAX_ID: usize = 64 * 1024;
@@ -79,13 +79,8 @@ fn span(text: &str, part: Option<Raw<'_>>) -> Span {
 
 /// Some versions of serde_json fail on such a key in a part that is only kept as text, and others let it through.
 fn refuse_reserved_keys(text: &str) -> Result<(), RpcError> {
-    if json::has_reserved_key(text) {
-        return Err(RpcError::invalid_params(format!(
-            "`params` cannot be read: {}",
-            JsonErrorKind::ReservedKey
-        )));
-    }
-    Ok(())
+    json::refuse_reserved_keys(text)
+        .map_err(|error| RpcError::invalid_params(format!("`params` cannot be read: {error}")))
 }
 
 /// Keeps the name of a revision, which takes no allocation if the revision is a known one.

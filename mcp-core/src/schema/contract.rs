@@ -264,9 +264,7 @@ impl Contract {
 
     /// Checks a result.
     pub(crate) fn check(&self, text: &str) -> Result<(), OutputError> {
-        if json::has_reserved_key(text) {
-            return Err(OutputError::Json(JsonErrorKind::ReservedKey));
-        }
+        json::refuse_reserved_keys(text).map_err(|error| OutputError::Json(error.into_kind()))?;
         if self.is_too_costly(text) {
             return Err(OutputError::TooManySteps { limit: MAX_STEPS });
         }

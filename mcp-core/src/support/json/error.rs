@@ -19,8 +19,8 @@ pub(crate) enum JsonErrorKind {
     TooDeep,
     #[error("the field `{0}` is given twice")]
     RepeatedKey(String),
-    #[error("a field's name may not start with `{RESERVED}`")]
-    ReservedKey,
+    #[error("the field `{0}` is refused; a name may not start with `{RESERVED}`")]
+    ReservedKey(String),
     #[error("cannot be read exactly; an integer must fit 64 bits and, above 2^53, be written in plain digits")]
     InexactInteger,
     #[error(

@@ -25,7 +25,7 @@ impl<'a> Keys<'a> {
     #[inline(always)]
     pub(crate) fn add(&mut self, key: Cow<'a, str>) -> Result<(), JsonError> {
         if key.starts_with(RESERVED) {
-            return Err(JsonErrorKind::ReservedKey.into());
+            return Err(reserved(&key));
         }
         match key {
             Cow::Borrowed(key) if self.count < FEW && self.more.is_none() => self.add_to_few(key),
@@ -59,11 +59,20 @@ fn repeated(key: &str) -> JsonError {
     JsonErrorKind::RepeatedKey(cut(key, 64).into_owned()).into()
 }
 
-/// Whether any object in `text`, however deep, has one of serde_json's private keys.
-pub(crate) fn has_reserved_key(text: &str) -> bool {
+#[cold]
+fn reserved(key: &str) -> JsonError {
+    JsonErrorKind::ReservedKey(cut(key, 64).into_owned()).into()
+}
+
+/// Fails if any object in `text`, however deep, has one of serde_json's private keys.
+pub(crate) fn refuse_reserved_keys(text: &str) -> Result<(), JsonError> {
     // Such a key starts with a dollar sign, or with an escape that stands for one.
     if text.len() <= RESERVED.len() || memchr2(b'$', b'\\', text.as_bytes()).is_none() {
-        return false;
+        return Ok(());
     }
-    strings(text).any(|string| string.is_key() && string.value().is_ok_and(|key| key.starts_with(RESERVED)))
+    let keys = strings(text).filter(|string| string.is_key());
+    let found = keys
+        .filter_map(|key| key.value().ok())
+        .find(|key| key.starts_with(RESERVED));
+    found.map_or(Ok(()), |key| Err(reserved(&key)))
 }

@@ -17,7 +17,7 @@ mod vet;
 
 pub(crate) use error::{JsonError, JsonErrorKind, RESERVED, Step, without_position};
 pub(crate) use finite::Finite;
-pub(crate) use keys::{Keys, has_reserved_key};
+pub(crate) use keys::{Keys, refuse_reserved_keys};
 pub(crate) use number::{Numbers, Rounding};
 pub(crate) use parse::{parse, parse_exact, read};
 pub(crate) use precision::{keeps_digits, round_numbers};
