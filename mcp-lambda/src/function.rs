@@ -10,7 +10,6 @@ use http_body_util::BodyExt;
 use lambda_http::lambda_runtime::FunctionResponse;
 use lambda_http::{Context, Request, RequestExt};
 use mcp_tower::BoxError;
-use mcp_tower::internal::Panic;
 use mcp_tower::transport::Invocation;
 use serde_json::value::RawValue;
 use tokio::sync::watch;
@@ -20,7 +19,8 @@ use tower::{Service, ServiceExt};
 
 use crate::gateway::buffered;
 use crate::gateway::error::{GatewayError, run_until};
-use crate::gateway::front_door::{self, Delivery, FrontDoor};
+use crate::gateway::event;
+use crate::gateway::front_door::{Delivery, FrontDoor};
 use crate::gateway::reader::{AnyBody, Reader};
 use crate::gateway::streamed;
 use crate::gateway::streamed::Chunks;
@@ -101,16 +101,7 @@ impl Function {
         {
             return Ok(Answer::BufferedResponse(answer.await?));
         }
-        // `lambda_http` panics on a URI or a base64 body that it cannot parse.
-        let request = match Panic::catch(|| lambda_http::request::from_str(event.get())) {
-            Ok(parsed) => front_door::without_stage(parsed?),
-            Err(_panic) => None,
-        };
-
-        let door = match &request {
-            Some(request) => FrontDoor::of(request, event.get()),
-            None => FrontDoor::FunctionUrl,
-        };
+        let (door, request) = event::read(event.get())?;
         // The request has its own copy of the body.
         drop(event);
         let delivery = door.delivery(self.delivery);

@@ -12,7 +12,7 @@ use tokio::time::{Instant, timeout_at};
 
 /// Why an event cannot be answered with the application's own response.
 pub(crate) enum GatewayError {
-    /// The event's URL or body cannot be decoded.
+    /// The event's URL, headers or body cannot be decoded.
     Malformed,
     /// The application returned an error. Its text is for the log alone.
     Failed(String),
@@ -81,7 +81,7 @@ impl GatewayError {
 impl fmt::Display for GatewayError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Malformed => f.write_str("the request's URL or body encoding is malformed"),
+            Self::Malformed => f.write_str("the request's URL, a header or the body's encoding is malformed"),
             Self::Failed(_) | Self::Panicked => f.write_str("internal error"),
             Self::TimedOut => f.write_str("timed out: the function's time is up; the request may have taken effect"),
             Self::TooLarge { limit } => write!(

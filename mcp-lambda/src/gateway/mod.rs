@@ -2,6 +2,7 @@
 
 pub(crate) mod buffered;
 pub(crate) mod error;
+pub(crate) mod event;
 pub(crate) mod front_door;
 pub(crate) mod headers;
 pub(crate) mod reader;

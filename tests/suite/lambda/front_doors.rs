@@ -147,3 +147,24 @@ async fn a_malformed_request_gets_400_and_any_other_event_fails() {
     let error = application().invoke(&json!({ "Records": [] })).await.unwrap_err();
     assert!(error.to_string().contains("API Gateway"), "{error}");
 }
+
+#[tokio::test]
+async fn a_malformed_header_gets_400_in_the_form_of_its_front_door() {
+    for door in Door::ALL {
+        for (name, value) in [
+            ("x-note", "a\u{1}b"),
+            ("x-note", "a\nb"),
+            ("x-note", "\u{7f}"),
+            ("x note", "a"),
+        ] {
+            let mut event = door.post(&tool_call("hello", json!({})));
+            event["headers"][name] = value.into();
+            let answer = application().streaming().invoke(&event).await.unwrap();
+            assert_eq!(answer["statusCode"], 400, "{door:?}");
+            assert!(reply(&answer)["error"]["message"].as_str().unwrap().contains("header"));
+            assert_eq!(answer["statusDescription"].is_string(), door == Door::Alb);
+            let is_buffered = answer["isBase64Encoded"].is_boolean();
+            assert_eq!(is_buffered, !matches!(door, Door::Url | Door::Rest), "{door:?}");
+        }
+    }
+}
