@@ -74,8 +74,22 @@ async fn a_page_is_sent_with_its_policy_in_every_revision() {
 
 #[tokio::test]
 async fn a_page_asks_for_nothing_by_default() {
-    let expected = json!({ "uri": URI, "mimeType": MIME_TYPE, "text": HTML });
+    let expected = json!({ "uri": URI, "mimeType": MIME_TYPE, "text": HTML, "_meta": { "ui": { "csp": {} } } });
     assert_eq!(contents(&client(builder().app(page())), URI).await.unwrap(), expected);
+}
+
+#[tokio::test]
+async fn a_page_may_use_blob_and_data_urls() {
+    let by_methods = page()
+        .connect_domain("blob:")
+        .resource_domain("data:")
+        .frame_domain("blob:");
+    let csp = json!({ "connectDomains": ["blob:"], "resourceDomains": ["data:"], "frameDomains": ["blob:"] });
+    for page in [by_methods, page().meta("ui", json!({ "csp": csp }))] {
+        let read = contents(&client(builder().app(page)), URI).await.unwrap();
+        assert_eq!(read["_meta"]["ui"]["csp"], csp);
+    }
+    assert!(mistakes(builder().app(page().base_uri_domain("data:"))).contains("allows the bad domain"));
 }
 
 #[tokio::test]
@@ -150,6 +164,8 @@ fn a_malformed_domain_stops_the_build() {
         "https://example.com; script-src *",
         "https://example.com\n",
         "'unsafe-eval'",
+        "https:",
+        "blob: *",
     ];
     for allow in [
         App::connect_domain,
@@ -173,6 +189,9 @@ fn a_malformed_domain_stops_the_build() {
 #[test]
 fn a_page_needs_a_ui_uri_and_html() {
     assert!(mistakes(builder().app(App::new("app://sales", "sales", HTML))).contains("use one like `ui://"));
+    let made = Resource::new("app://sales", "sales").mime_type(MIME_TYPE);
+    let server = with_tool(tool("report").app("app://sales")).resource(made, async |_| Ok(HTML));
+    assert!(mistakes(server).contains("hosts show only one like `ui://"));
     assert!(mistakes(builder().app(App::new(URI, "sales", "sales.html"))).contains("has no HTML"));
     assert!(mistakes(builder().app(page()).app(page())).contains("has the same URI"));
 }

@@ -14,6 +14,8 @@ use crate::support::util::opaque_debug;
 /// What tells a host that a resource is a page.
 pub(super) const PAGE_MIME_TYPE: &str = "text/html;profile=mcp-app";
 
+const BASE_URI_FIELD: &str = "baseUriDomains";
+
 /// A page for [MCP Apps](crate::apps). Register it through [`Builder::app`](crate::Builder::app), and give it to a tool
 /// with [`Tool::app`](crate::Tool::app).
 ///
@@ -94,6 +96,7 @@ impl App {
     }
 
     /// Lets the page's scripts connect to an origin, such as `https://api.example.com` or `wss://*.example.com`.
+    /// Here and in the next two methods, `blob:` and `data:` count as origins.
     pub fn connect_domain(self, origin: impl Into<String>) -> Self {
         self.allow("connectDomains", origin.into())
     }
@@ -110,7 +113,7 @@ impl App {
 
     /// Lets the page name an origin in its `<base>` element.
     pub fn base_uri_domain(self, origin: impl Into<String>) -> Self {
-        self.allow("baseUriDomains", origin.into())
+        self.allow(BASE_URI_FIELD, origin.into())
     }
 
     fn allow(mut self, field: &'static str, origin: String) -> Self {
@@ -145,14 +148,14 @@ impl App {
     /// Each completes the sentence "the app …".
     fn mistakes(&self) -> Vec<String> {
         let mut mistakes = Vec::new();
-        if self.uri.strip_prefix("ui://").is_none_or(str::is_empty) {
+        if !is_page_uri(&self.uri) {
             let uri = &self.uri;
             mistakes.push(format!("has the URI {uri:?}; use one like `ui://shop/sales`"));
         }
         if !self.html.contains('<') {
             mistakes.push("has no HTML; pass the page's text, as `include_str!` gives it".to_owned());
         }
-        for (_, origin) in self.origins.iter().filter(|(_, origin)| !is_origin(origin)) {
+        for (_, origin) in self.origins.iter().filter(|(field, origin)| !may_allow(field, origin)) {
             mistakes.push(format!(
                 "allows the bad domain {origin:?}; give one origin with no path, such as `https://api.example.com`"
             ));
@@ -179,19 +182,18 @@ impl App {
         };
         // Hosts read the contents' `_meta`, and fall back to that of the list.
         let meta = &mut resource.common.listing.meta;
-        if !ui.is_null() {
-            meta.insert("ui".to_owned(), ui);
-        }
+        meta.insert("ui".to_owned(), ui);
         let mut contents = ResourceContents::text(self.html);
         contents.meta.clone_from(meta);
         (resource, contents)
     }
 
-    /// What was set, over any `ui` object that was given to [`meta`](Self::meta). Null if there is neither.
+    /// What was set, over any `ui` object that was given to [`meta`](Self::meta).
     fn ui_meta(&self) -> Value {
         let given = self.common.listing.meta.get("ui").filter(|ui| ui.is_object());
         let mut ui = given.cloned().unwrap_or_default();
-        if !self.origins.is_empty() {
+        // A host may take a missing policy for a forgotten one, so a page that needs no network has an empty one.
+        if !self.origins.is_empty() || ui["csp"].is_null() {
             let mut policy = BTreeMap::<_, Vec<_>>::new();
             for (field, origin) in &self.origins {
                 policy.entry(field).or_default().push(origin.trim_end_matches('/'));
@@ -235,6 +237,14 @@ impl DisplayMode {
             Self::PictureInPicture => "pip",
         }
     }
+}
+
+pub(super) fn is_page_uri(uri: &str) -> bool {
+    uri.strip_prefix("ui://").is_some_and(|rest| !rest.is_empty())
+}
+
+fn may_allow(field: &str, source: &str) -> bool {
+    is_origin(source) || (matches!(source, "blob:" | "data:") && field != BASE_URI_FIELD)
 }
 
 /// A host writes these into a content security policy, where a space, a quote or a semicolon would add to it.

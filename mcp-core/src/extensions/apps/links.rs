@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::json;
 
-use super::app::PAGE_MIME_TYPE;
+use super::app::{PAGE_MIME_TYPE, is_page_uri};
 use crate::handler::item::ItemKind;
 use crate::items::compile::{Report, SourceLocation};
 use crate::items::definition::Tool;
@@ -65,7 +65,7 @@ pub(super) fn write_meta(tool: &mut Tool) {
     meta.insert("ui".to_owned(), ui);
 }
 
-/// Reports and removes each tool whose page is neither among `entries` nor among the `fixed` items.
+/// Reports and removes each tool whose page is not at a `ui://` URI, or is neither among `entries` nor among the `fixed` items.
 pub(super) fn check(entries: &mut Vec<Entry>, fixed: Option<&Registry>, report: &mut Report) {
     let is_page = |entry: &&Entry| {
         let mime_type = entry.contents().and_then(|contents| contents.mime_type.as_deref());
@@ -78,6 +78,13 @@ pub(super) fn check(entries: &mut Vec<Entry>, fixed: Option<&Registry>, report: 
             return true;
         };
         let tool = entry.item.name();
+        if !is_page_uri(uri) {
+            report.mistake(
+                location,
+                format_args!("tool `{tool}` names the page {uri:?}; hosts show only one like `ui://shop/sales`"),
+            );
+            return false;
+        }
         let fixed_page = || Some(&**fixed?.find(ItemKind::Resource, uri)?).filter(is_page);
         let is_public = is_public
             .get(uri.as_str())
