@@ -32,16 +32,14 @@ impl Issuer {
 
         let url = match &self.key_set {
             Some(url) => url.clone(),
-            None => self.discover("jwks_uri").await?,
+            None => {
+                self.read_metadata(|metadata| self.endpoint(metadata, "jwks_uri"))
+                    .await?
+            }
         };
         let set = self.client.get::<KeySet>(url.as_str()).await;
         set.map(|set| set.keys)
             .map_err(|error| FetchError::at(url.as_str(), error))
-    }
-
-    /// The URL that is in this field of the issuer's metadata.
-    pub(super) async fn discover(&self, field: &str) -> Result<Url, FetchError> {
-        self.read_metadata(|metadata| self.endpoint(metadata, field)).await
     }
 
     /// What `read` makes of the first document of the issuer's that it takes.
@@ -79,6 +77,7 @@ impl Issuer {
         Ok(metadata)
     }
 
+    /// The URL that is in this field of the issuer's metadata.
     pub(super) fn endpoint(&self, metadata: &Metadata, field: &str) -> Result<Url, BoxError> {
         let url = Url::parse(field, text(metadata, field)?)?;
         if self.url.is_https() && !url.is_https() {

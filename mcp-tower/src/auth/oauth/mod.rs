@@ -89,7 +89,8 @@ impl OAuth {
     }
 
     /// Tells clients which scopes to ask for when they first sign in. This requires nothing of a token: items do,
-    /// and a client that lacks an item's scopes is then told to ask for those.
+    /// and a client that lacks an item's scopes is then told to ask for those. `offline_access` is left out, since a
+    /// client that wants a refresh token adds it by itself.
     pub fn initial_scopes(mut self, scopes: impl IntoIterator<Item: AsRef<str>>) -> Self {
         for scopes in scopes {
             self.resource
@@ -101,7 +102,7 @@ impl OAuth {
 
     /// For an issuer that must be asked for `api://orders/write` where items say `write`, such as Microsoft Entra or
     /// Amazon Cognito. The prefix, here `api://orders/`, is put before the scopes that clients are told of, and taken
-    /// off those in tokens. OpenID Connect's scopes, `offline_access` among them, and those that are URLs get none.
+    /// off those in tokens. OpenID Connect's scopes and those that are URLs get none.
     pub fn scope_prefix(mut self, prefix: impl AsRef<str>) -> Self {
         self.resource.scope_prefix = prefix.as_ref().trim().to_owned();
         // Without a separator, `api://orders` and `write` would run together.
@@ -172,8 +173,9 @@ impl OAuth {
         Ok(self)
     }
 
-    /// Accepts opaque tokens, by asking the issuer about each (RFC 7662) as the client with these credentials, which
-    /// are sent by HTTP Basic authentication. The answer must pass the same checks as a JWT's claims.
+    /// Accepts opaque tokens, by asking the issuer about each (RFC 7662) as the client with these credentials. They
+    /// are sent by HTTP Basic authentication, or in the form if the issuer's metadata offers only `client_secret_post`.
+    /// The answer must pass the same checks as a JWT's claims.
     ///
     /// A JWT is never sent, nor is a token that may be another authenticator's. Beside API keys or another issuer that
     /// introspects, tell them apart with [`introspection_prefix`](Self::introspection_prefix) or

@@ -10,7 +10,10 @@ use crate::auth::chain::{ISSUERS, METADATA};
 use crate::auth::headers::quoted;
 
 /// OpenID Connect's scopes, which belong to no resource.
-const STANDARD_SCOPES: [&str; 6] = ["openid", "profile", "email", "address", "phone", "offline_access"];
+const STANDARD_SCOPES: [&str; 6] = ["openid", "profile", "email", "address", "phone", OFFLINE_ACCESS];
+
+/// Asks for a refresh token. That is the client's own choice, so the specification has a server never name it.
+const OFFLINE_ACCESS: &str = "offline_access";
 
 #[derive(Clone)]
 pub(super) struct Resource {
@@ -55,7 +58,7 @@ impl Resource {
             scopes.extend(held.iter().map(|scope| self.full_scope(scope)));
         }
         let mut seen = HashSet::new();
-        scopes.retain(|scope| seen.insert(scope.clone()));
+        scopes.retain(|scope| scope != OFFLINE_ACCESS && seen.insert(scope.clone()));
         scopes
     }
 
@@ -97,8 +100,9 @@ impl Resource {
             ISSUERS: [issuer],
             "bearer_methods_supported": ["header"],
         });
-        if !self.initial_scopes.is_empty() {
-            metadata["scopes_supported"] = json!(self.scopes_to_ask_for(&self.initial_scopes, &[]));
+        let scopes = self.scopes_to_ask_for(&self.initial_scopes, &[]);
+        if !scopes.is_empty() {
+            metadata["scopes_supported"] = json!(scopes);
         }
         Some(metadata)
     }

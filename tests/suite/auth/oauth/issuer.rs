@@ -1,6 +1,7 @@
 //! An authorization server's metadata, keys and introspection on loopback, which a test can change or break.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use axum::Form;
@@ -91,6 +92,8 @@ pub(crate) struct Site {
     documents: Mutex<HashMap<String, Value>>,
     /// What is said of each opaque token. A null is a 500, and any other token is not active.
     answers: Mutex<HashMap<String, Value>>,
+    /// Whether the client's secret must be in the form, and not in a header.
+    pub(crate) takes_only_post: AtomicBool,
     pub(crate) requests: Trail,
     /// The tokens that it was asked about.
     pub(crate) asked: Trail,
@@ -100,11 +103,18 @@ pub(crate) struct Site {
 }
 
 impl Site {
-    async fn introspect(&self, headers: HeaderMap, token: &str) -> Result<String, StatusCode> {
+    async fn introspect(&self, headers: HeaderMap, form: &HashMap<String, String>) -> Result<String, StatusCode> {
+        let token = form["token"].as_str();
         self.asked.add(token);
         self.was_asked.notify_one();
         drop(self.stall.read().await);
-        if headers["authorization"] != CLIENT {
+        let basic = headers.get("authorization").map(|value| value.to_str().unwrap());
+        let posted = ["client_id", "client_secret"].map(|name| form.get(name).map(String::as_str));
+        let expected = match self.takes_only_post.load(Ordering::Relaxed) {
+            true => (None, [Some("server"), Some("s3&c=r+t")]),
+            false => (Some(CLIENT), [None, None]),
+        };
+        if (basic, posted) != expected {
             return Err(StatusCode::UNAUTHORIZED);
         }
         match self.answers.lock().unwrap().get(token) {
@@ -126,9 +136,8 @@ impl Issuer {
         let site = Arc::new(Site::default());
         let served = site.clone();
         let asked = site.clone();
-        let introspect = async move |headers, Form(form): Form<HashMap<String, String>>| {
-            asked.introspect(headers, &form["token"]).await
-        };
+        let introspect =
+            async move |headers, Form(form): Form<HashMap<String, String>>| asked.introspect(headers, &form).await;
         let router = axum::Router::new()
             .route(INTROSPECTION, post(introspect))
             .fallback(async move |uri: Uri| {

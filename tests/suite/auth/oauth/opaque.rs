@@ -1,5 +1,6 @@
 //! Opaque tokens: what the issuer's answer must say, and how seldom it is asked.
 
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use jsonwebtoken::get_current_timestamp;
@@ -9,7 +10,7 @@ use serde_json::{Value, json};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
-use super::issuer::{Issuer, RESOURCE, changed};
+use super::issuer::{INTROSPECTION, Issuer, METADATA, RESOURCE, changed};
 use crate::exchange::logs::Log;
 use crate::fixtures::access::{request_from, respond, server, skip};
 
@@ -56,6 +57,37 @@ async fn the_answer_must_pass_the_checks_of_a_jwts_claims() {
         let token = format!("{number}|a+b/c=&token=%41");
         issuer.grant(&token, changes.clone());
         assert_eq!(show(&service, &token).await, expected, "{changes}");
+    }
+}
+
+#[tokio::test]
+async fn the_secret_goes_in_the_form_if_the_issuer_offers_nothing_else() {
+    const OWN: &str = "introspection_endpoint_auth_methods_supported";
+    const TOKEN: &str = "token_endpoint_auth_methods_supported";
+    let (post, both) = (["client_secret_post"], ["client_secret_post", "client_secret_basic"]);
+    for (methods, is_post) in [
+        (json!({ OWN: post, TOKEN: both }), true),
+        (json!({ TOKEN: post }), true),
+        (json!({ OWN: both, TOKEN: post }), false),
+    ] {
+        let issuer = Issuer::start().await;
+        issuer.put(METADATA, changed(issuer.metadata(&issuer.url), methods));
+        issuer.site.takes_only_post.store(is_post, Ordering::Relaxed);
+        let oauth = || {
+            issuer
+                .oauth()
+                .introspect("server", if is_post { "s3&c=r+t" } else { "s3cret" })
+        };
+        let given = oauth().introspection_url(&format!("{}{INTROSPECTION}", issuer.url));
+        // Where the URL is given, only a refusal shows that the metadata is needed.
+        for (oauth, requests) in [(oauth(), 2), (given.unwrap(), 2 + usize::from(is_post))] {
+            let service = service(oauth);
+            for token in ["first", "second"] {
+                issuer.grant(token, json!({}));
+                assert_eq!(show(&service, token).await, "ada");
+            }
+            assert_eq!(issuer.site.asked.take().len(), requests);
+        }
     }
 }
 

@@ -144,7 +144,7 @@ async fn entra() {
     ] {
         assert_eq!(entra.admits(name, claims.clone()).await, expected, "{claims}");
     }
-    assert_eq!(wanted(&entra.client).await, format!("{RESOURCE}/read offline_access"));
+    assert_eq!(wanted(&entra.client).await, format!("{RESOURCE}/read"));
     let reader = entra.bearing(&v2, changed(user, json!({ "scp": "list" })));
     assert_eq!(
         wanted(&reader).await,

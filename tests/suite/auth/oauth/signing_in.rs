@@ -124,12 +124,29 @@ async fn a_client_is_not_sent_back_for_a_scope_that_a_hook_takes_away() {
 }
 
 #[tokio::test]
+async fn clients_are_never_told_to_ask_for_offline_access() {
+    let issuer = Issuer::start().await;
+    for (scopes, supported) in [
+        ("read offline_access", json!(["read"])),
+        ("offline_access", Value::Null),
+    ] {
+        let oauth = issuer.oauth().initial_scopes([scopes]);
+        let metadata = mcp_tower::auth::Authenticator::well_known(&oauth, "oauth-protected-resource").unwrap();
+        assert_eq!(metadata["scopes_supported"], supported);
+        let client = behind(oauth).await;
+        assert!(!challenge(&client, "private").await.contains("offline_access"));
+        let client = bearing(&client, &issuer.token(json!({ "scope": "read offline_access" })));
+        assert_eq!(challenge(&client, "scoped").await, step_up("read write"));
+    }
+}
+
+#[tokio::test]
 async fn clients_are_told_of_scopes_in_full_and_items_see_them_short() {
     let issuer = Issuer::start().await;
     for prefix in ["api://app/", " api://app"] {
         let oauth = issuer.oauth().initial_scopes(["read offline_access api://app/list"]);
         let client = behind(oauth.scope_prefix(prefix)).await;
-        let first = format!(r#"Bearer {AT}, scope="api://app/read offline_access api://app/list""#);
+        let first = format!(r#"Bearer {AT}, scope="api://app/read api://app/list""#);
         assert_eq!(challenge(&client, "private").await, first);
         for scope in ["list openid", "api://app/list openid"] {
             let client = bearing(&client, &issuer.token(json!({ "scope": scope })));
