@@ -12,7 +12,7 @@ use super::error::{ConfigError, ValueError};
 use super::secrets;
 use super::settings::KEYS;
 use super::spelling::{self, Spelling};
-use super::values::is_blank;
+use super::values::{has_comment, is_blank};
 
 fn variable(key: &str) -> String {
     format!("MCP_{}", key.to_ascii_uppercase())
@@ -67,6 +67,9 @@ impl Config {
                         "`{name}` is empty, which would clear the list in `{key}`; unset one of them"
                     ));
                 }
+                (Some(_), Some(value)) if has_comment(value) => mistakes.push(format!(
+                    "`{name}` has a `#` comment in its value; move that to a line of its own, or put the value in quotes"
+                )),
                 (Some(key), Some(value)) => entries.push((key.to_owned(), value.into())),
                 (Some(_), None) => mistakes.push(format!("`{name}` is not UTF-8")),
                 (None, _) if spelling::meant(rest).is_some() => mistakes.push(unknown(name, rest, variable)),

@@ -42,6 +42,17 @@ pub(super) fn is_blank(text: &str) -> bool {
     bare(text).split(SEPARATORS).all(|item| bare(item).is_empty())
 }
 
+/// Whether a variable ends in a comment, which `docker run --env-file` leaves on. `read # not write` would be four scopes.
+pub(super) fn has_comment(text: &str) -> bool {
+    let text = text.trim();
+    let is_enclosed = bare(text) != text || (text.starts_with(['[', '{']) && text.ends_with([']', '}']));
+    let is_comment = |word: &str| {
+        let rest = word.strip_prefix('#');
+        rest.is_some_and(|rest| !rest.starts_with(|c: char| c.is_ascii_digit()))
+    };
+    !is_enclosed && text.split_whitespace().skip(1).any(is_comment)
+}
+
 /// An empty value is usually a substitution that failed, and taking it as absent could switch a protection off.
 fn text(value: &Value) -> Result<Cow<'_, str>, ValueError> {
     match value {

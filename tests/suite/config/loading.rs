@@ -89,7 +89,7 @@ fn a_doubtful_value_is_refused_with_its_name_and_the_fix() {
         ("MCP_RATE_LIMIT", &["", " \r"], "is empty"),
         ("MCP_LOOPBACK_ONLY", &[""], "is empty"),
         ("MCP_OAUTH_ISSUER", &[""], "is empty"),
-        ("MCP_LOOPBACK_ONLY", &["ture", "true # local"], "`true` or `false`"),
+        ("MCP_LOOPBACK_ONLY", &["ture", "true local"], "`true` or `false`"),
         (
             "MCP_CALL_TIMEOUT",
             &["30", "30000", "5M", "-1s", "1,5s", "99999999999999999999y"],
@@ -154,6 +154,25 @@ fn a_doubtful_value_is_refused_with_its_name_and_the_fix() {
         }
     }
     assert!(read("MCP_OAUTH_SCOPES", "read").unwrap_err().contains("needs both"));
+}
+
+#[test]
+fn a_comment_in_a_variable_is_refused_and_a_hash_in_its_value_is_kept() {
+    for (name, value) in [
+        ("MCP_API_KEY_SCOPES", "read # not write"),
+        ("MCP_API_KEY_SCOPES", "\"read\"\t#write"),
+        ("MCP_API_KEY_SCOPES", r#"["read"] # not write"#),
+        ("MCP_STATE_KEY", &format!("{STATE_KEY}  # rotated")),
+    ] {
+        let error = read(name, value).unwrap_err();
+        assert!(
+            error.contains(&format!("`{name}` has a `#` comment")) && !error.contains("hunter2"),
+            "{error}"
+        );
+    }
+    for (value, expected) in [("Shop #1", "Shop #1"), ("#a#b", "#a#b"), ("'a # b'", "a # b")] {
+        assert_eq!(read("MCP_API_KEY_REALM", value).unwrap()["api_key_realm"], expected);
+    }
 }
 
 #[test]
