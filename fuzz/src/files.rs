@@ -9,22 +9,25 @@ use serde_json::json;
 
 use crate::block_on;
 
-/// The input is a `SKILL.md`. It is refused by name or served as it is, with or without a byte order mark.
+/// The input is a `SKILL.md`. It is left out by name, or served as a file that needs no more repair. A byte order mark
+/// changes nothing.
 pub fn skills(input: &[u8]) {
-    let build = |bytes: Vec<u8>| {
-        let skills = Skills::from_files([("a/SKILL.md", bytes)]);
-        Server::builder("fuzz", "1.0").skills(skills).build()
+    let serve = |bytes: &[u8]| {
+        let skills = Skills::from_files([("a/SKILL.md", bytes.to_vec())]);
+        let server = Server::builder("fuzz", "1.0").skills(skills).build().unwrap();
+        let client = TestClient::new(&server);
+        let listed = block_on(client.request("resources/list", json!({}))).unwrap();
+        let Some(uri) = listed["resources"][0]["uri"].as_str() else {
+            assert!(server.warnings()[0].contains("\"a/SKILL.md\" is left out"));
+            return None;
+        };
+        Some(block_on(client.read::<String>(uri)).unwrap())
     };
-    let server = match build(input.to_vec()) {
-        Ok(server) => server,
-        Err(error) => return assert!(error.to_string().contains("a/SKILL.md"), "{error}"),
-    };
-    let client = TestClient::new(&server);
-    let listed = block_on(client.request("resources/list", json!({}))).unwrap();
-    let text: String = block_on(client.read(listed["resources"][0]["uri"].as_str().unwrap())).unwrap();
-    assert_eq!(text.as_bytes(), input);
+    let Some(text) = serve(input) else { return };
+    assert_eq!(serve(text.as_bytes()).as_ref(), Some(&text));
     if !text.starts_with('\u{feff}') {
-        build(format!("\u{feff}{text}").into()).unwrap();
+        let marked = ["\u{feff}".as_bytes(), input].concat();
+        assert_eq!(serve(&marked), Some(format!("\u{feff}{text}")));
     }
 }
 

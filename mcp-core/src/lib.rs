@@ -118,6 +118,7 @@ pub mod internal {
     pub use crate::items::definition::Relay;
     pub use crate::schema::References;
     pub use crate::server::builder::Overrides;
+    pub use crate::support::media_type::can_be_text;
     pub use crate::support::unwind::Panic;
     pub use crate::support::uri_path::encode_path;
 }

@@ -1,6 +1,6 @@
 //! Finds a folder's files in the order of their URIs, opening only the subfolders that a page needs.
 
-use std::io;
+use std::io::{self, Read};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -9,7 +9,8 @@ use cap_std::fs::Dir;
 use mcp_core::internal::encode_path;
 use quick_cache::sync::Cache;
 
-use super::root::{MAX_DEPTH, Root, is_absent, open_folder};
+use super::media_type::{HEAD_SIZE, begins_text, media_type};
+use super::root::{MAX_DEPTH, OpenFolder, ReadError, Root, Target};
 
 /// A file system gives names in no order, so each page of a folder would read them all. Those of this many large folders
 /// are cached instead.
@@ -24,12 +25,19 @@ pub(super) struct Query {
     pub(super) prefix: String,
     pub(super) after: String,
     pub(super) count: usize,
+    /// Whether to find their media types, for which some must be opened.
+    pub(super) wants_types: bool,
 }
 
 pub(super) struct Found {
     pub(super) path: String,
-    /// `None` for a link, a pipe or a device.
-    pub(super) size: Option<u64>,
+    /// An error for what is there but cannot be served, such as a pipe or a link that leads outside.
+    pub(super) file: Result<FileInfo, ReadError>,
+}
+
+pub(super) struct FileInfo {
+    pub(super) size: u64,
+    pub(super) media_type: Option<&'static str>,
 }
 
 pub(super) struct Lister {
@@ -80,7 +88,7 @@ struct Name {
 }
 
 impl Lister {
-    /// Links, pipes and devices are among what is found, but do not count towards the query's `count`.
+    /// What cannot be served is among what is found, but does not count towards the query's `count`.
     pub(super) fn find(&self, root: &Root, query: &Query) -> io::Result<Vec<Found>> {
         let mut search = Search {
             lister: self,
@@ -89,21 +97,21 @@ impl Lister {
             missing: query.count,
             found: Vec::new(),
         };
-        search.visit(&root.dir, "")?;
+        search.visit(&root.top, "")?;
         Ok(search.found)
     }
 
-    /// Whether `dir` lists this very name, byte for byte.
-    pub(super) fn lists(&self, root: &Root, dir: &Dir, name: &str) -> io::Result<bool> {
-        if Version::of(dir)?.has_settled() {
-            let names = self.names(root, dir)?;
+    /// Whether `folder` lists this very name, byte for byte.
+    pub(super) fn lists(&self, root: &Root, folder: &OpenFolder, name: &str) -> io::Result<bool> {
+        if Version::of(&folder.dir)?.has_settled() {
+            let names = self.names(root, folder)?;
             let has = |key: String| names.binary_search_by(|listed| listed.key.cmp(&key)).is_ok();
             if has(encode_path(name)) || has(encode_path(name) + "/") {
                 return Ok(true);
             }
         }
         // Some file systems do not keep a folder's time, so the cached names may lack a new file.
-        for entry in dir.entries()? {
+        for entry in folder.dir.entries()? {
             if entry?.file_name() == name {
                 return Ok(true);
             }
@@ -111,15 +119,15 @@ impl Lister {
         Ok(false)
     }
 
-    fn names(&self, root: &Root, dir: &Dir) -> io::Result<Arc<[Name]>> {
-        let version = Version::of(dir)?;
+    fn names(&self, root: &Root, folder: &OpenFolder) -> io::Result<Arc<[Name]>> {
+        let version = Version::of(&folder.dir)?;
         if let Some(cached) = self.cache.get(&version.folder)
             && cached.version == version
         {
             return Ok(cached.names);
         }
         let has_settled = version.has_settled();
-        let names = Self::read_names(root, dir)?;
+        let names = Self::read_names(root, folder)?;
         if has_settled && names.len() > LARGE {
             let names = names.clone();
             self.cache.insert(version.folder, Listing { version, names });
@@ -127,13 +135,16 @@ impl Lister {
         Ok(names)
     }
 
-    fn read_names(root: &Root, dir: &Dir) -> io::Result<Arc<[Name]>> {
+    fn read_names(root: &Root, folder: &OpenFolder) -> io::Result<Arc<[Name]>> {
         let mut names = Vec::new();
-        for entry in dir.entries()? {
+        for entry in folder.dir.entries()? {
             let entry = entry?;
             match entry.file_name().into_string() {
                 Ok(text) if root.admits(&text) => {
-                    let slash = if entry.file_type()?.is_dir() { "/" } else { "" };
+                    // A link may lead to a folder, and some file systems give no entry's type.
+                    let kind = entry.file_type()?;
+                    let is_folder = kind.is_dir() || (!kind.is_file() && folder.path.join(&text).is_dir());
+                    let slash = if is_folder { "/" } else { "" };
                     let key = encode_path(&text) + slash;
                     names.push(Name { key, text });
                 }
@@ -156,11 +167,11 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
-    /// `folder` is the path of `dir`: empty, or ending in `/`.
-    fn visit(&mut self, dir: &Dir, folder: &str) -> io::Result<()> {
+    /// `folder_path` is empty, or ends in `/`.
+    fn visit(&mut self, folder: &OpenFolder, folder_path: &str) -> io::Result<()> {
         let Query { prefix, after, .. } = self.query;
-        let names = self.lister.names(self.root, dir)?;
-        let encoded_folder = encode_path(folder);
+        let names = self.lister.names(self.root, folder)?;
+        let encoded_folder = encode_path(folder_path);
         let key_of = |name: &Name| format!("{encoded_folder}{}", name.key);
         let leads_to = |key: &str, path: &str| key.ends_with('/') && path.starts_with(key);
         let start = prefix.max(after);
@@ -174,33 +185,40 @@ impl Search<'_> {
             if self.missing == 0 || !(key.starts_with(prefix) || leads_to(&key, prefix)) {
                 break;
             }
-            let path = format!("{folder}{}", name.text);
-            if !key.ends_with('/') {
-                if key > *after {
-                    self.add(dir, &name.text, path)?;
-                }
-            } else if key.matches('/').count() <= MAX_DEPTH
-                && let Some(subfolder) = open_folder(dir, &name.text)?
-            {
-                match self.visit(&subfolder, &(path + "/")) {
-                    Err(error) if !is_absent(&error) => return Err(error),
-                    _ => {}
-                }
+            let path = format!("{folder_path}{}", name.text);
+            let visited = if key.ends_with('/') && key.matches('/').count() <= MAX_DEPTH {
+                let subfolder = self.root.enter(folder, &name.text);
+                subfolder.and_then(|subfolder| Ok(self.visit(&subfolder, &format!("{path}/"))?))
+            } else if !key.ends_with('/') && key > *after {
+                self.add(folder, &name.text, &path)
+            } else {
+                Ok(())
+            };
+            match visited {
+                Ok(()) | Err(ReadError::NotFound) => {}
+                Err(ReadError::Io(error)) if error.kind() != io::ErrorKind::PermissionDenied => return Err(error),
+                Err(error) => self.found.push(Found { path, file: Err(error) }),
             }
         }
         Ok(())
     }
 
-    fn add(&mut self, dir: &Dir, name: &str, path: String) -> io::Result<()> {
-        let size = match dir.symlink_metadata(name) {
-            Ok(metadata) => metadata.is_file().then(|| metadata.len()),
-            Err(error) if is_absent(&error) => return Ok(()),
-            Err(error) => return Err(error),
-        };
-        if size.is_some() {
-            self.missing -= 1;
-        }
-        self.found.push(Found { path, size });
+    fn add(&mut self, folder: &OpenFolder, name: &str, path: &str) -> Result<(), ReadError> {
+        let target = self.root.target(folder, name)?;
+        let size = target.size()?;
+        let find_type = || media_type(name, || head(&target).is_ok_and(|head| begins_text(&head)));
+        let media_type = self.query.wants_types.then(find_type).flatten();
+        self.missing -= 1;
+        self.found.push(Found {
+            path: path.to_owned(),
+            file: Ok(FileInfo { size, media_type }),
+        });
         Ok(())
     }
+}
+
+fn head(target: &Target) -> Result<Vec<u8>, ReadError> {
+    let mut head = Vec::with_capacity(HEAD_SIZE as usize);
+    target.open()?.take(HEAD_SIZE).read_to_end(&mut head)?;
+    Ok(head)
 }

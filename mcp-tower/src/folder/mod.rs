@@ -1,6 +1,7 @@
 //! A folder on disk, served as resources or read as skills.
 
 mod listing;
+mod media_type;
 mod resources;
 mod root;
 #[cfg(feature = "skills")]
@@ -12,7 +13,7 @@ use mcp_core::{Group, ResourceTemplate};
 
 use self::root::RootOptions;
 
-/// A folder whose files clients may read. Nothing outside it can be reached, and no symbolic link in it is followed.
+/// A folder whose files clients may read. Nothing outside it can be reached, even through a symbolic link.
 ///
 /// ```no_run
 /// use mcp_tower::{Folder, ResourceTemplate, Server};

@@ -8,7 +8,8 @@ use mcp_core::{Context, Error, Group, Resource, ResourceContents, ResourceTempla
 use serde_json::Value;
 use tokio::sync::Semaphore;
 
-use super::listing::{Found, Lister, Query};
+use super::listing::{FileInfo, Found, Lister, Query};
+use super::media_type::{as_text, media_type};
 use super::root::{ReadError, Root, RootOptions};
 
 /// How many threads one folder may keep busy. This also bounds the memory of the files being read.
@@ -68,12 +69,17 @@ impl Files {
         .await?
     }
 
-    /// The regular files that a query finds, with their sizes.
-    async fn find(&self, query: Query) -> Result<impl Iterator<Item = (String, u64)>, Error> {
+    /// The regular files that a query finds.
+    async fn find(&self, query: Query) -> Result<impl Iterator<Item = (String, FileInfo)>, Error> {
         let found = self
             .blocking(move |lister, root| Ok(lister.find(root, &query)?))
             .await?;
-        Ok(found.into_iter().filter_map(|Found { path, size }| Some((path, size?))))
+        Ok(found.into_iter().filter_map(|Found { path, file }| {
+            if let Err(error @ ReadError::Link(_)) = &file {
+                tracing::warn!(path, "a file is left out, because it {error}");
+            }
+            Some((path, file.ok()?))
+        }))
     }
 
     fn uri(&self, path: &str) -> String {
@@ -90,10 +96,11 @@ impl Files {
             prefix: String::new(),
             after,
             count,
+            wants_types: true,
         };
-        let resources = self.find(query).await?.map(|(path, size)| {
-            let resource = Resource::new(self.uri(&path), &path).size(size);
-            match mime_type(&path) {
+        let resources = self.find(query).await?.map(|(path, file)| {
+            let resource = Resource::new(self.uri(&path), &path).size(file.size);
+            match file.media_type {
                 Some(mime_type) => resource.mime_type(mime_type),
                 None => resource,
             }
@@ -106,6 +113,7 @@ impl Files {
             prefix: encode_path(typed),
             after: String::new(),
             count: MAX_CANDIDATES,
+            wants_types: false,
         };
         let mut paths = Vec::new();
         for (path, _) in self.find(query).await? {
@@ -122,25 +130,21 @@ impl Files {
 }
 
 fn read(lister: &Lister, root: &Root, path: &str) -> Result<ResourceContents, Error> {
-    let bytes = root.read(path, |dir, name| lister.lists(root, dir, name));
+    let bytes = root.read(path, |folder, name| lister.lists(root, folder, name));
     let bytes = bytes.map_err(|error| match error {
-        ReadError::NotFound => Error::not_found(),
+        ReadError::NotFound | ReadError::NotFile | ReadError::Link(_) => Error::not_found(),
         ReadError::TooLarge { limit } => Error::tool(format!("the file is too large; the limit is {limit} bytes")),
         ReadError::Io(error) if error.kind() == ErrorKind::PermissionDenied => Error::denied(error),
         ReadError::Io(error) => error.into(),
     })?;
-    let (text, _, has_errors) = encoding_rs::UTF_8.decode(&bytes);
-    let contents = if has_errors || text.contains('\0') {
-        ResourceContents::binary(&bytes)
-    } else {
-        ResourceContents::text(text)
+    let text = as_text(&bytes);
+    let media_type = media_type(path, || text.is_some());
+    let contents = match text {
+        Some(text) => ResourceContents::text(text),
+        None => ResourceContents::binary(&bytes),
     };
-    Ok(match mime_type(path) {
-        Some(mime_type) => contents.mime_type(mime_type),
+    Ok(match media_type {
+        Some(media_type) => contents.mime_type(media_type),
         None => contents,
     })
-}
-
-fn mime_type(path: &str) -> Option<&'static str> {
-    mime_guess::from_path(path).first_raw()
 }

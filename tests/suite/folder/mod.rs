@@ -1,5 +1,6 @@
 //! A folder served as resources.
 
+mod links;
 mod listing;
 mod reading;
 

@@ -13,19 +13,20 @@ use mcp_tower::{Caller, Folder, ResourceTemplate, Verdict};
 use serde_json::json;
 
 use super::{Disk, docs};
+use crate::fixtures::access::column;
 use crate::fixtures::in_process::{builder, client, contents, mistakes, uris};
 
-async fn text(client: &TestClient, path: &str) -> String {
+pub(super) async fn text(client: &TestClient, path: &str) -> String {
     let read = contents(client, &format!("docs:///{path}")).await;
     read.unwrap()["text"].as_str().unwrap().to_owned()
 }
 
-async fn assert_not_found(client: &TestClient, path: &str) {
+pub(super) async fn assert_not_found(client: &TestClient, path: &str) {
     let read = contents(client, &format!("docs:///{path}")).await;
     assert_eq!(read.map_err(|error| error.code()), Err(Some(-32602)), "{path}");
 }
 
-async fn listed(client: &TestClient) -> Vec<String> {
+pub(super) async fn listed(client: &TestClient) -> Vec<String> {
     uris(client, "resources/list", json!({}), "resources").await
 }
 
@@ -162,23 +163,26 @@ async fn no_path_leads_outside() {
 }
 
 #[tokio::test]
-async fn no_link_is_followed_or_listed() {
-    let disk = Disk::with(&["a.txt", ".env"]);
-    for (name, target) in [
-        ("out", "../secret.txt".into()),
-        ("absolute", disk.path("../secret.txt")),
-        ("hidden", ".env".into()),
-        ("inside", "a.txt".into()),
-        ("up", "..".into()),
-        ("loop", ".".into()),
-    ] {
-        symlink(target, disk.path(name)).unwrap();
-    }
+async fn source_code_is_listed_and_read_as_text_whatever_its_extension_suggests() {
+    let disk = Disk::with(&["a.java", "a.svg", "go.mod"]);
+    // The listing reads a part of this that ends within a character.
+    disk.write("a.ts", "茶".repeat(1000));
+    disk.write("video.ts", b"\x47\x40\0\x10");
     let client = client(disk.server());
-    for path in ["out", "absolute", "hidden", "inside", "up/secret.txt", "loop/a.txt"] {
-        assert_not_found(&client, path).await;
+    let list = client.request("resources/list", json!({})).await.unwrap();
+    let types = [
+        "text/plain",
+        "image/svg+xml",
+        "text/plain",
+        "text/plain",
+        "video/vnd.dlna.mpeg-tts",
+    ];
+    assert_eq!(column(&list["resources"], "mimeType"), types);
+    for resource in list["resources"].as_array().unwrap() {
+        let read = contents(&client, resource["uri"].as_str().unwrap()).await.unwrap();
+        assert_eq!(read["mimeType"], resource["mimeType"]);
+        assert_eq!(read["text"].is_string(), resource["name"] != "video.ts");
     }
-    assert_eq!(listed(&client).await, ["docs:///a.txt"]);
 }
 
 #[tokio::test]

@@ -43,7 +43,7 @@ proptest! {
     }
 
     #[test]
-    fn any_skill_is_refused_or_served(more in text_of("a é \n \r\n : &x *x [ ] ' ~ --- #")) {
+    fn any_skill_is_left_out_or_served(more in text_of("a é \n \r\n : &x *x [ ] ' ~ --- #")) {
         fuzz::skills(format!("---\nname: a\ndescription: {more}\n---\nText").as_bytes());
     }
 

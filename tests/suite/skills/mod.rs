@@ -1,6 +1,7 @@
 //! The skills extension.
 
 mod access;
+mod as_written;
 mod mistakes;
 mod serving;
 

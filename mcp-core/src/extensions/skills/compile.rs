@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::definition::{MANIFEST, SkillFolder, Skills};
+use super::definition::Skills;
+use super::discovery::{Files, MANIFEST, name_of};
 use super::front_matter::{FrontMatter, FrontMatterError};
 use super::skill::{Skill, SkillFile};
 use crate::handler::context::CallInfo;
@@ -14,28 +15,52 @@ use crate::handler::guard::{self, Guard};
 use crate::handler::item::ListedResource;
 use crate::handler::output::Output;
 use crate::items::compile::check::{Check, to_json};
-use crate::items::compile::{Definition, Draft};
+use crate::items::compile::{Definition, Draft, SourceLocation};
 use crate::items::group::Group;
 use crate::items::registry::{Contents, Details, Entry, Handler};
+use crate::support::uri_path::encode_path;
+
+/// Why a skill does not pass the output guards.
+#[derive(Debug, thiserror::Error)]
+enum GuardError {
+    #[error("a guard refuses its file {0:?}. {1}")]
+    Refused(String, Error),
+    #[error("once the guards have redacted it, it {0}")]
+    Broken(#[from] FrontMatterError),
+    #[error("a guard has redacted its name")]
+    Renamed,
+}
 
 /// # Skills
 impl<S: Send + Sync + 'static> Group<S> {
     /// Adds skills.
     #[track_caller]
     pub fn skills(mut self, skills: impl Into<Skills>) -> Self {
-        let skills = skills.into();
-        let location = skills.common.location;
-        let (folders, mistakes) = skills.into_folders();
+        let Skills {
+            common,
+            found,
+            mistakes,
+        } = skills.into();
+        let location = common.location;
         for mistake in mistakes {
             self.report.mistake(location, mistake);
         }
-        for folder in folders {
+        for omission in found.omissions {
+            self.report.omit(location, omission);
+        }
+        for warning in found.warnings {
+            self.report.warn(location, warning);
+        }
+        for (folder, files) in found.skills {
+            let mut common = common.clone();
+            common.listing.name = name_of(&folder).to_owned();
+            let manifest = format!("{folder}{MANIFEST}");
             self.drafts.push(Draft {
-                held_bytes: folder.files.iter().map(|(path, bytes)| path.len() + bytes.len()).sum(),
+                held_bytes: files.iter().map(|(path, bytes)| path.len() + bytes.len()).sum(),
                 definition: Definition::Bundle {
-                    common: folder.common.clone(),
-                    uri: folder.uri(),
-                    compile: Box::new(|check| compile(check, folder)),
+                    common,
+                    uri: uri_of(&manifest),
+                    compile: Box::new(move |check| compile(check, location, &manifest, files)),
                 },
                 // Compiling settles what is served.
                 handler: serve(None),
@@ -46,7 +71,11 @@ impl<S: Send + Sync + 'static> Group<S> {
     }
 }
 
-fn compile(mut check: Check<'_>, folder: SkillFolder) -> Option<Entry> {
+fn uri_of(path: &str) -> String {
+    format!("skill://{}", encode_path(path))
+}
+
+fn compile(mut check: Check<'_>, location: SourceLocation, manifest_path: &str, mut files: Files) -> Option<Entry> {
     if !check.compiler.takes_bundles {
         check.unsupported(
             "is a skill, but the server has none",
@@ -55,22 +84,23 @@ fn compile(mut check: Check<'_>, folder: SkillFolder) -> Option<Entry> {
     }
     // Guards run once, here, so that each digest is that of the text which is served.
     let guards = std::mem::take(&mut check.policy.output_guards);
-    let (manifest_uri, manifest_path) = (folder.uri(), format!("{}/{MANIFEST}", folder.path));
-    let mut files = BTreeMap::<Arc<str>, _>::new();
-    for (path, bytes) in folder.files {
-        let uri = SkillFolder::uri_of(&path);
-        check.unique("URI", uri.clone());
-        match reviewed(&guards, &path, bytes) {
-            Ok(bytes) => drop(files.insert(uri.into(), SkillFile::new(&path, bytes))),
-            Err(error) => check.mistake(format_args!("has the file {path:?}, which a guard refuses. {error}")),
+    let front_matter = match review(&guards, &mut files, manifest_path, check.item.name()) {
+        Ok(front_matter) => front_matter,
+        Err(error) => {
+            let omission = format!("the skill {manifest_path:?} is left out: {error}");
+            check.compiler.report.omit(location, omission);
+            return None;
         }
+    };
+    let files: BTreeMap<Arc<str>, _> = files
+        .into_iter()
+        .map(|(path, bytes)| (uri_of(&path).into(), SkillFile::new(&path, bytes)))
+        .collect();
+    for uri in files.keys() {
+        check.unique("URI", uri.to_string());
     }
+    let manifest_uri = uri_of(manifest_path);
     let manifest = files.get(manifest_uri.as_str())?;
-    let text = manifest.text().ok_or(FrontMatterError::NotUtf8);
-    let front_matter = text
-        .and_then(|text| FrontMatter::read(text, check.item.name()))
-        .map_err(|error| check.mistake(format_args!("is a skill whose file {manifest_path:?} {error}")))
-        .ok()?;
 
     check.item.listing.description = front_matter.description;
     let listed = to_json(&ListedResource {
@@ -89,6 +119,19 @@ fn compile(mut check: Check<'_>, folder: SkillFolder) -> Option<Entry> {
             bundle: Some(skill),
         },
     )
+}
+
+/// Redacts the files, and reads the front matter as it then is.
+fn review(guards: &[Arc<dyn Guard>], files: &mut Files, manifest: &str, name: &str) -> Result<FrontMatter, GuardError> {
+    for (path, bytes) in files.iter_mut() {
+        *bytes = reviewed(guards, path, bytes.clone()).map_err(|error| GuardError::Refused(path.clone(), error))?;
+    }
+    let text = str::from_utf8(&files[manifest]).or(Err(FrontMatterError::NotUtf8))?;
+    let front_matter = FrontMatter::read(text)?;
+    if front_matter.name() != Some(name) {
+        return Err(GuardError::Renamed);
+    }
+    Ok(front_matter)
 }
 
 fn reviewed(guards: &[Arc<dyn Guard>], path: &str, mut bytes: Bytes) -> Result<Bytes, Error> {

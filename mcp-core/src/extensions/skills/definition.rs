@@ -1,22 +1,15 @@
-//! A set of skills, and the files that belong to each.
+//! A set of skills, and who may see them.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::fmt::Display;
 use std::path::{Component, Path};
 
 use bytes::Bytes;
 
+use super::discovery::{Discovery, Files, MANIFEST};
 use crate::items::definition::common::{Common, access_methods};
-use crate::support::uri_path::encode_path;
 use crate::support::util::opaque_debug;
-
-/// The file that makes a folder a skill.
-pub(super) const MANIFEST: &str = "SKILL.md";
-
-/// Every host accepts a skill up to these limits, which count its nested skills too.
-const MAX_FILES: usize = 512;
-const MAX_BYTES: usize = 16 << 20;
 
 /// [Agent Skills](https://agentskills.io): folders of instructions that a host loads when the model needs them. Serve
 /// them with [`Builder::skills`](crate::Builder::skills).
@@ -33,49 +26,17 @@ const MAX_BYTES: usize = 16 << 20;
 /// # Ok::<(), mcp_tower::BuildError>(())
 /// ```
 ///
-/// `mcp_tower::Folder` reads them from disk.
+/// `mcp_tower::Folder` reads them from disk. A skill that cannot be served is left out, and
+/// [`Server::warnings`](crate::Server::warnings) says why.
 #[derive(Clone)]
 #[must_use]
 pub struct Skills {
     pub(super) common: Common,
-    /// The files of each skill, by the path of its folder.
-    folders: BTreeMap<String, Files>,
-    mistakes: Vec<String>,
+    pub(super) found: Discovery,
+    pub(super) mistakes: Vec<String>,
 }
 
 opaque_debug!(Skills);
-
-/// Why a skill's files were not read.
-#[derive(Debug, thiserror::Error)]
-enum ReadError<E: Display> {
-    #[error("has {0} files, and may have {MAX_FILES}")]
-    TooManyFiles(usize),
-    #[error("has the file {0:?}, which {1}")]
-    File(String, E),
-    #[error("has over 16 MiB, which is the limit")]
-    TooLarge,
-}
-
-/// By their path from the top of the set.
-type Files = BTreeMap<String, Bytes>;
-
-/// One skill, without the files of the skills nested in it.
-pub(super) struct SkillFolder {
-    pub(super) common: Common,
-    pub(super) path: String,
-    pub(super) files: Files,
-}
-
-impl SkillFolder {
-    pub(super) fn uri_of(path: &str) -> String {
-        format!("skill://{}", encode_path(path))
-    }
-
-    /// The URI of its `SKILL.md`, by which hosts know it.
-    pub(super) fn uri(&self) -> String {
-        Self::uri_of(&format!("{}/{MANIFEST}", self.path))
-    }
-}
 
 /// No skills.
 impl Default for Skills {
@@ -83,7 +44,7 @@ impl Default for Skills {
     fn default() -> Self {
         Self {
             common: Common::new(String::new(), String::new()),
-            folders: BTreeMap::new(),
+            found: Discovery::default(),
             mistakes: Vec::new(),
         }
     }
@@ -111,106 +72,38 @@ impl Skills {
                 Some(path) => drop(by_path.insert(path, bytes.into())),
             }
         }
+        let mut skills = Self {
+            mistakes,
+            ..Self::default()
+        };
         let paths = by_path.keys().cloned().collect();
-        let mut skills = Self::read(Ok::<_, Infallible>(paths), |path| {
-            Ok::<_, Infallible>(by_path[path].clone())
-        });
-        skills.mistakes.append(&mut mistakes);
+        skills
+            .found
+            .add(&paths, |path| Ok::<_, Infallible>(by_path[path].clone()));
         skills
     }
 
-    /// The skills among `paths`. `read` is called for their files alone, and not once a skill is over a limit.
+    /// The skills among `files`, each of which is a path to `read`, or says why something was left out.
     #[doc(hidden)] // For mcp-tower, which pins this crate's version.
     #[track_caller]
     pub fn read<E: Display>(
-        paths: Result<Vec<String>, impl Display>,
-        mut read: impl FnMut(&str) -> Result<Bytes, E>,
+        files: Result<impl Iterator<Item = Result<String, impl Display>>, impl Display>,
+        read: impl FnMut(&str) -> Result<Bytes, E>,
     ) -> Self {
         let mut skills = Self::default();
-        let paths = paths.unwrap_or_else(|error| {
-            skills.mistakes.push(error.to_string());
-            Vec::new()
-        });
-        for path in &paths {
-            skills.find_manifest(path);
-        }
-        // The paths in each outermost skill.
-        let mut families = BTreeMap::<_, Vec<_>>::new();
-        for path in &paths {
-            if let Some(outermost) = skills.skills_around(path).last() {
-                families.entry(outermost).or_default().push(path.as_str());
+        let files = files.map_err(|error| skills.mistakes.push(error.to_string()));
+        let mut paths = BTreeSet::new();
+        for file in files.into_iter().flatten() {
+            match file {
+                Ok(path) => drop(paths.insert(path)),
+                Err(omission) => skills.found.omissions.push(omission.to_string()),
             }
         }
-        for (outermost, paths) in families {
-            if let Err(error) = skills.read_family(&paths, &mut read) {
-                skills.mistakes.push(format!("skill {outermost:?} {error}"));
-                for folder in paths.iter().filter_map(|path| folder_of_manifest(path)) {
-                    skills.folders.remove(folder);
-                }
-            }
-        }
+        skills.found.add(&paths, read);
         skills
     }
 
     access_methods!();
-
-    fn find_manifest(&mut self, path: &str) {
-        if let Some(folder) = folder_of_manifest(path) {
-            self.folders.insert(folder.to_owned(), Files::new());
-        } else if path == MANIFEST {
-            self.mistakes.push(format!(
-                "`{MANIFEST}` is in no folder; put it in one that has the skill's name, and serve the folder above"
-            ));
-        } else if let Some((folder, name)) = path.split_once('/')
-            && name.eq_ignore_ascii_case(MANIFEST)
-        {
-            self.mistakes
-                .push(format!("{path:?} makes no skill; rename it to `{folder}/{MANIFEST}`"));
-        }
-    }
-
-    /// The folders of the skills that hold this file, from the innermost out.
-    fn skills_around<'p>(&self, path: &'p str) -> impl Iterator<Item = &'p str> {
-        let folders = path.rmatch_indices('/').map(|(slash, _)| &path[..slash]);
-        folders.filter(|folder| self.folders.contains_key(*folder))
-    }
-
-    fn read_family<E: Display>(
-        &mut self,
-        paths: &[&str],
-        read: &mut impl FnMut(&str) -> Result<Bytes, E>,
-    ) -> Result<(), ReadError<E>> {
-        if paths.len() > MAX_FILES {
-            return Err(ReadError::TooManyFiles(paths.len()));
-        }
-        let mut size = 0;
-        for path in paths {
-            let bytes = read(path).map_err(|error| ReadError::File((*path).to_owned(), error))?;
-            size += bytes.len();
-            if size > MAX_BYTES {
-                return Err(ReadError::TooLarge);
-            }
-            let innermost = self.skills_around(path).next();
-            if let Some(files) = innermost.and_then(|folder| self.folders.get_mut(folder)) {
-                files.insert((*path).to_owned(), bytes);
-            }
-        }
-        Ok(())
-    }
-
-    /// The skills that could be read, and what kept the others out.
-    pub(super) fn into_folders(self) -> (Vec<SkillFolder>, Vec<String>) {
-        let folders = self.folders.into_iter().map(|(path, files)| {
-            let mut common = self.common.clone();
-            common.listing.name = path.rsplit('/').next().unwrap_or(&path).to_owned();
-            SkillFolder { common, path, files }
-        });
-        (folders.collect(), self.mistakes)
-    }
-}
-
-fn folder_of_manifest(path: &str) -> Option<&str> {
-    path.strip_suffix(MANIFEST)?.strip_suffix('/')
 }
 
 /// The path with `/` between its parts, if it is text and leads only downwards.

@@ -1,4 +1,6 @@
-//! Reads the YAML at the top of a `SKILL.md`, and holds it to the Agent Skills specification.
+//! Reads the YAML at the top of a `SKILL.md`.
+
+use std::ops::Range;
 
 use serde_json::{Map, Value};
 use serde_saphyr::MergeKeyPolicy;
@@ -6,7 +8,6 @@ use serde_saphyr::MergeKeyPolicy;
 use crate::support::json;
 
 const MAX_BYTES: usize = 64 << 10;
-const MAX_NAME: usize = 64;
 const MAX_DESCRIPTION: usize = 1024;
 const MAX_COMPATIBILITY: usize = 500;
 
@@ -16,92 +17,97 @@ pub(super) struct FrontMatter {
     pub(super) description: String,
 }
 
-/// What is wrong with a `SKILL.md`.
+/// Why a `SKILL.md` makes no skill.
 #[derive(Debug, thiserror::Error)]
 pub(super) enum FrontMatterError {
     #[error("is not UTF-8; save it in that encoding")]
     NotUtf8,
-    #[error("does not begin with front matter; put `name` and `description` between two `---` lines")]
+    #[error("does not begin with front matter; put `name` and `description` between two `---` lines at its very top")]
     Missing,
     #[error("has front matter that does not end; add a `---` line after it")]
     Unclosed,
     #[error("has over 64 KiB of front matter, which is the limit")]
     TooLarge,
-    #[error("has front matter that is not YAML: {0}; quote any value that has `: ` in it")]
-    NotYaml(String),
+    #[error("has front matter that cannot be read as YAML: {}", .0.to_string().replace(['\r', '\n'], " "))]
+    NotYaml(Box<serde_saphyr::Error>),
     #[error("has front matter without fields; give `name` and `description`")]
     NoFields,
-    #[error("has no `name`; add `name: {folder}`")]
-    NoName { folder: String },
-    #[error("has a bad `name`; use up to {MAX_NAME} lowercase letters and digits, with single hyphens between")]
+    #[error("needs a `name` of up to 64 lowercase letters and digits, with single hyphens between")]
     BadName,
-    #[error("has the name `{0}`, which is not its folder's; rename one")]
-    OtherName(String),
-    #[error("needs a `description` of 1 to {MAX_DESCRIPTION} characters; say what the skill does and when to use it")]
-    BadDescription,
-    #[error("has a `compatibility` that is not text of 1 to {MAX_COMPATIBILITY} characters")]
-    BadCompatibility,
-    #[error("has `metadata` that is not a map of keys to values")]
-    BadMetadata,
+    #[error("has no `description`; say what the skill does and when to use it")]
+    NoDescription,
+    #[error("has a `description` that YAML does not read as text; put it in quotes")]
+    DescriptionNotText,
+}
+
+/// A breach of the Agent Skills specification that most hosts overlook, and that only the author can mend.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Violation {
+    #[error("a `name` that is not ASCII")]
+    Name,
+    #[error("a `description` of {0} characters, where {MAX_DESCRIPTION} are allowed")]
+    Description(usize),
+    #[error("a `compatibility` that is not text of 1 to {MAX_COMPATIBILITY} characters")]
+    Compatibility,
+    #[error("`metadata` that is not a map of keys to values")]
+    Metadata,
 }
 
 impl FrontMatter {
-    pub(super) fn read(text: &str, folder: &str) -> Result<Self, FrontMatterError> {
-        let fields = parse(yaml(text)?)?;
-        let text_of = |field| fields.get(field).and_then(Value::as_str);
-        match text_of("name") {
-            None => {
-                return Err(FrontMatterError::NoName {
-                    folder: folder.to_owned(),
-                });
-            }
-            Some(name) if !is_name(name) => {
-                return Err(FrontMatterError::BadName);
-            }
-            Some(name) if name != folder => {
-                return Err(FrontMatterError::OtherName(name.to_owned()));
-            }
-            Some(_) => {}
-        }
-        let fits = |text: &&str, max| !text.trim().is_empty() && text.chars().count() <= max;
-        let Some(description) = text_of("description").filter(|text| fits(text, MAX_DESCRIPTION)) else {
-            return Err(FrontMatterError::BadDescription);
+    pub(super) fn read(text: &str) -> Result<Self, FrontMatterError> {
+        let Value::Object(mut fields) = parse(&text[locate(text)?]).map_err(FrontMatterError::NotYaml)? else {
+            return Err(FrontMatterError::NoFields);
         };
-        if fields.contains_key("compatibility")
-            && !text_of("compatibility").is_some_and(|text| fits(&text, MAX_COMPATIBILITY))
-        {
-            return Err(FrontMatterError::BadCompatibility);
-        }
-        if fields.get("metadata").is_some_and(|metadata| !metadata.is_object()) {
-            return Err(FrontMatterError::BadMetadata);
-        }
-        Ok(Self {
-            description: description.to_owned(),
-            fields,
-        })
+        fields.values_mut().for_each(json::round_numbers);
+        let description = match fields.get("description") {
+            Some(Value::String(text)) if !text.trim().is_empty() => text.clone(),
+            None | Some(Value::Null | Value::String(_)) => return Err(FrontMatterError::NoDescription),
+            Some(_) => return Err(FrontMatterError::DescriptionNotText),
+        };
+        Ok(Self { fields, description })
+    }
+
+    pub(super) fn name(&self) -> Option<&str> {
+        self.fields.get("name")?.as_str()
+    }
+
+    pub(super) fn violations(&self) -> impl Iterator<Item = Violation> + use<> {
+        let length = self.description.chars().count();
+        let fits = |text: &str| (1..=MAX_COMPATIBILITY).contains(&text.chars().count());
+        let compatibility = self.fields.get("compatibility");
+        let metadata = self.fields.get("metadata");
+        let violations = [
+            self.name()
+                .and_then(|name| (!name.is_ascii()).then_some(Violation::Name)),
+            (length > MAX_DESCRIPTION).then_some(Violation::Description(length)),
+            compatibility.and_then(|value| (!value.as_str().is_some_and(fits)).then_some(Violation::Compatibility)),
+            metadata.and_then(|value| (!value.is_object()).then_some(Violation::Metadata)),
+        ];
+        violations.into_iter().flatten()
     }
 }
 
-/// The text up to the second line of three hyphens. It keeps the first, so that errors have the file's line numbers.
-fn yaml(text: &str) -> Result<&str, FrontMatterError> {
-    let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+/// Where the YAML is. It includes the first line of three hyphens, so that errors have the file's line numbers.
+pub(super) fn locate(text: &str) -> Result<Range<usize>, FrontMatterError> {
+    let unmarked = text.strip_prefix('\u{feff}').unwrap_or(text);
     let is_fence = |line: &str| line.trim_end() == "---";
-    let mut lines = text.split_inclusive('\n');
+    let mut lines = unmarked.split_inclusive('\n');
     let Some(first) = lines.next().filter(|line| is_fence(line)) else {
         return Err(FrontMatterError::Missing);
     };
     let length = first.len() + lines.take_while(|line| !is_fence(line)).map(str::len).sum::<usize>();
-    if length == text.len() {
+    let start = text.len() - unmarked.len();
+    if length == unmarked.len() {
         Err(FrontMatterError::Unclosed)
     } else if length > MAX_BYTES {
         Err(FrontMatterError::TooLarge)
     } else {
-        Ok(&text[..length])
+        Ok(start..start + length)
     }
 }
 
 /// Hosts compare the result with what their own parser gives, so this keeps to YAML 1.2's core schema.
-fn parse(yaml: &str) -> Result<Map<String, Value>, FrontMatterError> {
+pub(super) fn parse(yaml: &str) -> Result<Value, Box<serde_saphyr::Error>> {
     let options = serde_saphyr::options! {
         strict_booleans: true,
         allow_numeric_underscores: false,
@@ -111,20 +117,5 @@ fn parse(yaml: &str) -> Result<Map<String, Value>, FrontMatterError> {
         alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: 10_000 },
         budget: serde_saphyr::budget! { max_total_scalar_bytes: 2 * MAX_BYTES, max_depth: 32 },
     };
-    match serde_saphyr::from_str_with_options(yaml, options) {
-        Ok(Value::Object(mut fields)) => {
-            fields.values_mut().for_each(json::round_numbers);
-            Ok(fields)
-        }
-        Ok(_) => Err(FrontMatterError::NoFields),
-        Err(error) => Err(FrontMatterError::NotYaml(error.to_string().replace(['\r', '\n'], " "))),
-    }
-}
-
-fn is_name(name: &str) -> bool {
-    let is_allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit();
-    name.len() <= MAX_NAME
-        && name
-            .split('-')
-            .all(|word| !word.is_empty() && word.bytes().all(is_allowed))
+    serde_saphyr::from_str_with_options(yaml, options).map_err(Box::new)
 }

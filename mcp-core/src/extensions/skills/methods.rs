@@ -8,7 +8,7 @@ use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::definition::MANIFEST;
+use super::discovery::MANIFEST;
 use super::skill::{Skill, files_under};
 use crate::extensions::Incoming;
 use crate::handler::caller::Caller;

@@ -2,7 +2,9 @@
 
 mod compile;
 mod definition;
+mod discovery;
 mod front_matter;
+mod manifest;
 mod methods;
 mod skill;
 

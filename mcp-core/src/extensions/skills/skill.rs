@@ -13,6 +13,7 @@ use crate::handler::item::{ListedResource, Listing};
 use crate::handler::output::{Output, ResourceContents};
 use crate::items::registry::entry::Bundle;
 use crate::items::registry::{Entry, Registry};
+use crate::support::media_type::can_be_text;
 
 pub(super) struct Skill {
     /// As a JSON object. A tree of it could take a hundred times the memory.
@@ -62,20 +63,21 @@ impl SkillFile {
             .iter()
             .map(|byte| format!("{byte:02x}"))
             .collect();
-        let unknown = match str::from_utf8(&bytes) {
-            Ok(_) => "text/plain",
-            Err(_) => "application/octet-stream",
+        let guess = mime_guess::from_path(path).first_raw();
+        let mime_type = match str::from_utf8(&bytes) {
+            Ok(text) if !text.contains('\0') => guess.filter(|guess| can_be_text(guess)).unwrap_or("text/plain"),
+            _ => guess.unwrap_or("application/octet-stream"),
         };
         Self {
             name: path.rsplit('/').next().unwrap_or(path).to_owned(),
-            mime_type: mime_guess::from_path(path).first_raw().unwrap_or(unknown),
+            mime_type,
             digest: format!("sha256:{hex}"),
             bytes,
         }
     }
 
     /// A byte order mark and carriage returns stay, since the digest covers them.
-    pub(super) fn text(&self) -> Option<&str> {
+    fn text(&self) -> Option<&str> {
         str::from_utf8(&self.bytes).ok()
     }
 

@@ -46,6 +46,8 @@ impl std::error::Error for BuildError {}
 pub(crate) struct Report {
     mistakes: Vec<(SourceLocation, String)>,
     warnings: Vec<String>,
+    /// What is not served, though the rest is. That is a warning for a server, and a mistake in a catalog.
+    omissions: Vec<(SourceLocation, String)>,
 }
 
 impl Report {
@@ -57,9 +59,15 @@ impl Report {
         self.warnings.push(format!("{location}: {mistake}"));
     }
 
+    #[cfg_attr(not(feature = "skills"), expect(dead_code))]
+    pub(crate) fn omit(&mut self, location: SourceLocation, omission: impl fmt::Display) {
+        self.omissions.push((location, omission.to_string()));
+    }
+
     pub(crate) fn append(&mut self, other: Self) {
         self.mistakes.extend(other.mistakes);
         self.warnings.extend(other.warnings);
+        self.omissions.extend(other.omissions);
     }
 
     pub(crate) fn warnings(&self) -> &[String] {
@@ -70,7 +78,8 @@ impl Report {
         self.mistakes.len()
     }
 
-    pub(crate) fn into_catalog_mistakes(self) -> Option<BuildError> {
+    pub(crate) fn into_catalog_mistakes(mut self) -> Option<BuildError> {
+        self.mistakes.append(&mut self.omissions);
         (!self.mistakes.is_empty()).then(|| BuildError {
             whose: "catalog",
             mistakes: self.mistakes.into_iter().map(|(_, mistake)| mistake).collect(),
@@ -78,7 +87,10 @@ impl Report {
     }
 
     /// Returns the warnings, unless there are mistakes. No server will then log them, so that is done here.
-    pub(crate) fn finish(self) -> Result<Vec<String>, BuildError> {
+    pub(crate) fn finish(mut self) -> Result<Vec<String>, BuildError> {
+        for (location, omission) in std::mem::take(&mut self.omissions) {
+            self.warn(location, omission);
+        }
         if self.mistakes.is_empty() {
             Ok(self.warnings)
         } else {
