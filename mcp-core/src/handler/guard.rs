@@ -74,6 +74,7 @@ pub(crate) fn in_order(server: &[Arc<dyn Guard>], item: Vec<Arc<dyn Guard>>) -> 
 }
 
 /// Shows each guard every string in the JSON text `arguments`.
+#[inline]
 pub(crate) fn scan_arguments(guards: &[Arc<dyn Guard>], arguments: &str) -> Result<(), Error> {
     scan(guards, arguments, "an argument")
 }
@@ -82,6 +83,7 @@ pub(crate) fn scan_answer(guards: &[Arc<dyn Guard>], answer: &str) -> Result<(),
     scan(guards, answer, "an answer")
 }
 
+#[inline]
 fn scan(guards: &[Arc<dyn Guard>], json: &str, what: &str) -> Result<(), Error> {
     for guard in guards {
         for string in json::strings(json) {

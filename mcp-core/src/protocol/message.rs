@@ -31,11 +31,13 @@ pub(super) type Splice = Option<Box<(usize, Bytes)>>;
 
 impl Message {
     /// Whether this answers the request. Any other message is a notification or a question that comes first.
+    #[inline]
     pub fn is_reply(&self) -> bool {
         self.status.is_some()
     }
 
     /// The status for an HTTP response that begins with this message.
+    #[inline]
     pub fn status(&self) -> StatusCode {
         self.status.unwrap_or(StatusCode::OK)
     }
@@ -49,16 +51,14 @@ impl Message {
     }
 
     /// The same JSON in one or more pieces, which spares a copy of a long list.
+    #[inline]
     pub fn into_chunks(self) -> impl Iterator<Item = Bytes> + Send {
         let mut json = held(self.json, self.hold);
-        let mut chunks = [None, None, None];
-        if let Some(splice) = self.splice {
-            let (at, spliced) = *splice;
-            chunks[1] = Some(spliced);
-            chunks[2] = Some(json.split_off(at));
-        }
-        chunks[0] = Some(json);
-        Chunks { chunks, taken: 0 }
+        let rest = match self.splice {
+            Some(splice) => vec![splice.1, json.split_off(splice.0)],
+            None => Vec::new(),
+        };
+        std::iter::once(json).chain(rest)
     }
 
     /// How much memory this message alone keeps.
@@ -119,12 +119,8 @@ impl Message {
         write(&mut json, params);
         json.push(b'}');
         Self {
-            json,
-            splice: None,
             status: None,
-            hold: Hold::default(),
-            challenge: None,
-            retry_after: None,
+            ..Self::success(json, None)
         }
     }
 
@@ -135,17 +131,13 @@ impl Message {
         write(&mut json, error);
         json.push(b'}');
         Self {
-            json,
-            splice: None,
             status: Some(error.status),
-            hold: Hold::default(),
             challenge: error.data.challenge.as_deref().map(Box::from),
             retry_after: error.data.retry_after,
+            ..Self::success(json, None)
         }
     }
-}
 
-impl Message {
     /// The error for a request that was turned away unread. Its code is its HTTP status.
     pub fn rejection(status: StatusCode, cause: impl Into<String>) -> Self {
         Self::error(None, &RpcError::http(status, cause.into()))
@@ -173,23 +165,6 @@ impl RpcError {
     pub(crate) fn with_challenge(mut self, challenge: Option<String>) -> Self {
         self.data.challenge = challenge;
         self
-    }
-}
-
-/// The pieces of a message. A chain of standard iterators costs a small reply several times as much.
-struct Chunks {
-    chunks: [Option<Bytes>; 3],
-    taken: usize,
-}
-
-impl Iterator for Chunks {
-    type Item = Bytes;
-
-    #[inline]
-    fn next(&mut self) -> Option<Bytes> {
-        let chunk = self.chunks.get_mut(self.taken)?.take();
-        self.taken += 1;
-        chunk
     }
 }
 

@@ -239,6 +239,7 @@ impl Mirrored {
         Some((self.header.clone(), encode(&text?)?))
     }
 
+    #[cold]
     pub(crate) fn check(&self, headers: &HeaderMap, arguments: &Value, revision: Revision) -> Result<(), RpcError> {
         let (value, body) = self.argument(arguments);
         let matches = |header: &str| {

@@ -59,6 +59,7 @@ impl Data {
 }
 
 impl RpcError {
+    #[cold]
     pub(crate) fn new(status: StatusCode, code: i32, message: impl Into<Cow<'static, str>>) -> Self {
         Self {
             code,
@@ -97,19 +98,23 @@ impl RpcError {
         error
     }
 
+    #[cold]
     pub(crate) fn bad_request(code: i32, message: impl Into<Cow<'static, str>>) -> Self {
         Self::new(StatusCode::BAD_REQUEST, code, message)
     }
 
     /// An error that JSON-RPC has no code for, which takes its HTTP status as its code.
+    #[cold]
     pub(crate) fn http(status: StatusCode, message: impl Into<Cow<'static, str>>) -> Self {
         Self::new(status, status.as_u16().into(), message)
     }
 
+    #[cold]
     pub(crate) fn parse(cause: impl std::fmt::Display) -> Self {
         Self::bad_request(code::PARSE_ERROR, format!("the message is not JSON: {cause}"))
     }
 
+    #[cold]
     pub(crate) fn invalid_request(message: impl Into<Cow<'static, str>>) -> Self {
         Self::bad_request(code::INVALID_REQUEST, message)
     }
@@ -127,6 +132,7 @@ impl RpcError {
         )
     }
 
+    #[cold]
     pub(crate) fn invalid_params(message: impl Into<Cow<'static, str>>) -> Self {
         Self::new(StatusCode::OK, code::INVALID_PARAMS, message)
     }

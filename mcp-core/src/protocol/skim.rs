@@ -8,7 +8,7 @@ use crate::support::json::{JsonError, Rounding, Scan};
 pub(super) fn skim(text: &str) -> Result<WholeWire<'_>, JsonError> {
     let mut wire = WholeWire::default();
     let mut scan = Scan::new(text, 0, Rounding::Refused);
-    scan.members(|scan, key| {
+    scan.members(&mut |scan, key| {
         if key == "params" {
             let FromObject(params) = wire.params.insert(FromObject::default());
             return read_params(scan, params);
@@ -29,7 +29,7 @@ pub(super) fn skim(text: &str) -> Result<WholeWire<'_>, JsonError> {
 }
 
 fn read_params<'a>(scan: &mut Scan<'a>, params: &mut Params<'a>) -> Result<(), JsonError> {
-    scan.members(|scan, key| {
+    scan.members(&mut |scan, key| {
         if key == "_meta" {
             return read_meta(scan, params.meta.insert(WireMeta::default()));
         }
@@ -53,7 +53,7 @@ fn read_params<'a>(scan: &mut Scan<'a>, params: &mut Params<'a>) -> Result<(), J
 }
 
 fn read_meta<'a>(scan: &mut Scan<'a>, meta: &mut WireMeta<'a>) -> Result<(), JsonError> {
-    scan.members(|scan, key| {
+    scan.members(&mut |scan, key| {
         let value = Raw(scan.value()?);
         if let Some(field) = meta.field(key) {
             *field = Some(value);

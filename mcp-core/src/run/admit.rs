@@ -11,7 +11,7 @@ use crate::handler::origin::Origin;
 use crate::items::registry::{Entry, Start};
 use crate::protocol::RpcError;
 use crate::support::json::SharedJson;
-use crate::support::util::BoxFuture;
+use crate::support::util::{BoxFuture, out_of_line};
 
 /// A target that its caller may use.
 #[derive(Clone, Copy)]
@@ -29,19 +29,8 @@ pub(super) struct Admitted {
 }
 
 impl<'a> Run<'a> {
-    /// Validates the arguments that the target came with, repairing near misses, and shows them to the guards.
-    pub(super) async fn admit(self) -> Result<Admitted, Error> {
-        let sent = self
-            .target
-            .arguments
-            .clone()
-            .ok_or("a run was started without arguments")?;
-        let admitted = self.admit_other(sent).await?;
-        self.target.record(&admitted.arguments);
-        Ok(admitted)
-    }
-
-    pub(super) async fn admit_other(self, sent: SharedJson) -> Result<Admitted, Error> {
+    /// Validates the arguments, repairing near misses, and shows them to the guards.
+    pub(super) async fn admit(self, sent: SharedJson) -> Result<Admitted, Error> {
         expect_object(&sent)?;
         let (start, arguments) = if self.entry.input.as_ref().is_some_and(|input| input.is_slow(&sent)) {
             let entry = self.entry.clone();
@@ -58,25 +47,19 @@ impl<'a> Run<'a> {
 
     /// Asks each interceptor whether the call may go on.
     pub(super) async fn before(self, admitted: &Admitted) -> Result<(), Error> {
-        let interceptors = &self.entry.policy.interceptors;
-        if interceptors.is_empty() {
-            return Ok(());
-        }
-        // Boxed so that it does not enlarge the future of a call that has no interceptors.
-        let call = Box::new(self.view(admitted));
-        for interceptor in interceptors {
+        let call = self.view(admitted);
+        for interceptor in &self.entry.policy.interceptors {
             interceptor.before(&call).await?;
         }
         Ok(())
     }
 
-    /// Boxed so that it does not enlarge the future of every call.
     pub(super) fn on_blocking_thread<T: Send + 'static>(
         self,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> BoxFuture<'a, T> {
         let threads = &self.target.inventory.rules.threads;
-        Box::pin(threads.run(self.origin.owner(), work))
+        out_of_line(threads.run(self.origin.owner(), work))
     }
 
     pub(super) fn view(self, admitted: &Admitted) -> CallInfo {

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use super::admit::{Admitted, Run};
 use super::target::Stage;
 use super::{confirm, replay, review};
-use crate::handler::context::{Lent, Values};
+use crate::handler::context::{CallInfo, Lent, Values};
 use crate::handler::error::{CallError, Error};
 use crate::handler::interceptor::{DynInterceptor, Next, Proceed};
 use crate::handler::item::{ItemKind, TaskUse};
@@ -13,7 +13,7 @@ use crate::handler::origin::Counted;
 use crate::handler::output::{Output, Reply};
 use crate::handler::questions;
 use crate::support::json::SharedJson;
-use crate::support::util::{BoxFuture, lock};
+use crate::support::util::{BoxFuture, lock, out_of_line};
 
 /// What is left of a call: these interceptors, and then the handler.
 #[derive(Clone, Copy)]
@@ -34,8 +34,20 @@ struct Rest<'a, 'run> {
 
 pub(super) async fn call(run: Run<'_>, admitted: &Admitted) -> Result<Output, Error> {
     if let Some(question) = &run.entry.policy.confirmation {
-        Box::pin(confirm::confirm(run, admitted, question, "")).await?;
+        out_of_line(confirm::confirm(run, admitted, question, "")).await?;
     }
+    let output = if run.entry.policy.interceptors.is_empty() {
+        handle(run, admitted, Arc::new(run.view(admitted)), &OnceLock::new()).await?
+    } else {
+        out_of_line(through_hooks(run, admitted)).await?
+    };
+    if run.target.has_reached(Stage::HandlerSucceeded) && !output.is_error() {
+        run.target.reach(Stage::Succeeded);
+    }
+    Ok(output)
+}
+
+async fn through_hooks(run: Run<'_>, admitted: &Admitted) -> Result<Output, Error> {
     let rest = Rest {
         run,
         admitted,
@@ -46,16 +58,36 @@ pub(super) async fn call(run: Run<'_>, admitted: &Admitted) -> Result<Output, Er
         values: &run.target.values(),
         failed_reply: &Mutex::default(),
     };
-    let output = if rest.interceptors.is_empty() {
-        rest.handle(false).await?
-    } else {
-        let result = rest.proceed(None).await;
-        result.or_else(|error| rest.reply_behind(error))?.0
+    Ok(rest.go_on().await.or_else(|error| rest.reply_behind(error))?.0)
+}
+
+async fn handle<'run>(
+    Run { origin, target, entry }: Run<'run>,
+    admitted: &Admitted,
+    call: Arc<CallInfo>,
+    shield: &OnceLock<Counted<'run>>,
+) -> Result<Output, Error> {
+    let decoded = lock(&admitted.start).take();
+    let start = match decoded {
+        Some(start) => start,
+        None => (entry.handler.decode)(&admitted.arguments).map_err(|_| "the arguments no longer decode")?,
     };
-    if run.target.has_reached(Stage::HandlerSucceeded) && !output.is_error() {
-        run.target.reach(Stage::Succeeded);
+    if matches!(entry.item.task, TaskUse::Always | TaskUse::Required) {
+        out_of_line(call.begin_task_work()).await?;
     }
-    Ok(output)
+    if entry.policy.run_to_completion {
+        shield.get_or_init(|| origin.control.shield());
+        if let Some(nesting) = &target.nesting {
+            nesting.note_shield();
+        }
+    }
+    target.reach(Stage::HandlerStarted);
+    let result = start(call).await;
+    target.reach(match &result {
+        Ok(output) if !output.is_error() => Stage::HandlerSucceeded,
+        _ => Stage::HandlerFailed,
+    });
+    result
 }
 
 impl Rest<'_, '_> {
@@ -66,11 +98,14 @@ impl Rest<'_, '_> {
             return result.map(Reply).map_err(|error| review::map_error(self.run, error));
         };
         interceptor
-            .around(
-                &self.run.view(self.admitted).with_values(self.values),
-                Next(&Self { interceptors, ..self }),
-            )
+            .around(&self.view(), Next(&Self { interceptors, ..self }))
             .await
+    }
+
+    fn view(self) -> CallInfo {
+        let mut call = self.run.view(self.admitted);
+        call.subject.values = self.values.clone();
+        call
     }
 
     async fn go_on_lending(self, value: Lent) -> Result<Reply, Error> {
@@ -94,7 +129,7 @@ impl Rest<'_, '_> {
     /// Arguments from a hook are trusted no more than the client's.
     async fn go_on_with(self, arguments: String) -> Result<Reply, Error> {
         let run = self.run;
-        let admitted = run.admit_other(arguments.into()).await?;
+        let admitted = run.admit(arguments.into()).await?;
         run.before(&admitted).await?;
         if let Some(question) = &run.entry.policy.confirmation {
             let fingerprint = questions::fingerprint(&admitted.arguments)?;
@@ -154,35 +189,9 @@ impl Rest<'_, '_> {
     }
 
     async fn handle(self, follows_other_arguments: bool) -> Result<Output, Error> {
-        let Run { origin, entry, .. } = self.run;
-        let decoded = lock(&self.admitted.start).take();
-        let start = match decoded {
-            Some(start) => start,
-            None => (entry.handler.decode)(&self.admitted.arguments).map_err(|_| "the arguments no longer decode")?,
-        };
-        if matches!(entry.item.task, TaskUse::Always | TaskUse::Required) {
-            Box::pin(self.run.view(self.admitted).begin_task_work()).await?;
-        }
-        if entry.policy.run_to_completion {
-            self.shield.get_or_init(|| origin.control.shield());
-            if let Some(nesting) = &self.run.target.nesting {
-                nesting.note_shield();
-            }
-        }
-        let call = Arc::new(
-            self.run
-                .view(self.admitted)
-                .with_values(self.values)
-                .following_other_arguments(follows_other_arguments),
-        );
-        let target = self.run.target;
-        target.reach(Stage::HandlerStarted);
-        let result = start(call).await;
-        target.reach(match &result {
-            Ok(output) if !output.is_error() => Stage::HandlerSucceeded,
-            _ => Stage::HandlerFailed,
-        });
-        result
+        let mut call = self.view();
+        call.follows_other_arguments = follows_other_arguments;
+        handle(self.run, self.admitted, Arc::new(call), self.shield).await
     }
 }
 

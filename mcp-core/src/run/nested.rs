@@ -94,7 +94,7 @@ fn key_prefix(from: &CallInfo, tool: &str, arguments: &str) -> Result<String, Er
     if from.follows_other_arguments {
         call = format!("{}/{call}", from.fingerprint()?);
     }
-    let mut calls_made = lock(&from.calls_made);
+    let mut calls_made = lock(&from.memo().calls_made);
     let count = calls_made.entry(call.clone()).or_default();
     *count += 1;
     Ok(match count {

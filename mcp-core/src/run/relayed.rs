@@ -50,6 +50,7 @@ pub(super) fn clearing(entry: &Entry) -> Option<&Clearing> {
 
 /// The arguments with a null in each field that they clear, so that a rule about that field sees it. `None` if they
 /// clear nothing.
+#[cold]
 pub(super) fn with_cleared_fields(clearing: &Clearing, arguments: &str) -> Option<String> {
     let mut arguments = json::parse(arguments).ok()?;
     let list = arguments.get(&clearing.list)?.clone();
@@ -60,6 +61,7 @@ pub(super) fn with_cleared_fields(clearing: &Clearing, arguments: &str) -> Optio
 }
 
 /// Names the nulls and blanks in the body that the model sent and that were not passed on.
+#[cold]
 pub(super) fn note_dropped_nulls(clearing: &Clearing, sent: &str, admitted: &str, result: &mut ToolResult) {
     // The last is an empty string in JSON that was itself sent inside a string.
     let may_have_blank = ["null", r#""""#, r#"\"\""#].iter().any(|blank| sent.contains(blank));

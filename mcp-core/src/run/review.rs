@@ -11,36 +11,29 @@ use crate::protocol::Recipient;
 use crate::schema::Wrap;
 use crate::support::unwind;
 
-/// Gives an error its meaning, and holds all that the client will read to the output guards and the schema.
-pub(super) async fn review(run: Run<'_>, result: Result<Output, Error>) -> Result<Output, Error> {
-    let guards = &run.entry.policy.output_guards;
-    let mut output = match result {
-        Ok(output) => output,
-        Err(error) => {
-            let mut error = map_error(run, error);
-            if let Some(message) = error.inner_mut().own_words_mut() {
-                guard::review_all(guards, message)?;
-            }
-            return Err(error);
-        }
-    };
+/// Gives an error its meaning, and holds the words that the client will read to the output guards.
+#[cold]
+pub(super) fn error(run: Run<'_>, error: Error) -> Error {
+    let mut error = map_error(run, error);
+    let words = error.inner_mut().own_words_mut();
+    let blocked = words.and_then(|words| guard::review_all(&run.entry.policy.output_guards, words).err());
+    blocked.unwrap_or(error)
+}
+
+/// Holds all that the client will read to the output guards and the schema.
+pub(super) async fn output(run: Run<'_>, output: &mut Output) -> Result<(), Error> {
     let mime_type = run.entry.contents().and_then(|contents| contents.mime_type.as_deref());
-    guard::review_output(guards, &mut output, mime_type)?;
+    guard::review_output(&run.entry.policy.output_guards, output, mime_type)?;
     if let (Some(bundle), Some(uri)) = (run.entry.bundle(), &run.target.name) {
-        bundle.check(uri, &output)?;
+        bundle.check(uri, output)?;
     }
-    match (&mut output, run.entry.item.kind) {
+    match (output, run.entry.item.kind) {
         (Output::Tool(result), ItemKind::Method) if result.structured.is_none() => {
             return Err("a method's reply has no data".into());
         }
         (Output::Tool(result), ItemKind::Tool | ItemKind::Method) => {
-            let json = result.structured.as_deref();
-            if run
-                .entry
-                .output()
-                .zip(json)
-                .is_some_and(|(output, json)| output.contract.is_slow(json))
-            {
+            let checked = run.entry.output().zip(result.structured.as_deref());
+            if checked.is_some_and(|(output, json)| output.contract.is_slow(json)) {
                 let (entry, mut taken) = (run.entry.clone(), std::mem::take(result));
                 *result = run
                     .on_blocking_thread(move || hold_to_schema(&entry, &mut taken).map(|()| taken))
@@ -57,12 +50,12 @@ pub(super) async fn review(run: Run<'_>, result: Result<Output, Error>) -> Resul
         | (Output::Prompt(_), ItemKind::Prompt) => {}
         (_, kind) => return Err(format!("a hook returned a reply that is not a {}'s", kind.noun()).into()),
     }
-    Ok(output)
+    Ok(())
 }
 
 /// Fails as sending this output would, so that a hook can still undo its call.
-pub(super) async fn rehearse(run: Run<'_>, output: Output) -> Result<(), Error> {
-    let output = review(run, Ok(output)).await?;
+pub(super) async fn rehearse(run: Run<'_>, mut output: Output) -> Result<(), Error> {
+    self::output(run, &mut output).await?;
     if run.target.nesting.is_some() {
         return Ok(());
     }
@@ -97,11 +90,13 @@ pub(super) fn map_error(run: Run<'_>, error: Error) -> Error {
     }
 }
 
-/// A result that breaks its schema is an internal error, unless another system gave it.
 fn hold_to_schema(entry: &Entry, result: &mut ToolResult) -> Result<(), Error> {
-    let Err(cause) = check_schema(entry, result) else {
-        return Ok(());
-    };
+    check_schema(entry, result).or_else(|cause| misfit(entry, result, &cause))
+}
+
+/// A result that breaks its schema is an internal error, unless another system gave it.
+#[cold]
+fn misfit(entry: &Entry, result: &mut ToolResult, cause: &BoxError) -> Result<(), Error> {
     let message = format!("the result does not fit its schema: {cause}");
     match (entry.tool().and_then(|tool| tool.relay.as_ref()), entry.output()) {
         (Some(relay), Some(output)) if relay.shows_misfits => {

@@ -13,6 +13,7 @@ use crate::handler::origin::{Origin, Pause};
 use crate::handler::output::Output;
 use crate::items::registry::Entry;
 use crate::support::json::SharedJson;
+use crate::support::util::out_of_line;
 
 /// How a run ended, unless it failed. One that has not finished has the arguments to go on with.
 pub(crate) enum Turn {
@@ -50,50 +51,53 @@ impl Target {
             target: self,
             entry,
         };
-        let admitted = run.admit().await?;
+        let sent = self.arguments.clone().ok_or("a run was started without arguments")?;
+        let admitted = run.admit(sent).await?;
+        self.record(&admitted.arguments);
         starter.admitted(entry, &admitted.arguments).await?;
-        run.before(&admitted).await?;
+        if !entry.policy.interceptors.is_empty() {
+            out_of_line(run.before(&admitted)).await?;
+        }
         loop {
-            match attempt(run, &admitted).await? {
-                Turn::Asked(_) if starter.ask().await? => origin.control.allow(self.timeout()),
-                turn => return Ok(turn),
+            let turn = {
+                let mut performing = pin!(perform(run, &admitted));
+                poll_fn(|cx| match performing.as_mut().poll(cx) {
+                    Poll::Ready(result) => Poll::Ready(result.map(Turn::Finished)),
+                    Poll::Pending => poll_stop(run, &admitted),
+                })
+                .await?
+            };
+            if !matches!(turn, Turn::Asked(_)) || !out_of_line(starter.ask()).await? {
+                return Ok(turn);
             }
+            origin.control.allow(self.timeout());
         }
     }
 }
 
-/// Runs the handler until it finishes, pauses, or waits with a question unanswered. Before either of the last two, the
-/// steps and nested calls that are under way finish.
-async fn attempt(run: Run<'_>, admitted: &Admitted) -> Result<Turn, Error> {
-    let Origin {
-        control, conversation, ..
-    } = &**run.origin;
-    let mut performing = pin!(perform(run, admitted));
-    poll_fn(|cx| {
-        if let Poll::Ready(result) = performing.as_mut().poll(cx) {
-            return Poll::Ready(result.map(Turn::Finished));
-        }
-        // A nested call stops only with the outermost.
-        if run.target.nesting.is_some() || control.is_busy() {
-            return Poll::Pending;
-        }
-        let turn = match control.take_pause() {
-            _ if conversation.has_unanswered() => Turn::Asked(admitted.arguments.clone()),
-            Some(pause) => Turn::Paused(pause, admitted.arguments.clone()),
-            None => return Poll::Pending,
-        };
-        Poll::Ready(
-            conversation
-                .with_journal(|journal| journal.check_complete())
-                .map(|()| turn),
-        )
-    })
-    .await
+/// Is ready if a handler that waits has paused, or has a question unanswered. The steps and nested calls that are under
+/// way finish first.
+#[inline(never)]
+fn poll_stop(run: Run<'_>, admitted: &Admitted) -> Poll<Result<Turn, Error>> {
+    let (control, conversation) = (&run.origin.control, &run.origin.conversation);
+    // A nested call stops only with the outermost.
+    if run.target.nesting.is_some() || control.is_busy() {
+        return Poll::Pending;
+    }
+    let turn = match control.take_pause() {
+        _ if conversation.has_unanswered() => Turn::Asked(admitted.arguments.clone()),
+        Some(pause) => Turn::Paused(pause, admitted.arguments.clone()),
+        None => return Poll::Pending,
+    };
+    conversation.with_journal(|journal| journal.check_complete())?;
+    Poll::Ready(Ok(turn))
 }
 
 async fn perform(run: Run<'_>, admitted: &Admitted) -> Result<Output, Error> {
-    let result = around::call(run, admitted).await;
-    let mut output = review::review(run, result).await?;
+    let mut output = around::call(run, admitted)
+        .await
+        .map_err(|error| review::error(run, error))?;
+    review::output(run, &mut output).await?;
     if let Some(clearing) = relayed::clearing(run.entry)
         && let Some(sent) = &run.target.arguments
         && let Output::Tool(result) = &mut output

@@ -15,7 +15,7 @@ use crate::items::inventory::Inventory;
 use crate::items::registry::Entry;
 use crate::support::json::SharedJson;
 use crate::support::unwind::Panic;
-use crate::support::util::lock;
+use crate::support::util::{lock, out_of_line};
 
 /// The item that a call names, which need not exist, with the arguments that were sent for it.
 pub(crate) struct Target {
@@ -78,6 +78,7 @@ impl Target {
         self
     }
 
+    #[inline]
     pub(crate) fn timeout(&self) -> Duration {
         let own = self.entry.as_ref().and_then(|entry| entry.policy.timeout);
         own.unwrap_or(self.inventory.rules.timeout)
@@ -93,12 +94,19 @@ impl Target {
         if !entry.item.is_in_scope_of(Caller::or_anonymous(caller)) {
             return Err(CallError::MissingScopes(entry.item.scopes.clone()).into());
         }
+        if !entry.authorizers.is_empty() {
+            out_of_line(self.authorize(entry, origin)).await?;
+        }
+        Ok(entry)
+    }
+
+    async fn authorize(&self, entry: &Entry, origin: &Arc<Origin>) -> Result<(), Error> {
         for authorizer in &entry.authorizers {
             if !authorizer(self.hook_context(origin)).await? {
                 return Err(Error::denied("an authorizer refused"));
             }
         }
-        Ok(entry)
+        Ok(())
     }
 
     /// Whether the caller may use the item. It fails if an authorizer could not decide, which is not a refusal.
@@ -211,6 +219,7 @@ impl Target {
             .map_or(&self.inventory.rules.interceptors, |entry| &entry.policy.interceptors)
     }
 
+    #[inline]
     pub(super) fn record(&self, admitted: &SharedJson) {
         if !self.interceptors().is_empty() {
             *lock(&self.admitted) = Some(admitted.clone());

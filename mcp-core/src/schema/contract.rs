@@ -140,19 +140,6 @@ impl Contract {
         untyped: bool,
         decode: impl Fn(&str) -> Result<T, DecodeError>,
     ) -> Result<(T, Option<String>), ArgumentsError> {
-        let (decoded, repaired) = self.validate_and_decode(sent, untyped, &decode)?;
-        if let Some(reading) = &self.reading {
-            reading.refuse_aliases(repaired.as_deref().unwrap_or(sent), decode)?;
-        }
-        Ok((decoded, repaired))
-    }
-
-    fn validate_and_decode<T>(
-        &self,
-        sent: &SharedJson,
-        untyped: bool,
-        decode: impl Fn(&str) -> Result<T, DecodeError>,
-    ) -> Result<(T, Option<String>), ArgumentsError> {
         // Vetting comes first, because the validator hands text that it cannot read to serde_json.
         let numbers = sent.vet().map_err(|error| Path::Root.locate(error))?;
         let text: &str = sent;
@@ -165,7 +152,7 @@ impl Contract {
             // Repair refuses these: a 128-bit field would read all the digits, while policy would see a rounded float.
             Numbers::WideIntegers => true,
         };
-        if !needs_repair
+        let (decoded, repaired) = if !needs_repair
             && !self.reading.as_ref().is_some_and(|reading| reading.rounds(text))
             && let Ok(document) = JsonText::parse(text.as_bytes())
             && self
@@ -173,8 +160,22 @@ impl Contract {
                 .map_err(|overrun| slow_pattern(overrun, text))?
             && let Ok(decoded) = decode(text)
         {
-            return Ok((decoded, None));
+            (decoded, None)
+        } else {
+            self.admit_repaired(text, &decode)?
+        };
+        if let Some(reading) = &self.reading {
+            reading.refuse_aliases(repaired.as_deref().unwrap_or(text), decode)?;
         }
+        Ok((decoded, repaired))
+    }
+
+    #[cold]
+    fn admit_repaired<T>(
+        &self,
+        text: &str,
+        decode: impl Fn(&str) -> Result<T, DecodeError>,
+    ) -> Result<(T, Option<String>), ArgumentsError> {
         let mut value = json::parse(text).map_err(|error| Path::Root.locate(error))?;
         let doubts = self.repair(&mut value, text)?;
         // The order is the same whether or not serde_json keeps the order of keys.

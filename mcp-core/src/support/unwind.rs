@@ -16,6 +16,7 @@ pub struct Panic(String);
 
 impl Panic {
     /// Runs `run`, and gives its panic if it has one.
+    #[inline]
     pub fn catch<T>(run: impl FnOnce() -> T) -> Result<T, Self> {
         catch_unwind(AssertUnwindSafe(run)).map_err(Self::of)
     }
@@ -28,10 +29,15 @@ impl Panic {
     }
 
     /// Runs code whose panic no client can be told of, and logs that panic.
+    #[inline]
     pub fn catch_and_log<T>(what: &str, run: impl FnOnce() -> T) -> Option<T> {
+        Self::catch(run).map_err(|panic| panic.log(what)).ok()
+    }
+
+    #[cold]
+    fn log(self, what: &str) {
         // The subscriber is the application's code too.
-        let log = |Self(cause)| Self::catch(|| tracing::error!(target: "mcp_tower::request", cause, "{what} panicked"));
-        Self::catch(run).map_err(log).ok()
+        _ = Self::catch(|| tracing::error!(target: "mcp_tower::request", cause = self.0, "{what} panicked"));
     }
 
     #[cold]

@@ -5,6 +5,12 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub(crate) use futures_util::future::BoxFuture;
 
+/// Keeps a step that a plain call skips out of that call's future and out of its code, which cost it cache misses.
+#[cold]
+pub(crate) fn out_of_line<'a, T>(step: impl Future<Output = T> + Send + 'a) -> BoxFuture<'a, T> {
+    Box::pin(step)
+}
+
 /// Locks a mutex. Ours guard plain data that is whole between any two statements, so poison means nothing.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)

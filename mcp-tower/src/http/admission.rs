@@ -9,6 +9,7 @@ use mcp_core::transport::{AdmissionError, Request};
 
 use super::settings::ServiceSettings;
 use crate::auth::{Decision, Judgement, Proof};
+use crate::support::util::out_of_line;
 
 /// What a request's headers decide.
 #[derive(Default)]
@@ -23,6 +24,13 @@ pub(super) struct Admission {
 impl Admission {
     /// Authenticates a request and, unless that refuses it, counts it against the rate limit.
     pub(super) async fn of(settings: &ServiceSettings, request: &mut Parts) -> Self {
+        if settings.authenticators.is_empty() && settings.rate_limits.iter().all(Option::is_none) {
+            return Self::default();
+        }
+        out_of_line(Self::decide(settings, request)).await
+    }
+
+    async fn decide(settings: &ServiceSettings, request: &mut Parts) -> Self {
         let mut this = if settings.authenticators.is_empty() {
             Self::default()
         } else {
@@ -70,21 +78,20 @@ impl Admission {
 
     /// Tells the core who is calling, and whether the request is refused.
     pub(super) fn apply(&self, settings: &Arc<ServiceSettings>, mut request: Request) -> Request {
-        if let Some(caller) = &self.caller {
-            request = request.caller(caller.clone());
-        }
         if let Some(error) = self.error {
             request = request.refuse(error);
         }
-        if self.caller.is_some() {
-            let (settings, proof, caller) = (settings.clone(), self.proof.clone(), self.caller.clone());
-            request = request.challenger(settings.challenge_in_results, move |required| {
+        let Some(caller) = self.caller.clone() else {
+            return request;
+        };
+        let (settings, proof) = (settings.clone(), self.proof.clone());
+        request
+            .caller(caller.clone())
+            .challenger(settings.challenge_in_results, move |required| {
                 settings
                     .authenticators
-                    .challenges(&proof, caller.as_ref(), required.to_vec())
-            });
-        }
-        request
+                    .challenges(&proof, Some(&caller), required.to_vec())
+            })
     }
 }
 

@@ -20,7 +20,7 @@ pub(super) async fn respond(
     settings: &ServiceSettings,
     Endpoints(endpoints): &Endpoints,
     request: &Parts,
-    body: impl http_body::Body,
+    body: impl http_body::Body + Send,
 ) -> Result<Response, HttpError> {
     serverless::check(settings, request)?;
     let stranger = Caller::anonymous();

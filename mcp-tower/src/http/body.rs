@@ -1,5 +1,6 @@
 //! The response's body: one reply, or an event stream that goes on polling its call.
 
+use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::fmt;
 use std::future::poll_fn;
@@ -36,17 +37,20 @@ pub struct ResponseBody {
 #[derive(Default)]
 struct Chunks {
     next: Option<Bytes>,
-    /// What follows `next`, in reverse. Most replies have one chunk, and so allocate nothing for this.
-    rest: Vec<Bytes>,
+    /// What follows `next`. Most replies have one chunk, and so allocate nothing for this.
+    rest: VecDeque<Bytes>,
 }
 
 impl Chunks {
     fn new(chunks: impl IntoIterator<Item = Bytes>) -> Self {
-        let mut chunks = chunks.into_iter();
-        let next = chunks.next();
-        let mut rest: Vec<_> = chunks.collect();
-        rest.reverse();
-        Self { next, rest }
+        let mut this = Self::default();
+        for chunk in chunks {
+            match this.next {
+                None => this.next = Some(chunk),
+                Some(_) => this.rest.push_back(chunk),
+            }
+        }
+        this
     }
 
     /// A message as an event. Its JSON has no line break in it, so it is one `data` line.
@@ -71,7 +75,7 @@ impl Chunks {
     }
 
     fn pop(&mut self) -> Option<Bytes> {
-        std::mem::replace(&mut self.next, self.rest.pop())
+        std::mem::replace(&mut self.next, self.rest.pop_front())
     }
 }
 

@@ -4,13 +4,14 @@ use std::borrow::Cow;
 
 use http::StatusCode;
 
-/// What is wrong with a request as HTTP. Unlike a `AdmissionError`, it never reaches the core, so its answer has no id.
+/// What is wrong with a request as HTTP. Unlike an `AdmissionError`, it never reaches the core, so its answer has no id.
 pub(super) struct HttpError {
     pub(super) status: StatusCode,
     pub(super) cause: Cow<'static, str>,
 }
 
 impl HttpError {
+    #[cold]
     pub(super) fn new(status: StatusCode, cause: impl Into<Cow<'static, str>>) -> Self {
         Self {
             status,

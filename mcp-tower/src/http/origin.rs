@@ -53,9 +53,16 @@ fn is_listed(host: &Authority, list: &[String]) -> bool {
 
 /// Checks the `Origin` header, and returns it if the response needs CORS headers.
 pub(super) fn check(settings: &ServiceSettings, request: &Parts) -> Result<Option<HeaderValue>, HttpError> {
-    let Some(header) = request.headers.get(ORIGIN) else {
-        return Ok(None);
-    };
+    let header = request.headers.get(ORIGIN);
+    header.map_or(Ok(None), |header| check_page(settings, request, header))
+}
+
+#[cold]
+fn check_page(
+    settings: &ServiceSettings,
+    request: &Parts,
+    header: &HeaderValue,
+) -> Result<Option<HeaderValue>, HttpError> {
     let origin = normalize_origin(header.to_str().unwrap_or_default());
     if origin.is_empty() {
         return forbid("the Origin header is not an origin");
@@ -89,6 +96,7 @@ fn host(request: &Parts) -> Option<Authority> {
 }
 
 /// The answer to a browser that asks whether its page may send a request.
+#[cold]
 pub(super) fn preflight(request: &Parts, methods: HeaderValue) -> Response {
     let mut response = response::empty(StatusCode::NO_CONTENT);
     let headers = response.headers_mut();
@@ -101,12 +109,11 @@ pub(super) fn preflight(request: &Parts, methods: HeaderValue) -> Response {
     response
 }
 
-pub(super) fn with_cors(mut response: Response, origin: Option<HeaderValue>) -> Response {
-    if let Some(origin) = origin {
-        let headers = response.headers_mut();
-        headers.insert(ACCESS_CONTROL_ALLOW_ORIGIN, origin);
-        headers.insert(ACCESS_CONTROL_EXPOSE_HEADERS, HeaderValue::from_static(EXPOSED_HEADERS));
-        headers.insert(VARY, HeaderValue::from_static("origin"));
-    }
-    response
+/// Lets pages from `origin` read the response.
+#[cold]
+pub(super) fn allow(response: &mut Response, origin: HeaderValue) {
+    let headers = response.headers_mut();
+    headers.insert(ACCESS_CONTROL_ALLOW_ORIGIN, origin);
+    headers.insert(ACCESS_CONTROL_EXPOSE_HEADERS, HeaderValue::from_static(EXPOSED_HEADERS));
+    headers.insert(VARY, HeaderValue::from_static("origin"));
 }

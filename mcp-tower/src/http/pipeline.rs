@@ -2,11 +2,13 @@
 
 use std::mem::take;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::poll_immediate;
 use http::header::{ALLOW, HOST};
 use http::request::Parts;
 use http::{HeaderName, HeaderValue, Method, StatusCode};
+use http_body::Body;
 use mcp_core::transport::{Call, Invocation, Message, Request, Session, SessionLease};
 use tokio::time::timeout;
 
@@ -21,40 +23,49 @@ use super::response::{self, Response};
 use super::serverless;
 use super::settings::ServiceSettings;
 use super::upload::Upload;
+use crate::support::util::out_of_line;
 
 static SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
 
 /// Answers one request.
 ///
 /// Later steps borrow the request's parts. Each `async fn` that owned them would add a copy to this future.
-pub(super) async fn respond<B: http_body::Body>(settings: Arc<ServiceSettings>, request: http::Request<B>) -> Response {
+pub(super) fn respond<B>(settings: Arc<ServiceSettings>, request: http::Request<B>) -> impl Future<Output = Response>
+where
+    B: Body + Send,
+{
     let (mut parts, body) = request.into_parts();
-    if let Err(error) = origin::check_addresses(&settings, &parts) {
-        return error.into();
-    }
-    if let Some(name) = well_known_name(parts.uri.path()) {
-        return well_known(&settings, &parts, name);
-    }
-    if let Some(endpoints) = &settings.auth_endpoints
-        && endpoints.0.serves(parts.uri.path())
-    {
-        let responding = auth_endpoints::respond(&settings, endpoints, &parts, body);
-        return Box::pin(responding).await.unwrap_or_else(Response::from);
-    }
-    let cors = match origin::check(&settings, &parts) {
-        Ok(cors) => cors,
-        Err(error) => return error.into(),
-    };
-    let response = match parts.method {
-        Method::POST => post(&settings, &mut parts, body).await,
-        Method::OPTIONS if cors.is_some() => Ok(origin::preflight(&parts, methods(&settings))),
-        Method::GET | Method::DELETE if settings.has_full_sessions() && parts.headers.contains_key(&SESSION_ID) => {
-            // Boxed so that this rare case does not enlarge the future of every POST.
-            Box::pin(in_session(&settings, &mut parts)).await
+    async move {
+        if let Err(error) = origin::check_addresses(&settings, &parts) {
+            return error.into();
         }
-        _ => Ok(not_allowed(methods(&settings))),
-    };
-    origin::with_cors(response.unwrap_or_else(Response::from), cors)
+        if let Some(name) = well_known_name(parts.uri.path()) {
+            return well_known(&settings, &parts, name);
+        }
+        if let Some(endpoints) = &settings.auth_endpoints
+            && endpoints.0.serves(parts.uri.path())
+        {
+            let responding = auth_endpoints::respond(&settings, endpoints, &parts, body);
+            return out_of_line(responding).await.unwrap_or_else(Response::from);
+        }
+        let cors = match origin::check(&settings, &parts) {
+            Ok(cors) => cors,
+            Err(error) => return error.into(),
+        };
+        let response = match parts.method {
+            Method::POST => post(&settings, &mut parts, body).await,
+            Method::OPTIONS if cors.is_some() => Ok(origin::preflight(&parts, methods(&settings))),
+            Method::GET | Method::DELETE if settings.has_full_sessions() && parts.headers.contains_key(&SESSION_ID) => {
+                out_of_line(in_session(&settings, &mut parts)).await
+            }
+            _ => Ok(not_allowed(methods(&settings))),
+        };
+        let mut response = response.unwrap_or_else(Response::from);
+        if let Some(origin) = cors {
+            origin::allow(&mut response, origin);
+        }
+        response
+    }
 }
 
 /// What follows `/.well-known/` in a path. A prefix may remain from a gateway's stage or a router's mount point.
@@ -69,14 +80,16 @@ fn well_known_name(path: &str) -> Option<&str> {
 
 /// An authenticator's document, which any page may read. Anything else here is 404, or clients would take the
 /// answer for a sign of OAuth.
+#[cold]
 fn well_known(settings: &ServiceSettings, request: &Parts, name: &str) -> Response {
     let document = settings.authenticators.well_known(name);
-    let response = match (document, &request.method) {
+    let mut response = match (document, &request.method) {
         (Some(document), &Method::GET | &Method::HEAD) => response::json(StatusCode::OK, [document.to_string().into()]),
         (Some(_), &Method::OPTIONS) => origin::preflight(request, HeaderValue::from_static("GET")),
         _ => return HttpError::new(StatusCode::NOT_FOUND, "there is no such document").into(),
     };
-    origin::with_cors(response, Some(HeaderValue::from_static("*")))
+    origin::allow(&mut response, HeaderValue::from_static("*"));
+    response
 }
 
 fn methods(settings: &ServiceSettings) -> HeaderValue {
@@ -87,6 +100,7 @@ fn methods(settings: &ServiceSettings) -> HeaderValue {
     })
 }
 
+#[cold]
 fn not_allowed(methods: HeaderValue) -> Response {
     let cause = "this is an MCP endpoint: POST one JSON-RPC message to it (the older HTTP+SSE transport is not served)";
     let mut response = Response::from(HttpError::new(StatusCode::METHOD_NOT_ALLOWED, cause));
@@ -94,10 +108,10 @@ fn not_allowed(methods: HeaderValue) -> Response {
     response
 }
 
-async fn post<B: http_body::Body>(
+async fn post(
     settings: &Arc<ServiceSettings>,
     parts: &mut Parts,
-    body: B,
+    body: impl Body + Send,
 ) -> Result<Response, HttpError> {
     serverless::check(settings, parts)?;
     let accepts = Accepts::of(&parts.headers)?;
@@ -119,12 +133,15 @@ async fn post<B: http_body::Body>(
     let mut request = Request::parse(message);
 
     let (opens_session, is_stateless) = (request.opens_session(), request.is_stateless());
-    let lease = if opens_session {
-        lease_session(settings, parts, &mut admission, SessionUse::Open).await
-    } else if is_stateless {
+    let lease = if settings.sessions.is_none() || is_stateless {
         None
     } else {
-        lease_session(settings, parts, &mut admission, SessionUse::Resume).await
+        let usage = if opens_session {
+            SessionUse::Open
+        } else {
+            SessionUse::Resume
+        };
+        out_of_line(lease_session(settings, parts, &mut admission, usage)).await
     };
     if let Some(lease) = &lease {
         request = request.session(lease.session());
@@ -133,9 +150,7 @@ async fn post<B: http_body::Body>(
     let recheck = Recheck::of(settings, parts, &admission, &request);
     let mut call = start(settings, request, parts, &admission, accepts);
     let first = match poll_immediate(call.next()).await {
-        None if call.is_reply_only() => Some(call.next().await),
-        // Boxed so that the timer does not enlarge the future of a call that never waits.
-        None => Box::pin(timeout(settings.keep_alive, call.next())).await.ok(),
+        None => out_of_line(first_message(&mut call, settings.keep_alive)).await,
         ready => ready,
     };
     Ok(match first {
@@ -156,6 +171,14 @@ async fn post<B: http_body::Body>(
         }
         first => stream(settings, call, first.flatten(), lease, recheck),
     })
+}
+
+/// `None` if the call has been silent for so long that its response must become a stream.
+async fn first_message(call: &mut Call, keep_alive: Duration) -> Option<Option<Message>> {
+    if call.is_reply_only() {
+        return Some(call.next().await);
+    }
+    timeout(keep_alive, call.next()).await.ok()
 }
 
 enum SessionUse {
@@ -212,6 +235,7 @@ async fn in_session(settings: &Arc<ServiceSettings>, parts: &mut Parts) -> Resul
     })
 }
 
+#[cold]
 fn stream(
     settings: &ServiceSettings,
     call: Call,
@@ -229,7 +253,7 @@ fn stream(
 /// Hands a request to the core, with its headers and extensions, which are taken out of `parts`.
 fn start(
     settings: &Arc<ServiceSettings>,
-    request: Request,
+    mut request: Request,
     parts: &mut Parts,
     admission: &Admission,
     accepts: Accepts,
@@ -240,7 +264,9 @@ fn start(
     {
         parts.headers.entry(HOST).or_insert(host);
     }
-    let mut request = admission.apply(settings, request).max_size(settings.max_body_size);
+    if admission.caller.is_some() || admission.error.is_some() {
+        request = admission.apply(settings, request);
+    }
     if !accepts.events {
         request = request.reply_only();
     }
@@ -248,6 +274,7 @@ fn start(
         request = request.invocation(invocation.clone());
     }
     let request = request
+        .max_size(settings.max_body_size)
         .http_uri(take(&mut parts.uri))
         .http_headers(take(&mut parts.headers))
         .extensions(take(&mut parts.extensions));

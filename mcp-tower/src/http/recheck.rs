@@ -21,6 +21,7 @@ pub(super) struct Recheck {
 impl Recheck {
     /// `None` if nobody signed in. Also for a call, which has a timeout, and whose work would be lost if it were cut
     /// short by a token's routine expiry.
+    #[inline]
     pub(super) fn of(
         settings: &Arc<ServiceSettings>,
         parts: &Parts,

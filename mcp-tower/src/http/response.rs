@@ -17,6 +17,7 @@ pub(super) type Response = http::Response<ResponseBody>;
 const X_ACCEL_BUFFERING: HeaderName = HeaderName::from_static("x-accel-buffering");
 
 impl From<HttpError> for Response {
+    #[cold]
     fn from(HttpError { status, cause }: HttpError) -> Self {
         error::record(status, &cause);
         reply(Message::rejection(status, cause), Accepts::JSON, Duration::ZERO)
@@ -30,7 +31,8 @@ pub(super) fn empty(status: StatusCode) -> Response {
 }
 
 fn typed(status: StatusCode, media_type: HeaderValue, body: ResponseBody) -> Response {
-    let mut response = empty(status).map(|_| body);
+    let mut response = Response::new(body);
+    *response.status_mut() = status;
     response.headers_mut().insert(CONTENT_TYPE, media_type);
     response
 }
@@ -42,14 +44,11 @@ pub(super) fn json(status: StatusCode, json: impl IntoIterator<Item = Bytes>) ->
 
 /// The response that consists of this reply alone. `retry_after` is for a 429 or a 503.
 pub(super) fn reply(reply: Message, accepts: Accepts, retry_after: Duration) -> Response {
-    let (status, retry_after) = (reply.status(), reply.retry_after().unwrap_or(retry_after));
-    let header = match status {
-        StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
-            Some((RETRY_AFTER, (retry_after.as_secs_f64().ceil().max(1.0) as u64).into()))
-        }
-        _ => reply
-            .challenge()
-            .and_then(|challenge| Some((WWW_AUTHENTICATE, HeaderValue::try_from(challenge).ok()?))),
+    let status = reply.status();
+    let header = if status.is_success() {
+        None
+    } else {
+        remedy(&reply, retry_after)
     };
     let mut response = if accepts.json {
         json(status, reply.into_chunks())
@@ -60,6 +59,16 @@ pub(super) fn reply(reply: Message, accepts: Accepts, retry_after: Duration) -> 
         response.headers_mut().insert(name, value);
     }
     response
+}
+
+/// The header that says when to try again, or how to sign in.
+#[cold]
+fn remedy(reply: &Message, retry_after: Duration) -> Option<(HeaderName, HeaderValue)> {
+    if let StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE = reply.status() {
+        let seconds = reply.retry_after().unwrap_or(retry_after).as_secs_f64().ceil().max(1.0);
+        return Some((RETRY_AFTER, (seconds as u64).into()));
+    }
+    Some((WWW_AUTHENTICATE, reply.challenge()?.try_into().ok()?))
 }
 
 pub(super) fn events(status: StatusCode, body: ResponseBody) -> Response {

@@ -13,10 +13,16 @@ use super::error::HttpError;
 use super::settings::ServiceSettings;
 
 /// Fails every request, and not only those that the setting would harm, so that the first one after a deploy shows it.
+#[inline]
 pub(super) fn check(settings: &ServiceSettings, request: &Parts) -> Result<(), HttpError> {
     if request.extensions.get::<Invocation>().is_none() || in_memory(settings).next().is_none() {
         return Ok(());
     }
+    Err(misconfigured(settings))
+}
+
+#[cold]
+fn misconfigured(settings: &ServiceSettings) -> HttpError {
     let fixes = in_memory(settings).collect::<Vec<_>>().join(" ");
     let cause = format!("this server cannot run as a serverless function. {fixes}");
     if tracing::dispatcher::get_default(Dispatch::is::<NoSubscriber>) {
@@ -24,7 +30,7 @@ pub(super) fn check(settings: &ServiceSettings, request: &Parts) -> Result<(), H
     } else {
         tracing::error!("{cause}");
     }
-    Err(HttpError::new(StatusCode::INTERNAL_SERVER_ERROR, cause))
+    HttpError::new(StatusCode::INTERNAL_SERVER_ERROR, cause)
 }
 
 /// Each thing that the service keeps in memory, with what to do instead.

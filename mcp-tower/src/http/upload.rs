@@ -14,6 +14,7 @@ use tokio::time::timeout;
 
 use super::error::HttpError;
 use super::settings::ServiceSettings;
+use crate::support::util::out_of_line;
 
 /// A declared length is only a claim, so at most this many times what has arrived is reserved on the strength of it.
 const MAX_RESERVE_FACTOR: usize = 16;
@@ -61,7 +62,7 @@ impl<'a> Upload<'a> {
         }
     }
 
-    pub(super) async fn read(&self, body: impl Body) -> Result<Vec<u8>, HttpError> {
+    pub(super) async fn read(&self, body: impl Body + Send) -> Result<Vec<u8>, HttpError> {
         let mut buffer = Buffer {
             declared: self.declared_size(&body)?,
             bytes: Vec::new(),
@@ -81,8 +82,7 @@ impl<'a> Upload<'a> {
         });
         match poll_immediate(&mut reading).await {
             Some(read) => read,
-            // Boxed so that the timer does not enlarge the future of a body that is there already.
-            None => Box::pin(timeout(self.timeout, reading))
+            None => out_of_line(timeout(self.timeout, reading))
                 .await
                 .map_err(|_| self.too_slow())?,
         }
@@ -109,6 +109,7 @@ impl<'a> Upload<'a> {
         Ok(())
     }
 
+    #[cold]
     fn too_large(&self) -> HttpError {
         HttpError::new(
             StatusCode::PAYLOAD_TOO_LARGE,
@@ -116,6 +117,7 @@ impl<'a> Upload<'a> {
         )
     }
 
+    #[cold]
     fn too_slow(&self) -> HttpError {
         HttpError::new(
             StatusCode::REQUEST_TIMEOUT,

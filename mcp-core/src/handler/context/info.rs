@@ -28,13 +28,19 @@ pub struct CallInfo {
     pub(crate) origin: Arc<Origin>,
     pub(crate) items: Arc<dyn Items>,
     pub(crate) subject: Subject,
+    /// Whether a hook has already run the handler with other arguments, whose nested calls are not this run's.
+    pub(crate) follows_other_arguments: bool,
+    memo: OnceLock<Box<Memo>>,
+}
+
+/// What a view keeps once it is asked for, which in most calls is never.
+#[derive(Default)]
+pub(crate) struct Memo {
     arguments: OnceLock<Value>,
     fingerprint: OnceLock<String>,
     meta: OnceLock<Map<String, Value>>,
     /// The keys of the steps that this run of the handler is doing or has done.
     pub(super) step_keys: Mutex<BTreeSet<String>>,
-    /// Whether a hook has already run the handler with other arguments, whose nested calls are not this run's.
-    pub(crate) follows_other_arguments: bool,
     /// How often this run of the handler has called each tool with each set of arguments.
     pub(crate) calls_made: Mutex<BTreeMap<String, usize>>,
 }
@@ -100,13 +106,13 @@ impl CallInfo {
             origin,
             items,
             subject,
-            arguments: OnceLock::new(),
-            fingerprint: OnceLock::new(),
-            meta: OnceLock::new(),
-            step_keys: Mutex::default(),
             follows_other_arguments: false,
-            calls_made: Mutex::default(),
+            memo: OnceLock::new(),
         }
+    }
+
+    pub(crate) fn memo(&self) -> &Memo {
+        self.memo.get_or_init(Box::default)
     }
 
     /// Who is calling. Anonymous where nobody is authenticated.
@@ -200,12 +206,14 @@ impl CallInfo {
             return &Value::Null;
         };
         // Admitted arguments always parse, so only the end hook of a refused call can get this null.
-        self.arguments.get_or_init(|| json::parse(text).unwrap_or(Value::Null))
+        self.memo()
+            .arguments
+            .get_or_init(|| json::parse(text).unwrap_or_default())
     }
 
     /// The request's `_meta`.
     pub fn meta(&self) -> &Map<String, Value> {
-        self.meta.get_or_init(|| match &self.origin.envelope {
+        self.memo().meta.get_or_init(|| match &self.origin.envelope {
             Some(envelope) if !self.origin.memory.is_refused() => envelope.whole_meta(),
             _ => Map::new(),
         })
@@ -258,16 +266,6 @@ impl CallInfo {
         [prefix, key].concat()
     }
 
-    pub(crate) fn with_values(mut self, values: &Values) -> Self {
-        self.subject.values = values.clone();
-        self
-    }
-
-    pub(crate) fn following_other_arguments(mut self, follows: bool) -> Self {
-        self.follows_other_arguments = follows;
-        self
-    }
-
     /// Stops the handler so that a worker goes on with it, if the client would then get a handle. Otherwise the request
     /// takes a worker's place.
     pub(crate) async fn begin_task_work(&self) -> Result<(), Error> {
@@ -282,11 +280,11 @@ impl CallInfo {
 
     /// Text for a key, which binds it to the arguments.
     pub(crate) fn fingerprint(&self) -> Result<&str, Error> {
-        if let Some(known) = self.fingerprint.get() {
+        if let Some(known) = self.memo().fingerprint.get() {
             return Ok(known);
         }
         let computed = fingerprint(self.subject.arguments.as_deref().unwrap_or("null"))?;
-        Ok(self.fingerprint.get_or_init(|| computed))
+        Ok(self.memo().fingerprint.get_or_init(|| computed))
     }
 
     /// Only a handler has a context with arguments. Authorizers, completers and listers cannot be stopped and run again.

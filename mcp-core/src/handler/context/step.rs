@@ -150,7 +150,7 @@ struct KeyClaim<'a> {
 
 impl<'a> KeyClaim<'a> {
     fn new(call: &'a CallInfo, key: &'a str) -> Result<Self, Error> {
-        if !lock(&call.step_keys).insert(key.to_owned()) {
+        if !lock(&call.memo().step_keys).insert(key.to_owned()) {
             return Err(format!("two steps have the key {key:?}; give each its own").into());
         }
         Ok(Self { call, key: Some(key) })
@@ -164,7 +164,7 @@ impl<'a> KeyClaim<'a> {
 impl Drop for KeyClaim<'_> {
     fn drop(&mut self) {
         if let Some(key) = self.key {
-            lock(&self.call.step_keys).remove(key);
+            lock(&self.call.memo().step_keys).remove(key);
         }
     }
 }

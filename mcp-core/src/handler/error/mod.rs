@@ -194,6 +194,7 @@ impl Error {
 }
 
 impl<E: Into<BoxError>> From<E> for Error {
+    #[cold]
     fn from(error: E) -> Self {
         Self(Box::new(Inner {
             error: CallError::Internal,
@@ -205,6 +206,7 @@ impl<E: Into<BoxError>> From<E> for Error {
 }
 
 impl From<CallError> for Error {
+    #[cold]
     fn from(error: CallError) -> Self {
         Self(Box::new(Inner {
             error,
@@ -216,6 +218,7 @@ impl From<CallError> for Error {
 }
 
 impl From<RpcError> for Error {
+    #[cold]
     fn from(error: RpcError) -> Self {
         CallError::Protocol(error).into()
     }

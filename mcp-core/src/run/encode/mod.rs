@@ -80,6 +80,7 @@ fn tool_fields(reply: &mut Writer<'_>, result: &ToolResult) {
 }
 
 /// A method's data is the result itself.
+#[inline(never)]
 fn method_result(to: Recipient<'_>, result: &ToolResult) -> Message {
     let object = result.wrap.around(result.structured.as_deref().unwrap_or("{}"));
     let mut reply = to.reply(object.len());
@@ -87,6 +88,7 @@ fn method_result(to: Recipient<'_>, result: &ToolResult) -> Message {
     reply.finish()
 }
 
+#[inline(never)]
 fn resource(
     to: Recipient<'_>,
     contents: &[ResourceContents],
@@ -103,6 +105,7 @@ fn resource(
     reply.finish()
 }
 
+#[inline(never)]
 fn prompt(to: Recipient<'_>, messages: &[PromptMessage], description: &str) -> Message {
     let mut reply = to.reply(messages.iter().map(|message| message.content.size()).sum());
     reply.key("description").value(description).key("messages").raw("[");

@@ -37,6 +37,7 @@ fn binding(exchange: &Exchange, format: StateFormat, arguments: &str) -> Result<
 }
 
 /// The reply that sends a round to a modern client.
+#[cold]
 pub(super) fn input_required(exchange: &Exchange, arguments: &str) -> Result<Message, Error> {
     let settings = exchange.settings();
     if exchange.host == Host::Serverless && settings.keys.is_per_process() {

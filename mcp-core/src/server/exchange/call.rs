@@ -17,6 +17,7 @@ use crate::handler::error::{CallError, Error, Outcome, OutcomeKind};
 use crate::handler::origin::{DeadlineTimer, Origin, Post};
 use crate::protocol::{Message, Op};
 use crate::run::encode::{Asked, ErrorReply};
+use crate::server::sessions::Session;
 use crate::server::settings::Core;
 use crate::support::unwind::Panic;
 use crate::support::util::{BoxFuture, opaque_debug};
@@ -129,6 +130,7 @@ impl Call {
     }
 
     /// Moves what is left of the call to a task of its own, which whoever serves it can wait for.
+    #[cold]
     fn detach(&mut self, runtime: &Handle) {
         let mut call = Self {
             exchange: self.exchange.clone(),
@@ -157,6 +159,7 @@ impl Call {
         });
     }
 
+    #[inline(never)]
     fn is_out_of_time(&mut self, cx: &mut task::Context<'_>) -> bool {
         let cut_short = self.cut_short.get_or_insert_with(|| {
             let mut is_cut_short = self.exchange.server.lifecycle.is_cut_short.subscribe();
@@ -192,6 +195,7 @@ impl Call {
     }
 
     /// Stops the call from outside. A handler that runs to completion is left running.
+    #[cold]
     fn interrupt(&mut self, interruption: Interruption) {
         if !self.is_owed() {
             return;
@@ -223,7 +227,9 @@ impl Call {
             code,
             reference,
         } = conclude(exchange, result);
-        withdraw_questions(exchange);
+        if let Some(session) = exchange.tracking_session() {
+            withdraw_questions(session, &exchange.origin);
+        }
         exchange.origin.release_worker();
         exchange.origin.outbox.close();
         if matches!(outcome.kind, OutcomeKind::InputRequired | OutcomeKind::Task) {
@@ -270,6 +276,7 @@ impl Drop for Call {
 }
 
 impl Interruption {
+    #[cold]
     fn result(self, exchange: &Exchange) -> Result<Answered, Error> {
         match self {
             Self::Cancelled => Ok(Answered {
@@ -292,13 +299,11 @@ impl Interruption {
 }
 
 /// Takes the call out of its session, and tells the client to stop asking its user what the call asked.
-fn withdraw_questions(exchange: &Exchange) {
-    let Some(session) = exchange.tracking_session() else {
-        return;
-    };
-    for id in session.leave(&exchange.origin) {
+#[cold]
+fn withdraw_questions(session: &Session, origin: &Arc<Origin>) {
+    for id in session.leave(origin) {
         let params = json!({ "requestId": id, "reason": "the call that asked this has ended" });
-        exchange.origin.post(
+        origin.post(
             Post::Essential,
             Message::notification("notifications/cancelled", &params),
         );
@@ -306,26 +311,29 @@ fn withdraw_questions(exchange: &Exchange) {
 }
 
 fn conclude(exchange: &Exchange, result: Result<Answered, Error>) -> Conclusion {
-    let outcome = |kind, error| Outcome {
+    let concluded = result.and_then(|Answered { mut reply, kind }| {
+        reply.as_mut().map_or(Ok(()), |reply| make_room(exchange, reply))?;
+        Ok(Conclusion {
+            reply,
+            outcome: outcome(exchange, kind, None),
+            code: None,
+            reference: None,
+        })
+    });
+    concluded.unwrap_or_else(|error| conclude_in_error(exchange, error))
+}
+
+fn outcome(exchange: &Exchange, kind: OutcomeKind, error: Option<Error>) -> Outcome {
+    Outcome {
         kind,
         duration: exchange.origin.control.elapsed(),
         error,
         is_final: kind != OutcomeKind::InputRequired && !exchange.origin.has_made_task.load(Relaxed),
-    };
-    let error = match result {
-        Ok(Answered { mut reply, kind }) => match reply.as_mut().map_or(Ok(()), |reply| make_room(exchange, reply)) {
-            Ok(()) => {
-                return Conclusion {
-                    reply,
-                    outcome: outcome(kind, None),
-                    code: None,
-                    reference: None,
-                };
-            }
-            Err(error) => error,
-        },
-        Err(error) => error,
-    };
+    }
+}
+
+#[cold]
+fn conclude_in_error(exchange: &Exchange, error: Error) -> Conclusion {
     let error = match exchange.target() {
         Some(target) => target.explain(&exchange.origin, error),
         None => error,
@@ -345,11 +353,11 @@ fn conclude(exchange: &Exchange, result: Result<Answered, Error>) -> Conclusion 
     if error.inner().has_own_words()
         && let Err(too_large) = make_room(exchange, &mut message)
     {
-        return conclude(exchange, Err(too_large));
+        return conclude_in_error(exchange, too_large);
     }
     Conclusion {
         reply: Some(message),
-        outcome: outcome(error.kind(), Some(error)),
+        outcome: outcome(exchange, error.kind(), Some(error)),
         code,
         reference,
     }

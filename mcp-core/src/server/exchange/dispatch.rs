@@ -12,15 +12,16 @@ use super::{completion, handshake, invoke, listen, lists};
 use crate::handler::error::{CallError, Error};
 use crate::handler::item::ItemKind;
 use crate::protocol::{AdmissionError, Envelope, Kind, Op, RpcError, routing};
+use crate::support::util::out_of_line;
 
 pub(super) async fn answer(exchange: Arc<Exchange>) -> Result<Answered, Error> {
     let exchange = &*exchange;
     check(exchange)?;
     let Some(envelope) = &exchange.origin.envelope else {
-        return Box::pin(listen::session_stream(exchange)).await;
+        return out_of_line(listen::session_stream(exchange)).await;
     };
     if envelope.kind != Kind::Request {
-        Box::pin(take_notice(exchange, envelope)).await?;
+        out_of_line(take_notice(exchange, envelope)).await?;
         return Ok(Answered::SILENTLY);
     }
     if let Some(headers) = exchange.routing_headers() {
@@ -50,7 +51,11 @@ pub(super) async fn answer(exchange: Arc<Exchange>) -> Result<Answered, Error> {
     if let Some(target) = exchange.target() {
         return invoke::invoke(exchange, envelope, target).await;
     }
-    // The rare methods are boxed so that they do not enlarge the future of a tool call.
+    out_of_line(answer_without_run(exchange, envelope)).await
+}
+
+/// The larger methods are boxed so that they do not enlarge the future of a list.
+async fn answer_without_run(exchange: &Exchange, envelope: &Envelope) -> Result<Answered, Error> {
     let reply = match envelope.op {
         Op::ListTools => lists::fixed(exchange, envelope, ItemKind::Tool)?,
         Op::ListPrompts => lists::fixed(exchange, envelope, ItemKind::Prompt)?,

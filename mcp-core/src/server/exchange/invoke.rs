@@ -6,18 +6,21 @@ use super::shared::{Answered, Exchange};
 use crate::handler::error::{CallError, Error, OutcomeKind};
 use crate::handler::item::ItemKind;
 use crate::items::registry::Entry;
-use crate::protocol::Envelope;
+use crate::protocol::{Envelope, Message};
 use crate::run::{Starter, Target, Turn, encode};
 use crate::support::json;
 use crate::support::limits::Permit;
+use crate::support::util::out_of_line;
 
 struct RequestStarter<'a> {
     exchange: &'a Exchange,
     envelope: &'a Envelope,
     permit: Permit<'a>,
-    /// The claim on the request's state, and how many records its journal came with.
-    claim: Option<Box<(Claim<'a>, usize)>>,
+    claim: Option<Box<Claimed<'a>>>,
 }
+
+/// The claim on the request's state, and how many records its journal came with.
+type Claimed<'a> = (Claim<'a>, usize);
 
 pub(super) async fn invoke(exchange: &Exchange, envelope: &Envelope, target: &Target) -> Result<Answered, Error> {
     let origin = &exchange.origin;
@@ -30,40 +33,51 @@ pub(super) async fn invoke(exchange: &Exchange, envelope: &Envelope, target: &Ta
     };
     let turn = target.run(origin, &mut starter).await;
     if let Some(claimed) = starter.claim.take() {
-        // A client may correct an answer, or send it again, as long as nothing has come of it.
-        let only_asked = match &turn {
-            Ok(turn) => matches!(turn, Turn::Asked(_)),
-            Err(error) => matches!(error.inner(), CallError::InvalidAnswer(_)) || !target.has_started(),
-        };
-        if only_asked && origin.conversation.with_journal(|journal| journal.len()) == claimed.1 {
-            Box::pin(claimed.0.release()).await;
-        }
+        out_of_line(settle(*claimed, exchange, target, &turn)).await;
     }
     let turn = turn?;
     let entry = target.entry.as_ref().ok_or("an unknown item was run")?;
     let (reply, kind) = match turn {
         Turn::Finished(output) => {
             let uri = envelope.target.as_deref().unwrap_or_default();
-            (
-                encode::output(exchange.recipient(), entry, &output, uri, envelope.is_retry()),
-                output.outcome(),
-            )
+            let reply = encode::output(exchange.recipient(), entry, &output, uri, envelope.is_retry());
+            (reply, output.outcome())
         }
         Turn::Asked(arguments) => (
             asking::input_required(exchange, &arguments)?,
             OutcomeKind::InputRequired,
         ),
         Turn::Paused(_, arguments) => {
-            let mut extensions = exchange.server.extensions.iter();
-            let reply = extensions
-                .find_map(|extension| extension.take_over(exchange.for_extension(envelope), entry, &arguments));
-            (reply.ok_or("the server has no tasks")?.await?, OutcomeKind::Task)
+            let reply = out_of_line(hand_over(exchange, envelope, entry, &arguments)).await?;
+            (reply, OutcomeKind::Task)
         }
     };
     Ok(Answered {
         reply: Some(reply),
         kind,
     })
+}
+
+/// A client may correct an answer, or send it again, as long as nothing has come of it.
+async fn settle((claim, records): Claimed<'_>, exchange: &Exchange, target: &Target, turn: &Result<Turn, Error>) {
+    let only_asked = match turn {
+        Ok(turn) => matches!(turn, Turn::Asked(_)),
+        Err(error) => matches!(error.inner(), CallError::InvalidAnswer(_)) || !target.has_started(),
+    };
+    if only_asked && recorded(exchange) == records {
+        claim.release().await;
+    }
+}
+
+fn recorded(exchange: &Exchange) -> usize {
+    exchange.origin.conversation.with_journal(|journal| journal.len())
+}
+
+async fn hand_over(exchange: &Exchange, envelope: &Envelope, entry: &Entry, arguments: &str) -> Result<Message, Error> {
+    let mut extensions = exchange.server.extensions.iter();
+    let reply =
+        extensions.find_map(|extension| extension.take_over(exchange.for_extension(envelope), entry, arguments));
+    reply.ok_or("the server has no tasks")?.await
 }
 
 impl Starter for RequestStarter<'_> {
@@ -84,9 +98,8 @@ impl Starter for RequestStarter<'_> {
             }
         }
         if exchange.is_modern() && self.envelope.is_retry() && entry.item.kind != ItemKind::Method {
-            let recorded = || exchange.origin.conversation.with_journal(|journal| journal.len());
-            let claim = Box::pin(asking::resume(exchange, self.envelope, entry, arguments)).await?;
-            self.claim = claim.map(|claim| Box::new((claim, recorded())));
+            let claim = out_of_line(asking::resume(exchange, self.envelope, entry, arguments)).await?;
+            self.claim = claim.map(|claim| Box::new((claim, recorded(exchange))));
         }
         Ok(())
     }
@@ -95,7 +108,7 @@ impl Starter for RequestStarter<'_> {
         if self.exchange.is_modern() {
             return Ok(false);
         }
-        Box::pin(self.permit.while_idle(asking::ask_in_session(self.exchange))).await??;
+        self.permit.while_idle(asking::ask_in_session(self.exchange)).await??;
         Ok(true)
     }
 }

@@ -21,6 +21,7 @@ use crate::server::settings::{Core, ServerSettings};
 use crate::support::json::SharedJson;
 use crate::support::limits::Owner;
 use crate::support::unwind::Panic;
+use crate::support::util::out_of_line;
 
 /// The fields that are not described are those of the [`Request`].
 pub(super) struct Exchange {
@@ -207,8 +208,7 @@ impl Exchange {
             return Ok(());
         }
         self.origin.control.allow(SOURCE_DEADLINE);
-        // Boxed so that it does not enlarge the future of every call.
-        let inventory = Box::pin(self.choose_inventory()).await?;
+        let inventory = out_of_line(self.choose_inventory()).await?;
         let target = target(&inventory, envelope);
         let redirected = target.as_ref().and_then(redirect);
         let is_redirected = redirected.is_some();

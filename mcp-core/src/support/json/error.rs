@@ -50,6 +50,7 @@ impl JsonError {
         &self.0.1
     }
 
+    #[cold]
     pub(super) fn within(mut self, step: Step) -> Self {
         // A path of over a hundred steps would tell nobody anything.
         if !matches!(self.kind(), JsonErrorKind::TooDeep) {

@@ -9,6 +9,8 @@ use super::error::MAX_DEPTH;
 use super::strings::{Literal, unescape};
 use super::{JsonError, JsonErrorKind, Keys, Numbers, Rounding, Step, number};
 
+type ReadValue<'a, 'f> = dyn FnMut(&mut Scan<'a>, &str) -> Result<(), JsonError> + 'f;
+
 /// A position in JSON text. After an error it is of no further use.
 pub(crate) struct Scan<'a> {
     text: &'a str,
@@ -31,6 +33,7 @@ impl<'a> Scan<'a> {
     }
 
     /// Reads a value, and returns its text.
+    #[inline(never)]
     pub(crate) fn value(&mut self) -> Result<&'a str, JsonError> {
         self.peek()?;
         let start = self.next;
@@ -45,11 +48,10 @@ impl<'a> Scan<'a> {
     }
 
     /// Reads an object. `read_value` is given each key, and must read the value that follows it.
-    #[inline(always)]
-    pub(crate) fn members(
-        &mut self,
-        mut read_value: impl FnMut(&mut Self, &str) -> Result<(), JsonError>,
-    ) -> Result<(), JsonError> {
+    ///
+    /// It is not generic, because a copy for each reader costs a small message more in cache misses than it saves.
+    #[inline(never)]
+    pub(crate) fn members(&mut self, read_value: &mut ReadValue<'a, '_>) -> Result<(), JsonError> {
         let mut keys = Keys::default();
         let mut has_more = self.open(b'{', b'}')?;
         while has_more {
@@ -71,7 +73,7 @@ impl<'a> Scan<'a> {
         }
     }
 
-    #[inline(always)]
+    #[inline(never)]
     fn skip_value(&mut self) -> Result<(), JsonError> {
         match self.peek()? {
             b'"' => {
@@ -89,14 +91,10 @@ impl<'a> Scan<'a> {
                 }
                 Ok(())
             }
-            b'{' => self.object(),
+            b'{' => self.members(&mut |scan, _key| scan.skip_value()),
             b'[' => self.array(),
             _ => self.word(),
         }
-    }
-
-    fn object(&mut self) -> Result<(), JsonError> {
-        self.members(|scan, _key| scan.skip_value())
     }
 
     fn array(&mut self) -> Result<(), JsonError> {

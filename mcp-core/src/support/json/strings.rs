@@ -58,7 +58,7 @@ impl<'a> Literal<'a> {
 }
 
 /// How many bytes come before the closing quote, if they are few and have no escapes.
-#[inline(always)]
+#[inline(never)]
 fn measure_short(content: &[u8]) -> Option<usize> {
     let mut passed = 0;
     while passed < FEW_WORDS * WORD {

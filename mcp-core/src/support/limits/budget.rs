@@ -18,6 +18,7 @@ const COSTS: [(u8, usize); 5] = [(b'{', 600), (b'[', 128), (b',', 32), (b':', 64
 /// About how much memory a message takes as text and, beside that, parsed.
 ///
 /// Punctuation inside strings counts too, which is quicker, and right for a string that repair will parse.
+#[inline]
 pub(crate) fn weight(json: &[u8]) -> usize {
     if json.len() <= ALWAYS_FREE_TEXT {
         return json.len();
@@ -49,6 +50,7 @@ impl Budget {
     /// Makes `hold` cover this many bytes, and returns whether there was room.
     ///
     /// A request that is alone is held only to the limits on its size, which may be set above the budget.
+    #[inline]
     pub(crate) fn resize(&self, hold: &mut Hold, bytes: usize, owner: &Owner) -> bool {
         if bytes <= FREE {
             hold.0 = None;
