@@ -1,6 +1,5 @@
 //! The one shape of middleware inside the protocol.
 
-use std::fmt;
 use std::sync::Arc;
 
 use serde::Serialize;
@@ -11,7 +10,7 @@ use crate::handler::error::{Error, Outcome};
 use crate::handler::item::Item;
 use crate::handler::output::Reply;
 use crate::support::json::Finite;
-use crate::support::util::BoxFuture;
+use crate::support::util::{BoxFuture, opaque_debug};
 
 /// Hides items, refuses calls, wraps their handlers and observes their end.
 ///
@@ -122,11 +121,7 @@ impl Next<'_> {
     }
 }
 
-impl fmt::Debug for Next<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Next").finish_non_exhaustive()
-    }
-}
+opaque_debug!(Next<'a>);
 
 pub(crate) trait DynInterceptor: Send + Sync {
     fn visible(&self, caller: &Caller, item: &Item) -> bool;

@@ -5,7 +5,7 @@
 use serde_json::Value;
 
 use super::Object;
-use super::walk::{is_untyped, list};
+use super::walk::{is_untyped, list, named};
 
 /// What a schema demands of the fields that it does not list, if anything.
 fn demand(schema: &Object) -> Option<&Value> {
@@ -26,10 +26,7 @@ pub(super) fn cannot_merge(left: &Object, right: &Object) -> bool {
 }
 
 fn list_the_same(left: &Object, right: &Object) -> bool {
-    let is_within = |schema: &Object, other: &Object| {
-        let fields = schema.get("properties").and_then(Value::as_object);
-        fields.into_iter().flat_map(Object::keys).all(|name| lists(other, name))
-    };
+    let is_within = |schema, other| named(schema, "properties").all(|(name, _)| lists(other, name));
     is_within(left, right) && is_within(right, left)
 }
 

@@ -3,19 +3,11 @@
 //! It reads an untagged enum by trying each variant in turn. If two variants hold the enum again at the same path,
 //! each level of a value can double the work, and nothing outside serde can stop it.
 
-use std::collections::HashSet;
-
-use serde_json::Value;
-
-use super::node::{Node, address};
-use super::walk;
+use super::node::Node;
 
 /// Whether two variants of `union`, which is in the definition `owner`, can hold that again at the same path.
 pub(super) fn backtracks<'a>(union: Node<'a>, owner: Node<'a>) -> bool {
-    let variants: Vec<_> = union
-        .nodes("anyOf")
-        .filter(|variant| reaches(*variant, owner))
-        .collect();
+    let variants: Vec<_> = union.nodes("anyOf").filter(|variant| variant.reaches(owner)).collect();
     variants.iter().enumerate().any(|(at, first)| {
         variants[at + 1..].iter().any(|second| {
             first.types().overlaps(second.types()) && !have_tags(*first, *second) && meet(*first, *second, owner)
@@ -46,32 +38,12 @@ fn fields_with<'a>(variant: Node<'a>, union: Node<'a>) -> Vec<&'a String> {
         .conjuncts()
         .into_iter()
         .filter_map(|node| node.get("additionalProperties"));
-    if maps.any(|values| reaches(variant.at(values), union)) {
+    if maps.any(|values| variant.at(values).reaches(union)) {
         return Vec::new();
     }
     let fields = variant.conjuncts().into_iter().filter_map(Node::properties).flatten();
     fields
-        .filter(|(_, field)| reaches(variant.at(field), union))
+        .filter(|(_, field)| variant.at(field).reaches(union))
         .map(|(name, _)| name)
         .collect()
-}
-
-/// Whether references lead from `from` to `goal`.
-fn reaches(from: Node<'_>, goal: Node<'_>) -> bool {
-    let mut seen = HashSet::new();
-    let mut pending: Vec<&Value> = vec![from.schema];
-    while let Some(schema) = pending.pop() {
-        for reference in walk::references(schema) {
-            let Some(target) = from.resolve(reference) else {
-                continue;
-            };
-            if target == goal {
-                return true;
-            }
-            if seen.insert(address(target.schema)) {
-                pending.push(target.schema);
-            }
-        }
-    }
-    false
 }

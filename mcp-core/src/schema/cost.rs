@@ -67,7 +67,7 @@ pub(crate) fn compiled_size(root: &Value) -> Result<usize, SchemaError> {
         if count_per_value(root, part, 0).is_none() {
             return Err(SchemaError::TooManyForOneValue);
         }
-        for source in patterns(keywords) {
+        for source in walk::patterns(keywords) {
             states = states.saturating_add(count_states(source)?);
             if states > MAX_STATES {
                 return Err(SchemaError::PatternsTooLarge);
@@ -140,12 +140,6 @@ fn count_per_value(root: &Value, schema: &Value, hops: usize) -> Option<usize> {
         }
     }
     Some(count)
-}
-
-fn patterns(keywords: &Object) -> impl Iterator<Item = &str> {
-    let of_names = keywords.get("patternProperties").and_then(Value::as_object);
-    let of_names = of_names.into_iter().flat_map(Object::keys).map(String::as_str);
-    of_names.chain(keywords.get("pattern").and_then(Value::as_str))
 }
 
 fn count_states(source: &str) -> Result<usize, SchemaError> {

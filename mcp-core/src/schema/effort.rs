@@ -101,13 +101,12 @@ impl Rate {
             Value::Array(names) => names.len(),
             other => size(other),
         });
-        let of_names = keywords.get("patternProperties").and_then(Value::as_object);
         Self {
             per_value: STEPS_PER_SUBSCHEMA + compared.len() as u64 * STEPS_PER_MEMBER,
             per_object: names.sum::<usize>() as u64 * STEPS_PER_MEMBER,
             per_byte: compared.len() as u64 + u64::from(is_compared_whole(keywords)) * STEPS_PER_MEMBER,
             of_string: Matching::of(keywords.get("pattern").and_then(Value::as_str).into_iter()),
-            of_name: Matching::of(of_names.into_iter().flat_map(Object::keys).map(String::as_str)),
+            of_name: Matching::of(walk::named(keywords, "patternProperties").map(|(source, _)| source.as_str())),
         }
     }
 

@@ -6,7 +6,7 @@ use super::Object;
 use super::contract::Enforced;
 use super::derive::{Generate, document};
 use super::error::SchemaError;
-use super::flatten::flatten;
+use super::flatten::{flatten, into_object};
 use super::formats::Formats;
 use super::portable::{self, Use};
 use super::publish::{format_in_words, note, pattern_in_words};
@@ -27,11 +27,7 @@ pub(crate) fn schemas(generate: Generate) -> Result<(Value, Enforced), SchemaErr
     let mut enforced = schema.clone();
     portable::bound_numbers(&mut enforced);
 
-    let mut fields = schema
-        .get("properties")
-        .and_then(Value::as_object)
-        .cloned()
-        .unwrap_or_default();
+    let mut fields = schema.remove("properties").and_then(into_object).unwrap_or_default();
     for (name, field) in &mut fields {
         if !field.as_object_mut().is_some_and(respell_field) {
             return Err(SchemaError::BadFormField(name.clone()));

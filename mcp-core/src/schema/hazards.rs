@@ -162,10 +162,7 @@ impl Hazards {
     }
 
     fn patterns(&mut self, schema: &Object, usage: Use) {
-        let of_names = schema.get("patternProperties").and_then(Value::as_object);
-        let of_names = of_names.into_iter().flat_map(Object::keys).map(String::as_str);
-        let mut sources = of_names.chain(schema.get("pattern").and_then(Value::as_str));
-        let Some(source) = sources.find(|source| !dialect::compiles_everywhere(source, usage)) else {
+        let Some(source) = walk::patterns(schema).find(|source| !dialect::compiles_everywhere(source, usage)) else {
             return;
         };
         self.add(Kind::Pattern, || {

@@ -3,7 +3,7 @@
 //! Whatever rewrites a schema inlines through here as it goes: flattening in this crate, and the import of OpenAPI
 //! documents in `mcp-tower`. The rewriter says what becomes of a target's keywords.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use serde_json::Value;
 
@@ -149,20 +149,5 @@ impl<'a> References<'a> {
 }
 
 fn leads_to_itself(document: &Value, start: &str) -> bool {
-    let mut seen = HashSet::new();
-    let mut pending = vec![start];
-    while let Some(reference) = pending.pop() {
-        let Some(target) = walk::resolve(document, reference) else {
-            continue;
-        };
-        for next in walk::references(target) {
-            if next == start {
-                return true;
-            }
-            if seen.insert(next) {
-                pending.push(next);
-            }
-        }
-    }
-    false
+    walk::resolve(document, start).is_some_and(|target| walk::reachable(document, target).contains(start))
 }

@@ -190,8 +190,14 @@ impl<'a> Node<'a> {
         schemas.iter().map(move |schema| self.at(schema))
     }
 
-    pub(super) fn resolve(self, reference: &str) -> Option<Self> {
+    fn resolve(self, reference: &str) -> Option<Self> {
         Some(self.at(walk::resolve(self.document.root, reference)?))
+    }
+
+    /// Whether references lead from here to `goal`.
+    pub(super) fn reaches(self, goal: Self) -> bool {
+        let mut references = walk::reachable(self.document.root, self.schema).into_iter();
+        references.any(|reference| self.resolve(reference) == Some(goal))
     }
 
     pub(super) fn target(self) -> Option<Self> {

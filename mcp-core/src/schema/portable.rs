@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::Object;
 use super::flatten::{into_object, overlay, size, union};
 use super::node::Types;
-use super::walk::{has_type, is_annotation, list, within_mut};
+use super::walk::{has_type, is_annotation, list, named, within_mut};
 
 /// The most bytes of a mixed tuple's members that are repeated under `items`. Tuples inside tuples would otherwise
 /// double a schema with each level.
@@ -334,7 +334,7 @@ pub(super) fn join_variants(schema: &mut Object) {
 /// The fields of all the variants, each allowing every form that some variant gives it.
 fn joined_properties(variants: &[Object]) -> Value {
     let mut forms = Object::new();
-    for (name, form) in variants.iter().flat_map(properties) {
+    for (name, form) in variants.iter().flat_map(|variant| named(variant, "properties")) {
         if let Value::Array(forms) = forms.entry(name).or_insert(json!([])) {
             forms.push(form.clone());
         }
@@ -348,19 +348,11 @@ fn joined_properties(variants: &[Object]) -> Value {
     joined.collect()
 }
 
-fn properties(schema: &Object) -> impl Iterator<Item = (&String, &Value)> {
-    schema
-        .get("properties")
-        .and_then(Value::as_object)
-        .into_iter()
-        .flatten()
-}
-
 /// Describes a variant in one line, such as `- kind="circle", radius, label?: A circle.`
 fn describe_variant(variant: &Object) -> String {
     let mut fields = Vec::new();
     // Sorted, whether or not serde_json keeps the order of keys.
-    for (name, field) in properties(variant).collect::<BTreeMap<_, _>>() {
+    for (name, field) in named(variant, "properties").collect::<BTreeMap<_, _>>() {
         let is_required = list(variant, "required").iter().any(|required| required == name);
         fields.push(match field["enum"].as_array().map(Vec::as_slice) {
             Some([tag]) => format!("{name}={tag}"),

@@ -10,7 +10,7 @@ use super::error::ArgumentsError;
 use super::floats::{self, Float};
 use super::node::{Document, Node, address, narrow};
 use super::path::Path;
-use super::{Object, variants, walk};
+use super::{variants, walk};
 use crate::support::json;
 
 /// How one type reads values.
@@ -51,9 +51,8 @@ impl Reading {
     /// For a type whose values are held to `given`, and not to its own schema.
     pub(super) fn under(mut self: Box<Self>, given: &Value) -> Box<Self> {
         walk::each(given, &mut |schema| {
-            let fields = schema.get("properties").and_then(Value::as_object);
-            self.given_names
-                .extend(fields.into_iter().flat_map(Object::keys).cloned());
+            let names = walk::named(schema, "properties").map(|(name, _)| name.clone());
+            self.given_names.extend(names);
         });
         self
     }
@@ -68,16 +67,11 @@ impl Reading {
     pub(super) fn round(&self, value: &mut Value) -> bool {
         let mut has_changed = false;
         if self.float.is_some() {
-            visit(
-                vec![Document::new(&self.schema).root()],
-                value,
-                fitting,
-                &mut |nodes, value| {
-                    if let Value::Number(number) = value {
-                        has_changed |= floats::round(nodes, number);
-                    }
-                },
-            );
+            self.visit(value, fitting, |nodes, value| {
+                if let Value::Number(number) = value {
+                    has_changed |= floats::round(nodes, number);
+                }
+            });
         }
         has_changed
     }
@@ -107,24 +101,20 @@ impl Reading {
     /// The addresses of the fields of structs in `value` that no schema lists.
     fn unlisted(&self, value: &mut Value) -> HashSet<usize> {
         let mut unlisted = HashSet::new();
-        visit(
-            vec![Document::new(&self.schema).root()],
-            value,
-            tried,
-            &mut |nodes, value| {
-                let structs: Vec<_> = nodes.iter().filter_map(|node| node.properties()).collect();
-                let is_listed = |name: &String| {
-                    self.given_names.contains(name) || structs.iter().any(|fields| fields.contains_key(name))
-                };
-                let fields = value.as_object().filter(|_| !structs.is_empty()).into_iter().flatten();
-                unlisted.extend(
-                    fields
-                        .filter(|(name, _)| !is_listed(name))
-                        .map(|(_, field)| address(field)),
-                );
-            },
-        );
+        self.visit(value, tried, |nodes, value| {
+            let structs: Vec<_> = nodes.iter().filter_map(|node| node.properties()).collect();
+            let is_listed = |name: &String| {
+                self.given_names.contains(name) || structs.iter().any(|fields| fields.contains_key(name))
+            };
+            let fields = value.as_object().filter(|_| !structs.is_empty()).into_iter().flatten();
+            let others = fields.filter(|(name, _)| !is_listed(name));
+            unlisted.extend(others.map(|(_, field)| address(field)));
+        });
         unlisted
+    }
+
+    fn visit(&self, value: &mut Value, branches: Branches, mut look: impl FnMut(&[Node<'_>], &mut Value)) {
+        visit(vec![Document::new(&self.schema).root()], value, branches, &mut look);
     }
 }
 
@@ -170,22 +160,14 @@ fn visit<'a>(
     match value {
         Value::Object(fields) => {
             for (name, field) in fields {
-                visit(
-                    nodes.iter().filter_map(|node| node.field(name)).collect(),
-                    field,
-                    branches,
-                    look,
-                );
+                let inner = nodes.iter().filter_map(|node| node.field(name)).collect();
+                visit(inner, field, branches, look);
             }
         }
         Value::Array(items) => {
             for (index, item) in items.iter_mut().enumerate() {
-                visit(
-                    nodes.iter().filter_map(|node| node.item(index)).collect(),
-                    item,
-                    branches,
-                    look,
-                );
+                let inner = nodes.iter().filter_map(|node| node.item(index)).collect();
+                visit(inner, item, branches, look);
             }
         }
         _ => {}

@@ -1,5 +1,6 @@
 //! Where subschemas are. Rewriting goes through here, so it never touches property names or `default` data.
 
+use std::collections::HashSet;
 use std::slice;
 
 use percent_encoding::percent_decode_str;
@@ -84,6 +85,18 @@ pub(crate) fn references(schema: &Value) -> Vec<&str> {
     found
 }
 
+/// The references that can be reached from `schema`, by following them within `root`.
+pub(super) fn reachable<'a>(root: &'a Value, schema: &'a Value) -> HashSet<&'a str> {
+    let mut found = HashSet::new();
+    let mut pending = references(schema);
+    while let Some(reference) = pending.pop() {
+        if found.insert(reference) {
+            pending.extend(resolve(root, reference).into_iter().flat_map(references));
+        }
+    }
+    found
+}
+
 /// What a `#/…` reference points at.
 pub(crate) fn resolve<'a>(root: &'a Value, reference: &str) -> Option<&'a Value> {
     let pointer = percent_decode_str(reference.strip_prefix('#')?).decode_utf8().ok()?;
@@ -100,6 +113,17 @@ pub(crate) fn resolve<'a>(root: &'a Value, reference: &str) -> Option<&'a Value>
 /// The list under a keyword; empty when there is none.
 pub(crate) fn list<'a>(schema: &'a Object, keyword: &str) -> &'a [Value] {
     schema.get(keyword).and_then(Value::as_array).map_or(&[], Vec::as_slice)
+}
+
+/// The members of the object under a keyword, such as `properties`.
+pub(super) fn named<'a>(schema: &'a Object, keyword: &str) -> impl Iterator<Item = (&'a String, &'a Value)> + use<'a> {
+    schema.get(keyword).and_then(Value::as_object).into_iter().flatten()
+}
+
+/// The patterns that a schema itself has for names and for strings.
+pub(super) fn patterns(schema: &Object) -> impl Iterator<Item = &str> {
+    let of_names = named(schema, "patternProperties").map(|(source, _)| source.as_str());
+    of_names.chain(schema.get("pattern").and_then(Value::as_str))
 }
 
 /// Whether a keyword describes a value and never rejects one.

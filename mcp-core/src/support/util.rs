@@ -32,7 +32,7 @@ pub(crate) fn is_scheme(text: &str) -> bool {
 
 /// Implements `Debug` as the type's name alone, for types that hold closures or a client's data.
 macro_rules! opaque_debug {
-    ($name:ident $(<$generic:ident>)?) => {
+    ($name:ident $(<$generic:tt>)?) => {
         impl$(<$generic>)? std::fmt::Debug for $name$(<$generic>)? {
             fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
                 f.debug_struct(stringify!($name)).finish_non_exhaustive()

@@ -37,15 +37,19 @@ enum StoredBlock {
         mime_type: Option<String>,
         size: Option<u64>,
     },
-    Embedded {
-        body: String,
-        form: Form,
-        mime_type: Option<String>,
-        uri: Option<String>,
-        meta: Map<String, Value>,
-    },
+    Embedded(#[serde(with = "StoredContents")] ResourceContents),
     Encoded(Map<String, Value>),
     Foreign(Box<ForeignBlock>),
+}
+
+#[derive(Deserialize, Serialize)]
+#[serde(remote = "ResourceContents")]
+struct StoredContents {
+    body: String,
+    form: Form,
+    mime_type: Option<String>,
+    uri: Option<String>,
+    meta: Map<String, Value>,
 }
 
 impl From<ToolResult> for StoredResult {
@@ -94,13 +98,7 @@ impl From<Block> for StoredBlock {
                 mime_type: link.mime_type,
                 size: link.size,
             },
-            Block::Embedded(contents) => Self::Embedded {
-                body: contents.body,
-                form: contents.form,
-                mime_type: contents.mime_type,
-                uri: contents.uri,
-                meta: contents.meta,
-            },
+            Block::Embedded(contents) => Self::Embedded(*contents),
             Block::Encoded(fields) => Self::Encoded(fields),
             Block::Foreign(block) => Self::Foreign(block),
         }
@@ -139,19 +137,7 @@ impl From<StoredBlock> for Block {
                 mime_type,
                 size,
             })),
-            StoredBlock::Embedded {
-                body,
-                form,
-                mime_type,
-                uri,
-                meta,
-            } => Self::Embedded(Box::new(ResourceContents {
-                body,
-                form,
-                mime_type,
-                uri,
-                meta,
-            })),
+            StoredBlock::Embedded(contents) => Self::Embedded(Box::new(contents)),
             StoredBlock::Encoded(fields) => Self::Encoded(fields),
             StoredBlock::Foreign(block) => Self::Foreign(block),
         }

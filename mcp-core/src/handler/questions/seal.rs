@@ -61,6 +61,11 @@ fn cipher(secret: &[u8]) -> XChaCha20Poly1305 {
     XChaCha20Poly1305::new(&Sha256::new().chain_update(KEY_LABEL).chain_update(secret).finalize())
 }
 
+fn payload<'a>(msg: &'a [u8], binding: &'a str) -> Payload<'a, 'a> {
+    let aad = binding.as_bytes();
+    Payload { msg, aad }
+}
+
 pub(crate) fn random<const N: usize>() -> Result<[u8; N], Error> {
     let mut bytes = [0; N];
     getrandom::fill(&mut bytes).map_err(|error| format!("no randomness: {error}"))?;
@@ -102,29 +107,14 @@ impl KeyRing {
     /// Encrypts `plain` so that it opens only with the same `binding`. The nonce comes first.
     pub(crate) fn seal(&self, plain: &[u8], binding: &str) -> Result<Vec<u8>, Error> {
         let nonce = random::<NONCE_BYTES>()?;
-        let sealed = self.sealing_key()?.encrypt(
-            &nonce.into(),
-            Payload {
-                msg: plain,
-                aad: binding.as_bytes(),
-            },
-        );
+        let sealed = self.sealing_key()?.encrypt(&nonce.into(), payload(plain, binding));
         Ok([&nonce, sealed.map_err(|_| "the state is too large to seal")?.as_slice()].concat())
     }
 
     pub(crate) fn open(&self, sealed: &[u8], binding: &str) -> Option<Vec<u8>> {
         let (nonce, sealed) = sealed.split_first_chunk::<NONCE_BYTES>()?;
         let mut keys = self.configured.iter().chain(self.per_process.get());
-        keys.find_map(|key| {
-            key.decrypt(
-                nonce.into(),
-                Payload {
-                    msg: sealed,
-                    aad: binding.as_bytes(),
-                },
-            )
-            .ok()
-        })
+        keys.find_map(|key| key.decrypt(nonce.into(), payload(sealed, binding)).ok())
     }
 
     /// Seals a value's JSON, as text in base64url.
