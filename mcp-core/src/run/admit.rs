@@ -74,7 +74,7 @@ fn validate(entry: &Entry, sent: SharedJson) -> Result<(Start, SharedJson), Erro
     let (start, repaired) = match &entry.input {
         Some(input) => input
             .admit(&sent, handler.untyped, &handler.decode)
-            .map_err(|error| Error::from(CallError::InvalidArguments(error.to_string())).with_reason(error.reason()))?,
+            .map_err(CallError::InvalidArguments)?,
         None => ((handler.decode)(&sent).map_err(|_| CallError::NotFound)?, None),
     };
     let arguments = repaired.map_or(sent, SharedJson::from);

@@ -112,7 +112,7 @@ impl Rest<'_, '_> {
         let values = &self.values.with(value);
         let reply = Rest { values, ..self }.go_on().await?;
         if reply.is_error() {
-            let error = Error::tool(reply.text()).with_reason("the result is marked as an error".into());
+            let error = Error::tool(reply.text()).with_reason("the result is marked as an error");
             *lock(self.failed_reply) = Some(reply);
             return Err(error);
         }

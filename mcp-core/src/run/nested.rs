@@ -170,7 +170,7 @@ fn for_caller(mut error: Error, from: &CallInfo, tool: &str) -> Error {
         });
     }
     match error.inner_mut() {
-        failure @ CallError::Unknown => *failure = CallError::NotFound,
+        unknown @ CallError::Unknown => *unknown = CallError::NotFound,
         // A client asks for exactly the scopes in a challenge, and will need those of both tools.
         CallError::MissingScopes(scopes) => {
             for scope in from.item().map_or(&[][..], Item::scopes) {

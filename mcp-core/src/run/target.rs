@@ -192,8 +192,8 @@ impl Target {
         };
         let effects = match (error.inner(), finished) {
             // A handler that words its own failure knows of its own steps.
-            (failure, Some(Effects::Part { tools, .. }))
-                if failure.has_own_words() && tools.is_empty() && self.has_reached(Stage::HandlerFailed) =>
+            (cause, Some(Effects::Part { tools, .. }))
+                if cause.has_own_words() && tools.is_empty() && self.has_reached(Stage::HandlerFailed) =>
             {
                 None
             }
@@ -206,7 +206,7 @@ impl Target {
                 None,
             ) if self.has_started() => Some(Effects::Unknown),
             // A hook that words its own failure may have undone the handler's work.
-            (failure, None) if failure.has_own_words() => None,
+            (cause, None) if cause.has_own_words() => None,
             _ => self.has_reached(Stage::HandlerSucceeded).then_some(Effects::Unknown),
         };
         let effects = effects.or_else(|| error.effects().cloned());

@@ -44,7 +44,7 @@ pub(crate) use contract::{Contract, plain_validator};
 pub(crate) use cost::compiled_size;
 pub(crate) use decode::{DecodeError, decode};
 pub(crate) use derive::{Generate, Leniency, Schemas, Source, Wrap, field_order};
-pub(crate) use error::SchemaError;
+pub(crate) use error::{ArgumentsError, SchemaError};
 pub(crate) use hazards::{Hazards, Origin};
 pub use inline::References;
 pub(crate) use node::{choices, is_blank};

@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 
 use super::delegation::{DELEGATED, DELEGATING, numbered};
 use crate::handler::caller::StoredCaller;
-use crate::handler::error::{CallError, Error};
+use crate::handler::error::{AnswerError, CallError, Error};
 use crate::handler::questions::{Question, Records, Transcript, is_failure_key};
 use crate::support::json;
 use crate::support::util::cut;
@@ -171,8 +171,8 @@ impl Dialog {
         let mut transcript = self.transcript()?;
         for (key, answer) in answers {
             if let Some(asked) = self.open.remove(key) {
-                let unreadable =
-                    |error| CallError::InvalidAnswer(format!("the answer to `{}` cannot be read: {error}", asked.key));
+                let key = asked.key.clone();
+                let unreadable = |cause| CallError::InvalidAnswer(AnswerError::Unreadable { key, cause });
                 transcript.answer(&asked.key, json::parse(answer.get()).map_err(unreadable)?);
             }
         }

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::{CallInfo, Context};
-use crate::handler::error::{CallError, Error};
+use crate::handler::error::{AnswerError, CallError, Error};
 use crate::handler::guard;
 use crate::handler::questions::{Answer, Question, Root, Sampled, Sampling};
 use crate::protocol::Capability;
@@ -78,7 +78,7 @@ impl<S> Context<S> {
             }
             Ok(admitted
                 .map(|(value, _)| value)
-                .map_err(|error| invalid(key, &error.to_string())))
+                .map_err(|cause| invalid(AnswerError::BadContent { key: key.into(), cause })))
         })
     }
 
@@ -105,14 +105,14 @@ impl<S> Context<S> {
             }
         }
         let result = ask(&self.call, key, Capability::Sampling, params).await?;
-        Sampled::read(&result).ok_or_else(|| invalid(key, "it needs `content` and `model`"))
+        Sampled::read(&result).ok_or_else(|| invalid(AnswerError::BadSample { key: key.into() }))
     }
 
     /// Asks which directories the client is working in. The protocol deprecates roots from 2026-07-28, in favour of
     /// taking paths as arguments.
     pub async fn roots(&self, key: &str) -> Result<Vec<Root>, Error> {
         let result = ask(&self.call, key, Capability::Roots, json!({})).await?;
-        Root::read_all(&result).ok_or_else(|| invalid(key, "it needs `roots`, each with a `uri`"))
+        Root::read_all(&result).ok_or_else(|| invalid(AnswerError::BadRoots { key: key.into() }))
     }
 
     fn outgoing(&self, mut text: String) -> Result<String, Error> {
@@ -136,7 +136,7 @@ async fn ask(call: &CallInfo, key: &str, capability: Capability, params: Value) 
             guard::scan_answer(&call.subject.guards.input, &answer.to_string())?;
             Ok(answer)
         }
-        Some(_) => Err(CallError::InvalidAnswer(format!("the client gave no usable answer to `{key}`")).into()),
+        Some(_) => Err(invalid(AnswerError::NotAnObject { key: key.into() })),
         None => origin.control.stop().await,
     }
 }
@@ -157,8 +157,8 @@ fn respell_for_first_forms(form: &mut Value) -> Result<(), Error> {
     Ok(())
 }
 
-fn invalid(key: &str, problem: &str) -> Error {
-    CallError::InvalidAnswer(format!("the answer to `{key}` is not valid: {problem}")).into()
+fn invalid(error: AnswerError) -> Error {
+    CallError::InvalidAnswer(error).into()
 }
 
 fn answer<T>(key: &str, result: &Value, content: impl FnOnce() -> Result<T, Error>) -> Result<Answer<T>, Error> {
@@ -166,6 +166,6 @@ fn answer<T>(key: &str, result: &Value, content: impl FnOnce() -> Result<T, Erro
         Some("accept") => content().map(Answer::Accepted),
         Some("decline") => Ok(Answer::Declined),
         Some("cancel") => Ok(Answer::Cancelled),
-        _ => Err(invalid(key, "its `action` must be accept, decline or cancel")),
+        _ => Err(invalid(AnswerError::BadAction { key: key.into() })),
     }
 }

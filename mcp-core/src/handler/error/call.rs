@@ -3,11 +3,12 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
-use super::OutcomeKind;
+use super::{AnswerError, OutcomeKind};
 use crate::protocol::{AdmissionError, Capability, Obstacle, RpcError};
+use crate::schema::ArgumentsError;
 use crate::support::unwind::Panic;
 
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub(crate) enum CallError {
     /// The cause is in the `Error` around this.
     Internal,
@@ -26,8 +27,8 @@ pub(crate) enum CallError {
     Denied(String),
     /// The item does not exist, as far as this caller may know.
     Unknown,
-    InvalidArguments(String),
-    InvalidAnswer(String),
+    InvalidArguments(ArgumentsError),
+    InvalidAnswer(AnswerError),
     Blocked(String),
     Unconfirmed,
     CannotAsk(Capability, Obstacle),
@@ -94,7 +95,7 @@ impl CallError {
         match self {
             Self::Tool(_) | Self::Rpc { .. } | Self::QuotaSpent { .. } => "the handler reported a failure".into(),
             Self::Unknown => "there is no such item, or it is hidden from the caller".into(),
-            Self::InvalidArguments(_) => "the arguments are not valid".into(),
+            Self::InvalidArguments(error) => error.reason().into(),
             Self::InvalidAnswer(_) => "an answer is not valid".into(),
             Self::Blocked(_) => "a guard refused some text".into(),
             Self::Protocol(error) => error.reason().into(),
@@ -106,10 +107,8 @@ impl CallError {
     pub(crate) fn public_message(&self) -> String {
         match self {
             Self::Internal | Self::Panic(_) => "internal error".into(),
-            Self::Tool(message)
-            | Self::Rpc { message, .. }
-            | Self::QuotaSpent { message, .. }
-            | Self::InvalidAnswer(message) => message.clone(),
+            Self::Tool(message) | Self::Rpc { message, .. } | Self::QuotaSpent { message, .. } => message.clone(),
+            Self::InvalidAnswer(error) => error.to_string(),
             Self::NotFound | Self::Unknown => "not found".into(),
             Self::Denied(_) => "not permitted".into(),
             Self::InvalidArguments(violations) => format!("invalid arguments:\n{violations}"),

@@ -1,5 +1,6 @@
 //! The error that handlers return, and how a call ended.
 
+mod answer;
 #[cfg(feature = "anyhow")]
 mod anyhow;
 mod call;
@@ -14,6 +15,7 @@ use std::time::Duration;
 
 #[cfg(feature = "anyhow")]
 pub use self::anyhow::with_anyhow;
+pub(crate) use answer::AnswerError;
 pub(crate) use call::CallError;
 pub(crate) use effects::Effects;
 pub use kind::OutcomeKind;
@@ -71,7 +73,7 @@ struct Inner {
 }
 
 enum Reason {
-    Text(String),
+    Text(&'static str),
     MadeAt(&'static Location<'static>),
 }
 
@@ -133,8 +135,7 @@ impl Error {
         error
     }
 
-    /// `reason` must hold none of the call's data.
-    pub(crate) fn with_reason(mut self, reason: String) -> Self {
+    pub(crate) fn with_reason(mut self, reason: &'static str) -> Self {
         self.0.reason = Some(Reason::Text(reason));
         self
     }
@@ -145,9 +146,9 @@ impl Error {
         match (self.inner(), &self.0.reason, self.cause()) {
             (CallError::Internal | CallError::Panic(_) | CallError::Denied(_), ..) => self.to_string().into(),
             (CallError::Refused(AdmissionError::Unavailable), _, Some(cause)) => unwind::describe(cause).into(),
-            (_, Some(Reason::Text(text)), _) => text.into(),
-            (_, Some(Reason::MadeAt(place)), _) => {
-                format!("the error made at {}:{}", place.file(), place.line()).into()
+            (_, Some(Reason::Text(text)), _) => Cow::Borrowed(text),
+            (_, Some(Reason::MadeAt(location)), _) => {
+                format!("the error made at {}:{}", location.file(), location.line()).into()
             }
             (error, None, _) => error.reason(),
         }
@@ -243,7 +244,7 @@ impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (self.inner(), self.cause()) {
             (CallError::Internal, Some(cause)) => f.debug_tuple("Internal").field(&cause).finish(),
-            (failure, _) => failure.fmt(f),
+            (error, _) => error.fmt(f),
         }
     }
 }

@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 
 use super::journal::{Journal, Records};
 use super::seal::digest;
-use crate::handler::error::{CallError, Error};
+use crate::handler::error::{AnswerError, CallError, Error};
 use crate::protocol::{Capability, Obstacle};
 use crate::support::util::lock;
 
@@ -181,14 +181,16 @@ impl Transcript {
         let mut containers = 0;
         for (key, asked) in &self.questions {
             let depth = asked.answer.as_ref().map_or(0, |answer| depth(answer, &mut containers));
-            let problem = if depth > MAX_ANSWER_DEPTH {
-                format!("is nested more than {MAX_ANSWER_DEPTH} levels deep")
+            let error = if depth > MAX_ANSWER_DEPTH {
+                let (key, limit) = (key.clone(), MAX_ANSWER_DEPTH);
+                AnswerError::TooDeep { key, limit }
             } else if containers > MAX_ANSWER_CONTAINERS {
-                format!("brings the answers to over {MAX_ANSWER_CONTAINERS} objects and arrays")
+                let (key, limit) = (key.clone(), MAX_ANSWER_CONTAINERS);
+                AnswerError::TooManyContainers { key, limit }
             } else {
                 continue;
             };
-            return Err(CallError::InvalidAnswer(format!("the answer to `{key}` {problem}")).into());
+            return Err(CallError::InvalidAnswer(error).into());
         }
         Ok(())
     }

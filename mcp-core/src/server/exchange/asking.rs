@@ -9,7 +9,7 @@ use super::probe::Probe;
 use super::shared::Exchange;
 use crate::extensions::Host;
 use crate::handler::caller::Caller;
-use crate::handler::error::{CallError, Error};
+use crate::handler::error::{AnswerError, CallError, Error};
 use crate::handler::origin::Post;
 use crate::handler::questions::{Journal, Question, StateFormat, Transcript, digest, random};
 use crate::items::registry::Entry;
@@ -70,15 +70,12 @@ pub(super) fn input_required(exchange: &Exchange, arguments: &str) -> Result<Mes
         .seal_state(format, &serde_json::to_vec(&transcript)?, &binding)?;
     let (size, limit) = (state.len(), exchange.max_size);
     if size + arguments.len() + RETRY_OVERHEAD > limit {
-        let over = format!(
-            "{size} bytes as state, so with the arguments the next round would be over the limit of {limit} bytes for a request"
-        );
         return Err(match format {
-            StateFormat::Answers => {
-                CallError::InvalidAnswer(format!("the answers so far take {over}; give shorter ones")).into()
-            }
+            StateFormat::Answers => CallError::InvalidAnswer(AnswerError::TooLarge { size, limit }).into(),
             StateFormat::WithJournal => Error::tool(format_args!(
-                "the results of this call's steps and nested calls are too large to carry to its next run: they take {over}"
+                "the results of this call's steps and nested calls are too large to carry to its next run: they take \
+                 {size} bytes as state, so with the arguments the next round would be over the limit of {limit} bytes for \
+                 a request"
             )),
         });
     }
