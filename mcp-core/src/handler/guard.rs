@@ -55,6 +55,7 @@ pub(crate) struct Guards {
 
 impl Guards {
     /// Adds those of `outer` that are not here yet.
+    #[inline(never)]
     pub(crate) fn extend(&mut self, outer: &Self) {
         for (own, outer) in [(&mut self.input, &outer.input), (&mut self.output, &outer.output)] {
             for guard in outer {

@@ -37,8 +37,8 @@ pub(crate) enum Kind {
     Invalid,
 }
 
-/// Where a part of the message is in its text, if it has that part.
-type Span = Option<Range<usize>>;
+/// Where a part of the message is in its text. Empty if it has no such part.
+type Span = Range<usize>;
 
 #[derive(Default)]
 pub(crate) struct Envelope {
@@ -65,16 +65,16 @@ pub(crate) struct Envelope {
 #[derive(Default)]
 pub(crate) struct Meta {
     pub(crate) protocol_version: Option<Cow<'static, str>>,
-    pub(crate) client_capabilities: Span,
-    pub(crate) progress_token: Span,
+    client_capabilities: Span,
+    progress_token: Span,
     pub(crate) log_level: Option<LogLevel>,
     pub(crate) traceparent: Option<String>,
 }
 
 fn span(text: &str, part: Option<Raw<'_>>) -> Span {
-    let Raw(part) = part?;
+    let Some(Raw(part)) = part else { return 0..0 };
     let start = part.as_ptr().addr() - text.as_ptr().addr();
-    Some(start..start + part.len())
+    start..start + part.len()
 }
 
 /// Some versions of serde_json fail on such a key in a part that is only kept as text, and others let it through.
@@ -112,7 +112,7 @@ impl Envelope {
             let id = if envelope.kind == Kind::Request {
                 envelope.id
             } else {
-                None
+                0..0
             };
             envelope = Self { id, ..Self::default() };
             read = Err(RpcError::invalid_request(container_limit::too_many()));
@@ -179,7 +179,7 @@ impl Envelope {
             self.kind = Kind::Response;
             return Ok(());
         }
-        if wire.id.is_some() && self.id.is_none() {
+        if wire.id.is_some() && self.id.is_empty() {
             return Err(RpcError::invalid_request(
                 "`id` must be a string or an integer; a notification leaves it out",
             ));
@@ -192,10 +192,10 @@ impl Envelope {
             Some(known) => Cow::Borrowed(known),
             None => Cow::Owned(method.into_owned()),
         };
-        self.kind = if self.id.is_some() {
-            Kind::Request
-        } else {
+        self.kind = if self.id.is_empty() {
             Kind::Notification
+        } else {
+            Kind::Request
         };
         Ok(())
     }
@@ -236,7 +236,7 @@ impl Envelope {
             .progress_token
             .is_some_and(|token| token.is_longer_than(MAX_PROGRESS_TOKEN))
         {
-            self.meta.progress_token = None;
+            self.meta.progress_token = 0..0;
             return Err(RpcError::invalid_params(format!(
                 "`params._meta.progressToken` may be at most {MAX_PROGRESS_TOKEN} bytes long"
             )));
@@ -250,9 +250,9 @@ impl Envelope {
     }
 
     pub(super) fn expect_modern_meta(&self) -> Result<(), RpcError> {
-        let missing = match (&self.meta.protocol_version, &self.meta.client_capabilities) {
+        let missing = match (&self.meta.protocol_version, self.meta.client_capabilities.is_empty()) {
             (None, _) => "the string `io.modelcontextprotocol/protocolVersion`",
-            (_, None) => "the object `io.modelcontextprotocol/clientCapabilities`",
+            (_, true) => "the object `io.modelcontextprotocol/clientCapabilities`",
             _ => return Ok(()),
         };
         Err(RpcError::bad_request(
@@ -274,7 +274,7 @@ impl Envelope {
     }
 
     fn json(&self, span: &Span) -> Option<&str> {
-        span.clone().map(|span| &self.text[span])
+        (!span.is_empty()).then(|| &self.text[span.clone()])
     }
 
     /// The id exactly as it was written.
@@ -303,7 +303,7 @@ impl Envelope {
 
     /// The `taskId`, if the first pass found one and nothing else that a task's methods read.
     pub(crate) fn lone_task_id(&self) -> Option<Cow<'_, str>> {
-        if self.input_responses.is_some() {
+        if !self.input_responses.is_empty() {
             return None;
         }
         Raw(self.json(&self.task_id)?).into_string()
@@ -311,7 +311,7 @@ impl Envelope {
 
     /// Whether this request continues one that asked the client something.
     pub(crate) fn is_retry(&self) -> bool {
-        self.input_responses.is_some() || self.request_state.is_some()
+        !self.input_responses.is_empty() || !self.request_state.is_empty()
     }
 
     fn string_field(&self, span: &Span, expected: &'static str) -> Result<Option<String>, RpcError> {

@@ -79,7 +79,7 @@ impl Writer<'_> {
     }
 
     /// Begins a field. The name needs no escaping.
-    #[inline(always)]
+    #[inline(never)]
     pub(crate) fn key(&mut self, name: &str) -> &mut Self {
         self.separate().raw("\"").raw(name).raw("\":")
     }

@@ -151,10 +151,15 @@ impl Target {
 
     /// What a nested call sends or is told before its reply does not pass through its callers, so it has their guards too.
     fn guards(&self) -> Guards {
-        let mut guards = self.entry.as_ref().map_or_else(Guards::default, |entry| Guards {
-            input: entry.policy.guards.clone(),
-            output: entry.policy.output_guards.clone(),
-        });
+        let has_any = |entry: &&Arc<Entry>| !entry.policy.guards.is_empty() || !entry.policy.output_guards.is_empty();
+        let mut guards = self
+            .entry
+            .as_ref()
+            .filter(has_any)
+            .map_or_else(Guards::default, |entry| Guards {
+                input: entry.policy.guards.clone(),
+                output: entry.policy.output_guards.clone(),
+            });
         if let Some(nesting) = &self.nesting {
             guards.extend(&nesting.outer_guards);
         }

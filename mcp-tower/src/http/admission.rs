@@ -77,6 +77,7 @@ impl Admission {
     }
 
     /// Tells the core who is calling, and whether the request is refused.
+    #[inline(never)]
     pub(super) fn apply(&self, settings: &Arc<ServiceSettings>, mut request: Request) -> Request {
         if let Some(error) = self.error {
             request = request.refuse(error);

@@ -1,6 +1,5 @@
 //! The response's body: one reply, or an event stream that goes on polling its call.
 
-use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::fmt;
 use std::future::poll_fn;
@@ -37,8 +36,8 @@ pub struct ResponseBody {
 #[derive(Default)]
 struct Chunks {
     next: Option<Bytes>,
-    /// What follows `next`. Most replies have one chunk, and so allocate nothing for this.
-    rest: VecDeque<Bytes>,
+    /// What follows `next`, in reverse. Most replies have one chunk, and so allocate nothing for this.
+    rest: Vec<Bytes>,
 }
 
 impl Chunks {
@@ -47,7 +46,7 @@ impl Chunks {
         for chunk in chunks {
             match this.next {
                 None => this.next = Some(chunk),
-                Some(_) => this.rest.push_back(chunk),
+                Some(_) => this.rest.insert(0, chunk),
             }
         }
         this
@@ -75,7 +74,7 @@ impl Chunks {
     }
 
     fn pop(&mut self) -> Option<Bytes> {
-        std::mem::replace(&mut self.next, self.rest.pop_front())
+        std::mem::replace(&mut self.next, self.rest.pop())
     }
 }
 

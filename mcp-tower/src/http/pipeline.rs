@@ -70,8 +70,8 @@ where
 
 /// What follows `/.well-known/` in a path. A prefix may remain from a gateway's stage or a router's mount point.
 fn well_known_name(path: &str) -> Option<&str> {
-    // Looking for one character is much cheaper, and rules out nearly every request.
-    if !path.contains('.') {
+    // Looking for one byte is much cheaper, and rules out nearly every request.
+    if path.bytes().all(|byte| byte != b'.') {
         return None;
     }
     let (_prefix, name) = path.split_once("/.well-known/")?;
@@ -130,47 +130,46 @@ async fn post(
         Err(_) if admission.error.is_some() => Vec::new(),
         Err(error) => return Err(error),
     };
-    let mut request = Request::parse(message);
 
-    let (opens_session, is_stateless) = (request.opens_session(), request.is_stateless());
-    let lease = if settings.sessions.is_none() || is_stateless {
-        None
+    let mut started = if settings.sessions.is_none() {
+        start(settings, Request::parse(message), None, parts, &admission, accepts)
     } else {
-        let usage = if opens_session {
-            SessionUse::Open
-        } else {
-            SessionUse::Resume
-        };
-        out_of_line(lease_session(settings, parts, &mut admission, usage)).await
+        out_of_line(async {
+            let request = Request::parse(message);
+            let lease = if request.opens_session() {
+                lease_session(settings, parts, &mut admission, SessionUse::Open).await
+            } else if request.is_stateless() {
+                None
+            } else {
+                lease_session(settings, parts, &mut admission, SessionUse::Resume).await
+            };
+            start(settings, request, lease, parts, &admission, accepts)
+        })
+        .await
     };
-    if let Some(lease) = &lease {
-        request = request.session(lease.session());
-    }
-
-    let recheck = Recheck::of(settings, parts, &admission, &request);
-    let mut call = start(settings, request, parts, &admission, accepts);
-    let first = match poll_immediate(call.next()).await {
-        None => out_of_line(first_message(&mut call, settings.keep_alive)).await,
+    let first = match poll_immediate(started.call.next()).await {
+        None => out_of_line(first_message(&mut started.call, settings.keep_alive)).await,
         ready => ready,
     };
-    Ok(match first {
-        Some(None) => response::empty(StatusCode::ACCEPTED),
-        Some(Some(reply)) if reply.is_reply() => {
-            if reply.status() == StatusCode::FORBIDDEN
-                && reply.challenge().is_some()
-                && !is_stateless
-                && let Some((endpoints, caller)) = settings.auth_endpoints.as_ref().zip(admission.caller.as_ref())
-            {
-                endpoints.0.note_missing_scope(caller).await;
-            }
-            let mut response = response::reply(reply, accepts, admission.retry_after);
-            if opens_session && let Some(id) = lease.as_ref().and_then(SessionLease::established_id) {
-                response.headers_mut().insert(&SESSION_ID, id);
-            }
-            response
-        }
-        first => stream(settings, call, first.flatten(), lease, recheck),
-    })
+    let reply = match first {
+        Some(None) => return Ok(response::empty(StatusCode::ACCEPTED)),
+        Some(Some(reply)) if reply.is_reply() => reply,
+        first => return Ok(started.stream(settings, first.flatten())),
+    };
+    if reply.status() == StatusCode::FORBIDDEN
+        && reply.challenge().is_some()
+        && !started.is_stateless
+        && let Some((endpoints, caller)) = settings.auth_endpoints.as_ref().zip(admission.caller.as_ref())
+    {
+        endpoints.0.note_missing_scope(caller).await;
+    }
+    let mut response = response::reply(reply, accepts, admission.retry_after);
+    if started.opens_session
+        && let Some(id) = started.lease.as_ref().and_then(SessionLease::established_id)
+    {
+        response.headers_mut().insert(&SESSION_ID, id);
+    }
+    Ok(response)
 }
 
 /// `None` if the call has been silent for so long that its response must become a stream.
@@ -225,39 +224,46 @@ async fn in_session(settings: &Arc<ServiceSettings>, parts: &mut Parts) -> Resul
         }
     }
     // A refused request goes to the core as well, which words every error.
-    let request = Request::notifications(lease.as_ref().map_or_else(Session::new, SessionLease::session));
-    let recheck = Recheck::of(settings, parts, &admission, &request);
-    let mut call = start(settings, request, parts, &admission, accepts);
-    Ok(match poll_immediate(call.next()).await {
+    let request = Request::notifications(Session::new());
+    let mut started = start(settings, request, lease, parts, &admission, accepts);
+    Ok(match poll_immediate(started.call.next()).await {
         Some(None) => not_allowed(HeaderValue::from_static("POST, DELETE")),
         Some(Some(reply)) if reply.is_reply() => response::reply(reply, Accepts::JSON, admission.retry_after),
-        first => stream(settings, call, first.flatten(), lease, recheck),
+        first => started.stream(settings, first.flatten()),
     })
 }
 
-#[cold]
-fn stream(
-    settings: &ServiceSettings,
+/// A call, and what its response needs beside it.
+struct Started {
     call: Call,
-    first: Option<Message>,
-    lease: Option<SessionLease>,
     recheck: Option<Recheck>,
-) -> Response {
-    let lapse = recheck.map(|recheck| Box::pin(recheck.lapse()) as _);
-    response::events(
-        StatusCode::OK,
-        ResponseBody::stream(call, first, settings.keep_alive, lease, lapse),
-    )
+    lease: Option<SessionLease>,
+    opens_session: bool,
+    is_stateless: bool,
+}
+
+impl Started {
+    #[cold]
+    fn stream(self, settings: &ServiceSettings, first: Option<Message>) -> Response {
+        let lapse = self.recheck.map(|recheck| Box::pin(recheck.lapse()) as _);
+        let body = ResponseBody::stream(self.call, first, settings.keep_alive, self.lease, lapse);
+        response::events(StatusCode::OK, body)
+    }
 }
 
 /// Hands a request to the core, with its headers and extensions, which are taken out of `parts`.
 fn start(
     settings: &Arc<ServiceSettings>,
     mut request: Request,
+    lease: Option<SessionLease>,
     parts: &mut Parts,
     admission: &Admission,
     accepts: Accepts,
-) -> Call {
+) -> Started {
+    let recheck = Recheck::of(settings, parts, admission, &request);
+    if let Some(lease) = &lease {
+        request = request.session(lease.session());
+    }
     // HTTP/2 has the host in the URI, which handlers and endpoints are not given.
     if let Some(authority) = parts.uri.authority()
         && let Ok(host) = HeaderValue::from_str(authority.as_str())
@@ -278,5 +284,11 @@ fn start(
         .http_uri(take(&mut parts.uri))
         .http_headers(take(&mut parts.headers))
         .extensions(take(&mut parts.extensions));
-    settings.server.call(request)
+    Started {
+        opens_session: request.opens_session(),
+        is_stateless: request.is_stateless(),
+        call: settings.server.call(request),
+        recheck,
+        lease,
+    }
 }

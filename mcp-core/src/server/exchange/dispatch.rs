@@ -31,8 +31,8 @@ pub(super) async fn answer(exchange: Arc<Exchange>) -> Result<Answered, Error> {
         envelope.op,
         Op::Initialize | Op::Discover | Op::Ping | Op::SetLevel | Op::Unsubscribe
     );
-    if is_about_items {
-        exchange.choose_target(envelope).await?;
+    if is_about_items && exchange.has_choice() {
+        out_of_line(exchange.choose_target(envelope)).await?;
     }
     let mut extensions = exchange.server.extensions.iter().filter(|_| envelope.op == Op::Other);
     let by_extension = extensions.find_map(|extension| extension.answer(exchange.for_extension(envelope)));

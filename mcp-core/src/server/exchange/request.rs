@@ -88,6 +88,7 @@ impl Request {
     }
 
     /// Adds the HTTP request's headers. The revision and routing headers are then checked against the message.
+    #[inline]
     pub fn http_headers(mut self, headers: HeaderMap) -> Self {
         self.headers = headers;
         self.is_http = true;
@@ -95,12 +96,14 @@ impl Request {
     }
 
     /// Adds the HTTP request's URI, for [`CallInfo::path`](crate::CallInfo::path).
+    #[inline]
     pub fn http_uri(mut self, uri: Uri) -> Self {
         self.uri = Some(uri);
         self
     }
 
     /// Adds typed values for handlers to read.
+    #[inline]
     pub fn extensions(mut self, extensions: Extensions) -> Self {
         self.extensions = extensions;
         self
@@ -121,6 +124,7 @@ impl Request {
     }
 
     /// Says how large a message the transport takes.
+    #[inline]
     pub fn max_size(mut self, bytes: usize) -> Self {
         self.max_size = bytes;
         self
@@ -155,6 +159,7 @@ impl Request {
     }
 
     /// Whether this is the `initialize` that begins a legacy session.
+    #[inline]
     pub fn opens_session(&self) -> bool {
         self.expects_reply()
             && self
@@ -165,12 +170,14 @@ impl Request {
     }
 
     /// Whether the message names its own revision, as modern ones do, and so needs no session.
+    #[inline]
     pub fn is_stateless(&self) -> bool {
         self.envelope
             .as_ref()
             .is_some_and(|envelope| envelope.meta.protocol_version.is_some())
     }
 
+    #[inline]
     pub(super) fn expects_reply(&self) -> bool {
         self.envelope
             .as_ref()

@@ -21,7 +21,6 @@ use crate::server::settings::{Core, ServerSettings};
 use crate::support::json::SharedJson;
 use crate::support::limits::Owner;
 use crate::support::unwind::Panic;
-use crate::support::util::out_of_line;
 
 /// The fields that are not described are those of the [`Request`].
 pub(super) struct Exchange {
@@ -195,22 +194,23 @@ impl Exchange {
         permit.while_idle(self.server.catalogs.choose(&self.origin)).await?
     }
 
+    fn redirect(&self, target: Option<&Target>) -> Option<Target> {
+        let mut extensions = self.server.extensions.iter();
+        extensions.find_map(|extension| extension.redirect(target?, self.caller()))
+    }
+
+    /// Whether a catalog or an extension may name another target than the one among the fixed items.
+    pub(super) fn has_choice(&self) -> bool {
+        // A stream would keep this version of the catalog in memory for good, so it asks whenever it needs one.
+        !self.is_stream && (self.has_source() || self.redirect(self.target.as_ref()).is_some())
+    }
+
     /// Finds the target again, in the caller's catalog and behind an extension's tool. The timeout begins afresh.
     pub(super) async fn choose_target(&self, envelope: &Arc<Envelope>) -> Result<(), Error> {
-        let redirect = |target: &Target| {
-            self.server
-                .extensions
-                .iter()
-                .find_map(|extension| extension.redirect(target, self.caller()))
-        };
-        // A stream would keep this version of the catalog in memory for good, so it asks whenever it needs one.
-        if self.is_stream || !(self.has_source() || self.target.as_ref().and_then(redirect).is_some()) {
-            return Ok(());
-        }
         self.origin.control.allow(SOURCE_DEADLINE);
-        let inventory = out_of_line(self.choose_inventory()).await?;
+        let inventory = self.choose_inventory().await?;
         let target = target(&inventory, envelope);
-        let redirected = target.as_ref().and_then(redirect);
+        let redirected = self.redirect(target.as_ref());
         let is_redirected = redirected.is_some();
         let target = redirected.or(target);
         self.origin
