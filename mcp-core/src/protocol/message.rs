@@ -139,7 +139,7 @@ impl Message {
     }
 
     /// The error for a request that was turned away unread. Its code is its HTTP status.
-    pub fn rejection(status: StatusCode, cause: impl Into<String>) -> Self {
+    pub fn http_error(status: StatusCode, cause: impl Into<String>) -> Self {
         Self::error(None, &RpcError::http(status, cause.into()))
     }
 

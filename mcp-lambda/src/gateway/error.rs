@@ -62,7 +62,7 @@ impl GatewayError {
             _ => message.as_str(),
         };
         tracing::error!(target: "mcp_tower::lambda", status = status.as_u16(), cause, "request failed");
-        Message::rejection(status, message)
+        Message::http_error(status, message)
     }
 
     /// Logs the error, and makes the response that stands in for the application's.

@@ -18,8 +18,8 @@ use crate::support::util::{BoxFuture, subscriber};
 /// none would be no limit.
 pub(crate) const UNKNOWN_ADDRESSES: u64 = 100;
 
-/// How many refusals of a shared store are remembered.
-const MAX_REFUSALS: usize = 10_000;
+/// How many allowances that a shared store found spent are remembered.
+const MAX_SPENT: usize = 10_000;
 
 /// Allows each caller so many requests in a window that opens with the first of them. More get 429 and `Retry-After`.
 ///
@@ -35,12 +35,12 @@ pub struct RateLimit {
     store: Arc<dyn DynRateStore>,
     pub(crate) is_per_process: bool,
     allow_when_store_fails: bool,
-    /// What a shared store has refused, by key. A flood then costs the store nothing.
-    refusals: Arc<OnceLock<Cache<String, Refusal>>>,
+    /// The allowances that a shared store found spent, by key. A flood then costs the store nothing.
+    spent_allowances: Arc<OnceLock<Cache<String, SpentAllowance>>>,
 }
 
 #[derive(Clone, Copy)]
-struct Refusal {
+struct SpentAllowance {
     /// It says nothing about a caller whose allowance has grown since.
     allowance: u64,
     at: Instant,
@@ -85,7 +85,7 @@ impl RateLimit {
             store: Arc::new(Memory::new()),
             is_per_process: true,
             allow_when_store_fails: false,
-            refusals: Arc::default(),
+            spent_allowances: Arc::default(),
         }
     }
 
@@ -99,7 +99,7 @@ impl RateLimit {
     pub fn store(mut self, store: impl RateStore) -> Self {
         self.store = Arc::new(store);
         self.is_per_process = false;
-        self.refusals = Arc::default();
+        self.spent_allowances = Arc::default();
         self
     }
 
@@ -140,9 +140,9 @@ impl RateLimit {
             None => (self.requests)(&Caller::anonymous()),
         };
         let allowance = Allowance::new(&key, requests.saturating_mul(allowances), self.window);
-        let refusal = self.refusals.get().and_then(|refusals| refusals.get(&key));
-        if let Some(refusal) = refusal.filter(|refusal| refusal.allowance >= allowance.requests())
-            && let Some(remaining) = refusal.wait.checked_sub(refusal.at.elapsed())
+        let spent = self.spent_allowances.get().and_then(|cache| cache.get(&key));
+        if let Some(spent) = spent.filter(|spent| spent.allowance >= allowance.requests())
+            && let Some(remaining) = spent.wait.checked_sub(spent.at.elapsed())
         {
             return Err((AdmissionError::RateLimited, remaining));
         }
@@ -151,13 +151,13 @@ impl RateLimit {
         match counted.unwrap_or_else(|error| Err(error.into())) {
             Ok(usage) if usage.requests() > allowance.requests() => {
                 if !self.is_per_process {
-                    let refusals = self.refusals.get_or_init(|| Cache::new(MAX_REFUSALS));
-                    let refusal = Refusal {
+                    let cache = self.spent_allowances.get_or_init(|| Cache::new(MAX_SPENT));
+                    let spent = SpentAllowance {
                         allowance: allowance.requests(),
                         at: asked,
                         wait: usage.remaining(),
                     };
-                    refusals.insert(key, refusal);
+                    cache.insert(key, spent);
                 }
                 Err((AdmissionError::RateLimited, usage.remaining()))
             }

@@ -167,8 +167,8 @@ impl McpService {
     /// limit of each kind.
     pub fn rate_limit(self, limit: RateLimit) -> Self {
         // A caller's own comes first, so that what it refuses costs the tenant nothing.
-        let place = usize::from(limit.is_per_tenant);
-        self.set(|settings| settings.rate_limits[place] = Some(limit.on_backend_of(&settings.server)))
+        let index = usize::from(limit.is_per_tenant);
+        self.set(|settings| settings.rate_limits[index] = Some(limit.on_backend_of(&settings.server)))
     }
 
     /// Lets web pages from these origins, such as `https://app.example.com`, call the service, with CORS. `*` is

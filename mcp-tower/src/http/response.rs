@@ -20,7 +20,7 @@ impl From<HttpError> for Response {
     #[cold]
     fn from(HttpError { status, cause }: HttpError) -> Self {
         error::record(status, &cause);
-        reply(Message::rejection(status, cause), Accepts::JSON, Duration::ZERO)
+        reply(Message::http_error(status, cause), Accepts::JSON, Duration::ZERO)
     }
 }
 

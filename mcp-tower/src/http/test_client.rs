@@ -25,8 +25,8 @@ impl McpService {
     ///     .build()?;
     /// let service = McpService::new(server).authenticator(ApiKeys::new().key("the-key-of-the-test", Caller::new("ada")));
     ///
-    /// let refusal = service.test_client().call::<String>("hello", json!({})).await.unwrap_err();
-    /// assert_eq!(refusal.status(), 401);
+    /// let error = service.test_client().call::<String>("hello", json!({})).await.unwrap_err();
+    /// assert_eq!(error.status(), 401);
     ///
     /// let ada = service.test_client().bearer("the-key-of-the-test");
     /// assert_eq!(ada.call::<String>("hello", json!({})).await?, "hello");

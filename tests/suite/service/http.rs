@@ -138,7 +138,7 @@ async fn json_is_recognised_however_its_type_is_written() {
 }
 
 #[tokio::test]
-async fn a_rejection_is_json_that_names_the_cause() {
+async fn an_http_error_is_json_that_names_the_cause() {
     let client = serve(McpService::new(server()).max_body_size(100)).await;
     for (reply, status, cause) in [
         (client.send(Method::GET, "").await, 405, "POST"),
