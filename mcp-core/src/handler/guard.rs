@@ -55,6 +55,7 @@ pub(crate) struct Guards {
 
 impl Guards {
     /// Adds those of `outer` that are not here yet.
+    #[inline(never)]
     pub(crate) fn extend(&mut self, outer: &Self) {
         for (own, outer) in [(&mut self.input, &outer.input), (&mut self.output, &outer.output)] {
             for guard in outer {
@@ -74,6 +75,7 @@ pub(crate) fn in_order(server: &[Arc<dyn Guard>], item: Vec<Arc<dyn Guard>>) -> 
 }
 
 /// Shows each guard every string in the JSON text `arguments`.
+#[inline]
 pub(crate) fn scan_arguments(guards: &[Arc<dyn Guard>], arguments: &str) -> Result<(), Error> {
     scan(guards, arguments, "an argument")
 }
@@ -82,6 +84,7 @@ pub(crate) fn scan_answer(guards: &[Arc<dyn Guard>], answer: &str) -> Result<(),
     scan(guards, answer, "an answer")
 }
 
+#[inline]
 fn scan(guards: &[Arc<dyn Guard>], json: &str, what: &str) -> Result<(), Error> {
     for guard in guards {
         for string in json::strings(json) {

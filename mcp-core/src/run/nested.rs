@@ -94,7 +94,7 @@ fn key_prefix(from: &CallInfo, tool: &str, arguments: &str) -> Result<String, Er
     if from.follows_other_arguments {
         call = format!("{}/{call}", from.fingerprint()?);
     }
-    let mut calls_made = lock(&from.calls_made);
+    let mut calls_made = lock(&from.memo().calls_made);
     let count = calls_made.entry(call.clone()).or_default();
     *count += 1;
     Ok(match count {
@@ -170,7 +170,7 @@ fn for_caller(mut error: Error, from: &CallInfo, tool: &str) -> Error {
         });
     }
     match error.inner_mut() {
-        failure @ CallError::Unknown => *failure = CallError::NotFound,
+        unknown @ CallError::Unknown => *unknown = CallError::NotFound,
         // A client asks for exactly the scopes in a challenge, and will need those of both tools.
         CallError::MissingScopes(scopes) => {
             for scope in from.item().map_or(&[][..], Item::scopes) {

@@ -15,7 +15,7 @@ use crate::items::inventory::Inventory;
 use crate::items::registry::Entry;
 use crate::support::json::SharedJson;
 use crate::support::unwind::Panic;
-use crate::support::util::lock;
+use crate::support::util::{lock, out_of_line};
 
 /// The item that a call names, which need not exist, with the arguments that were sent for it.
 pub(crate) struct Target {
@@ -78,6 +78,7 @@ impl Target {
         self
     }
 
+    #[inline]
     pub(crate) fn timeout(&self) -> Duration {
         let own = self.entry.as_ref().and_then(|entry| entry.policy.timeout);
         own.unwrap_or(self.inventory.rules.timeout)
@@ -93,12 +94,19 @@ impl Target {
         if !entry.item.is_in_scope_of(Caller::or_anonymous(caller)) {
             return Err(CallError::MissingScopes(entry.item.scopes.clone()).into());
         }
+        if !entry.authorizers.is_empty() {
+            out_of_line(self.authorize(entry, origin)).await?;
+        }
+        Ok(entry)
+    }
+
+    async fn authorize(&self, entry: &Entry, origin: &Arc<Origin>) -> Result<(), Error> {
         for authorizer in &entry.authorizers {
             if !authorizer(self.hook_context(origin)).await? {
                 return Err(Error::denied("an authorizer refused"));
             }
         }
-        Ok(entry)
+        Ok(())
     }
 
     /// Whether the caller may use the item. It fails if an authorizer could not decide, which is not a refusal.
@@ -143,10 +151,15 @@ impl Target {
 
     /// What a nested call sends or is told before its reply does not pass through its callers, so it has their guards too.
     fn guards(&self) -> Guards {
-        let mut guards = self.entry.as_ref().map_or_else(Guards::default, |entry| Guards {
-            input: entry.policy.guards.clone(),
-            output: entry.policy.output_guards.clone(),
-        });
+        let has_any = |entry: &&Arc<Entry>| !entry.policy.guards.is_empty() || !entry.policy.output_guards.is_empty();
+        let mut guards = self
+            .entry
+            .as_ref()
+            .filter(has_any)
+            .map_or_else(Guards::default, |entry| Guards {
+                input: entry.policy.guards.clone(),
+                output: entry.policy.output_guards.clone(),
+            });
         if let Some(nesting) = &self.nesting {
             guards.extend(&nesting.outer_guards);
         }
@@ -184,8 +197,8 @@ impl Target {
         };
         let effects = match (error.inner(), finished) {
             // A handler that words its own failure knows of its own steps.
-            (failure, Some(Effects::Part { tools, .. }))
-                if failure.has_own_words() && tools.is_empty() && self.has_reached(Stage::HandlerFailed) =>
+            (cause, Some(Effects::Part { tools, .. }))
+                if cause.has_own_words() && tools.is_empty() && self.has_reached(Stage::HandlerFailed) =>
             {
                 None
             }
@@ -198,7 +211,7 @@ impl Target {
                 None,
             ) if self.has_started() => Some(Effects::Unknown),
             // A hook that words its own failure may have undone the handler's work.
-            (failure, None) if failure.has_own_words() => None,
+            (cause, None) if cause.has_own_words() => None,
             _ => self.has_reached(Stage::HandlerSucceeded).then_some(Effects::Unknown),
         };
         let effects = effects.or_else(|| error.effects().cloned());
@@ -211,6 +224,7 @@ impl Target {
             .map_or(&self.inventory.rules.interceptors, |entry| &entry.policy.interceptors)
     }
 
+    #[inline]
     pub(super) fn record(&self, admitted: &SharedJson) {
         if !self.interceptors().is_empty() {
             *lock(&self.admitted) = Some(admitted.clone());

@@ -42,11 +42,14 @@ struct Chunks {
 
 impl Chunks {
     fn new(chunks: impl IntoIterator<Item = Bytes>) -> Self {
-        let mut chunks = chunks.into_iter();
-        let next = chunks.next();
-        let mut rest: Vec<_> = chunks.collect();
-        rest.reverse();
-        Self { next, rest }
+        let mut this = Self::default();
+        for chunk in chunks {
+            match this.next {
+                None => this.next = Some(chunk),
+                Some(_) => this.rest.insert(0, chunk),
+            }
+        }
+        this
     }
 
     /// A message as an event. Its JSON has no line break in it, so it is one `data` line.

@@ -134,7 +134,7 @@ impl<S> Context<S> {
         let engine = Engine::of(&inventory)?;
         let event = format!("mcp.emit.{}", short_digest(json!([to.topic(name), parse(data.get())?])));
         let repeats = {
-            let mut made = lock(&self.calls_made);
+            let mut made = lock(&self.memo().calls_made);
             let count = made.entry(event.clone()).or_default();
             std::mem::replace(count, *count + 1)
         };
