@@ -116,7 +116,7 @@ pub mod transport {
 #[doc(hidden)]
 pub mod internal {
     pub use crate::items::definition::Relay;
-    pub use crate::schema::References;
+    pub use crate::schema::{References, UNPUBLISHED};
     pub use crate::server::builder::Overrides;
     pub use crate::support::unwind::Panic;
     pub use crate::support::uri_path::encode_path;

@@ -122,6 +122,23 @@ async fn every_block_is_sent_and_one_that_the_revision_lacks_becomes_text() {
 }
 
 #[tokio::test]
+async fn only_png_jpeg_gif_and_webp_are_image_blocks() {
+    let left_out = |kind| format!("[{kind} image, which is left out because models read only PNG, JPEG, GIF and WebP]");
+    for (bytes, given, field, expected) in [
+        (&b"a"[..], "image/gif", "mimeType", "image/gif".into()),
+        (b"a", "Image/JPG; q=1", "mimeType", "image/jpeg".into()),
+        (b"RIFF\0\0\0\0WEBPVP8 ", "image/png", "mimeType", "image/webp".into()),
+        (b"<?xml?><svg/>", "image/svg+xml", "text", "<?xml?><svg/>".into()),
+        (b"\x1f\x8b", "image/svg+xml", "text", left_out("image/svg+xml")),
+        (b"BM", "image/bmp", "text", left_out("image/bmp")),
+        (b"II*\0", "image/png", "text", left_out("image/tiff")),
+    ] {
+        let result = result(returning(Content::image(bytes, given)), Revision::V2025_06_18).await;
+        assert_eq!(result["content"][0][field], expected, "{result}");
+    }
+}
+
+#[tokio::test]
 async fn a_result_can_be_spelled_out() {
     let spelled = ToolResult::new()
         .content(Content::text("a"))

@@ -12,6 +12,7 @@ use super::flatten::{flatten, flatten_literally, into_object};
 use super::formats::Formats;
 use super::hazards::Origin;
 use super::portable::{self, Use};
+use super::publish::Removed;
 use super::reading::Reading;
 use super::walk::{self, has_type, list};
 use super::{publish, untagged, variants};
@@ -51,8 +52,8 @@ pub(crate) struct Leniency {
 pub(crate) struct Schemas {
     pub(crate) published: Value,
     pub(crate) enforced: Enforced,
-    /// The patterns that are enforced, but published only in a description.
-    pub(crate) described_patterns: Vec<String>,
+    /// What is enforced, but not published as it was written.
+    pub(crate) removed: Removed,
 }
 
 /// How a result becomes the object that `structuredContent` must be.
@@ -125,7 +126,7 @@ impl Schemas {
                 Ok(Self {
                     published: Wrap::Object.apply(without_rewriting(document)),
                     enforced,
-                    described_patterns: Vec::new(),
+                    removed: Removed::default(),
                 })
             }
             Source::Imported(mut schema) => {
@@ -175,7 +176,7 @@ impl Schemas {
         }
         let mut enforced = schema.clone();
         portable::bound_numbers(&mut enforced);
-        let described_patterns = publish::simplify(&mut schema, Use::Input);
+        let removed = publish::simplify(&mut schema, Use::Input);
         portable::join_variants(&mut schema);
         portable::split_types(&mut schema);
         Ok(Self {
@@ -186,7 +187,7 @@ impl Schemas {
                 keeps_nulls: leniency.nulls,
                 reading: None,
             },
-            described_patterns,
+            removed,
         })
     }
 
@@ -220,7 +221,7 @@ impl Schemas {
         if is_derived {
             portable::close(&mut enforced);
         }
-        let described_patterns = publish::simplify(&mut schema, Use::Output);
+        let removed = publish::simplify(&mut schema, Use::Output);
         if wrap == Wrap::Object {
             portable::join_variants(&mut schema);
         }
@@ -238,7 +239,7 @@ impl Schemas {
                 keeps_nulls: false,
                 reading: None,
             },
-            described_patterns,
+            removed,
         };
         Ok(Some((schemas, wrap)))
     }
@@ -256,7 +257,7 @@ impl Schemas {
                 keeps_nulls: leniency.nulls,
                 reading: None,
             },
-            described_patterns: Vec::new(),
+            removed: Removed::default(),
         })
     }
 }

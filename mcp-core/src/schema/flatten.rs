@@ -334,8 +334,18 @@ impl<'a> Flattener<'a> {
         }
         // A pair with no type in common allows no value.
         branches.retain(|branch| branch.get("type") != Some(&json!([])));
+        if !branches.iter().all(has_impossible_tag) {
+            branches.retain(|branch| !has_impossible_tag(branch));
+        }
         Ok(overlay(overlay(outer, inner), union(branches)))
     }
+}
+
+/// Whether a required field has no value left, as when the branches of two tagged unions are paired.
+fn has_impossible_tag(schema: &Object) -> bool {
+    let mut required = list(schema, "required").iter().filter_map(Value::as_str);
+    let fields = schema.get("properties").unwrap_or(&Value::Null);
+    required.any(|name| fields[name]["enum"].as_array().is_some_and(Vec::is_empty))
 }
 
 /// About how many bytes an object takes as text.

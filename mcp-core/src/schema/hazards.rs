@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use serde_json::Value;
 
 use super::portable::Use;
+use super::publish::Removed;
 use super::walk::{self, list};
 use super::{Object, dialect, formats};
 use crate::support::util::cut;
@@ -33,6 +34,7 @@ enum Kind {
     Pattern,
     PatternProperties,
     NonStringChoice,
+    NoChoice,
     RepeatedChoice,
     Format,
     Union,
@@ -44,9 +46,11 @@ enum Kind {
 pub(crate) struct Hazards(BTreeMap<Kind, String>);
 
 impl Hazards {
-    /// `described_patterns` are those that rewriting has put into words.
-    pub(crate) fn of_input(schema: &Value, origin: Origin, described_patterns: &[String]) -> Self {
+    pub(crate) fn of_input(schema: &Value, origin: Origin, removed: &Removed) -> Self {
         let mut hazards = Self::default();
+        if removed.has_empty_enum {
+            hazards.add_no_choice("input");
+        }
         let mut names = schema["properties"].as_object().into_iter().flat_map(Object::keys);
         if let Some(name) = names.find(|name| !is_portable_name(name)) {
             hazards.add(Kind::Name, || {
@@ -57,7 +61,7 @@ impl Hazards {
                 )
             });
         }
-        if let Some(pattern) = described_patterns.first() {
+        if let Some(pattern) = removed.patterns.first() {
             hazards.add(Kind::Pattern, || {
                 format!(
                     "has the pattern `{}`, which some clients refuse, so it is enforced but only described; \
@@ -81,7 +85,12 @@ impl Hazards {
     pub(crate) fn of_output(schema: &Value, origin: Origin) -> Self {
         let mut hazards = Self::default();
         if origin != Origin::Rewritten {
-            walk::each(schema, &mut |schema| hazards.patterns(schema, Use::Output));
+            walk::each(schema, &mut |schema| {
+                hazards.patterns(schema, Use::Output);
+                if schema.get("enum").and_then(Value::as_array).is_some_and(Vec::is_empty) {
+                    hazards.add_no_choice("output");
+                }
+            });
         }
         hazards
     }
@@ -91,6 +100,15 @@ impl Hazards {
             "has an input with no type, which some clients refuse; replace `Value` with a concrete type, \
              or give its schema a `type`"
                 .into()
+        });
+    }
+
+    fn add_no_choice(&mut self, side: &str) {
+        self.add(Kind::NoChoice, || {
+            format!(
+                "has an empty `enum` in its {side}, which no value fits and some clients refuse; \
+                 list the values, or remove the field"
+            )
         });
     }
 
@@ -117,6 +135,7 @@ impl Hazards {
                 ("patternProperties", _) => self.add(Kind::PatternProperties, || {
                     "has `patternProperties` in its input, which some clients refuse; use `additionalProperties`".into()
                 }),
+                ("enum", Value::Array(values)) if values.is_empty() => self.add_no_choice("input"),
                 ("enum", Value::Array(values)) => {
                     if let Some(value) = values.iter().find(|value| !value.is_string() && !value.is_null()) {
                         self.add(Kind::NonStringChoice, || {

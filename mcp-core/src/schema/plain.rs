@@ -6,6 +6,7 @@
 use serde_json::Value;
 
 use super::portable::Use;
+use super::publish::UNPUBLISHED;
 use super::{dialect, walk};
 
 pub(super) fn is_plain(schema: &Value) -> bool {
@@ -40,7 +41,7 @@ fn is_plain_keyword(keyword: &str, value: &Value) -> bool {
         "description" | "title" | "format" => value.is_string(),
         "minimum" | "maximum" => value.is_number(),
         "minLength" | "maxLength" | "minItems" | "maxItems" => value.is_u64(),
-        "default" => true,
+        "default" | UNPUBLISHED => true,
         "properties" => value.is_object(),
         "items" | "additionalProperties" => !value.is_array(),
         "anyOf" => value.as_array().is_some_and(|branches| !branches.is_empty()),

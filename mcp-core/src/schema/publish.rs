@@ -10,15 +10,26 @@ use super::portable::{Use, items_allowing};
 use super::walk::{self, list};
 use super::{Object, dialect, formats};
 
-/// Rewrites `schema` at every depth. Returns the patterns that are now only described.
-pub(super) fn simplify(schema: &mut Object, usage: Use) -> Vec<String> {
+/// Marks an optional field that is accepted, and that clients are not told of.
+pub const UNPUBLISHED: &str = "x-mcp-tower-unpublished";
+
+/// What was taken out of a schema, and is worth a warning.
+#[derive(Default)]
+pub(crate) struct Removed {
+    /// The patterns that are now only described.
+    pub(super) patterns: Vec<String>,
+    pub(super) has_empty_enum: bool,
+}
+
+/// Rewrites `schema` at every depth.
+pub(super) fn simplify(schema: &mut Object, usage: Use) -> Removed {
     let mut simplifier = Simplifier {
         usage,
-        described_patterns: Vec::new(),
+        removed: Removed::default(),
         loosenings: 0,
     };
     simplifier.schema(schema);
-    simplifier.described_patterns
+    simplifier.removed
 }
 
 /// Adds a sentence to the description.
@@ -42,13 +53,14 @@ pub(super) fn format_in_words(format: &str) -> String {
 
 struct Simplifier {
     usage: Use,
-    described_patterns: Vec<String>,
+    removed: Removed,
     /// How many limits have been put into words.
     loosenings: usize,
 }
 
 impl Simplifier {
     fn schema(&mut self, schema: &mut Object) {
+        drop_unpublished(schema);
         self.children(schema);
         self.format(schema);
         self.pattern(schema);
@@ -131,7 +143,7 @@ impl Simplifier {
         let source = std::mem::take(source);
         schema.remove("pattern");
         self.loosen(schema, pattern_in_words(&source));
-        self.described_patterns.push(source);
+        self.removed.patterns.push(source);
     }
 
     fn pattern_properties(&mut self, schema: &mut Object) {
@@ -160,10 +172,10 @@ impl Simplifier {
             schema,
             format!("The server checks the fields whose names match {sources}"),
         );
-        self.described_patterns.push(sources);
+        self.removed.patterns.push(sources);
     }
 
-    fn choices(&self, schema: &mut Object) {
+    fn choices(&mut self, schema: &mut Object) {
         let Some(Value::Array(values)) = schema.get_mut("enum") else {
             return;
         };
@@ -172,6 +184,7 @@ impl Simplifier {
         let mut is_new = is_new.into_iter();
         values.retain(|_| is_new.next() == Some(true));
         if values.is_empty() {
+            self.removed.has_empty_enum = true;
             schema.remove("enum");
             schema.insert("not".into(), json!({}));
         } else if self.usage != Use::Output
@@ -184,6 +197,31 @@ impl Simplifier {
             schema.insert("minimum".into(), least.into());
             schema.insert("maximum".into(), most.into());
         }
+    }
+}
+
+fn drop_unpublished(schema: &mut Object) {
+    let Some(Value::Object(fields)) = schema.get_mut("properties") else {
+        return;
+    };
+    let is_marked = |field: &mut Value| {
+        field
+            .as_object_mut()
+            .is_some_and(|field| field.remove(UNPUBLISHED).is_some())
+    };
+    let marked = fields
+        .iter_mut()
+        .filter_map(|(name, field)| is_marked(field).then(|| name.clone()));
+    let mut marked: HashSet<_> = marked.collect();
+    if marked.is_empty() {
+        return;
+    }
+    // Another part of the object may have required it.
+    for name in list(schema, "required").iter().filter_map(Value::as_str) {
+        marked.remove(name);
+    }
+    if let Some(Value::Object(fields)) = schema.get_mut("properties") {
+        fields.retain(|name, _| !marked.contains(name));
     }
 }
 

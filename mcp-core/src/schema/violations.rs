@@ -360,7 +360,7 @@ fn wrong_type(node: Node<'_>, value: &Value) -> String {
 fn unknown_field(node: Node<'_>) -> String {
     let fields = node.properties().into_iter().flatten();
     let mut names: Vec<_> = fields
-        .filter(|(_, field)| *field != false)
+        .filter(|(_, field)| *field != false && field.get(super::publish::UNPUBLISHED).is_none())
         .map(|(name, _)| name.as_str())
         .collect();
     names.sort_unstable();

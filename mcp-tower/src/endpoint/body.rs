@@ -10,6 +10,7 @@ use sha2::{Digest, Sha256};
 use super::credentials::Credentials;
 use super::error::ArgumentError;
 use super::query::{ArrayStyle, MAX_SIZE, Pairs, Style, TakenNames, decode, encode, scalar};
+use super::template::Escape;
 
 /// How many bytes of a digest make a multipart boundary. Each is written as two digits.
 const BOUNDARY_BYTES: usize = 20;
@@ -32,6 +33,7 @@ pub(super) type Fields = HashMap<String, Field>;
 
 pub(super) struct Field {
     pub(super) style: Style,
+    pub(super) escape: Escape,
     /// The type of its part in a multipart body, if that is not the default.
     pub(super) content_type: Option<String>,
 }
@@ -113,10 +115,9 @@ fn with_names(mut taken: TakenNames, fields: &Fields) -> TakenNames {
 fn write_form(fields: &Fields, value: &Value, taken: TakenNames, form: &mut Pairs) -> Result<(), ArgumentError> {
     let taken = with_names(taken, fields);
     for (name, value) in object(value)? {
-        let style = fields
-            .get(name)
-            .map_or(Style::Nested(ArrayStyle::Repeat), |field| field.style);
-        form.write(name, value, style, &taken)?;
+        let unlisted = (Style::Nested(ArrayStyle::Repeat), Escape::All);
+        let (style, escape) = fields.get(name).map_or(unlisted, |field| (field.style, field.escape));
+        form.write(name, value, style, escape, &taken)?;
     }
     Ok(())
 }
@@ -158,7 +159,7 @@ fn multipart(fields: &Fields, value: &Value) -> Result<(HeaderValue, String), Ar
             }
         } else {
             let mut pairs = Pairs::default();
-            pairs.write(name, value, style, &taken)?;
+            pairs.write(name, value, style, Escape::All, &taken)?;
             decode(&pairs.0).try_for_each(|(name, text)| add_part(&name, None, &text))?;
         }
     }

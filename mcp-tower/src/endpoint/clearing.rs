@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::fmt;
 
+use mcp_core::internal::UNPUBLISHED;
 use serde_json::{Map, Value, json};
 
 use super::reference::{has_type, items};
@@ -252,14 +253,15 @@ impl<'a> Graph<'a> {
             [only] => required_by(&parts(self.document, only)),
             _ => HashSet::new(),
         };
-        // Each field's schemas, and whether some form lets it be left out.
+        // Each field's schemas, and whether some form offers it and lets it be left out.
         let mut listed = BTreeMap::<_, (Vec<_>, bool)>::new();
         for form in &forms {
             let required = required_by(&[form]);
             for (name, schema) in properties(form) {
                 let (schemas, is_optional) = listed.entry(name.as_str()).or_default();
                 schemas.push(schema);
-                *is_optional |= !required.contains(name.as_str()) && !always_required.contains(name.as_str());
+                let is_required = required.contains(name.as_str()) || always_required.contains(name.as_str());
+                *is_optional |= !is_required && schema.get(UNPUBLISHED).is_none();
             }
         }
         let mut node = Node {

@@ -42,7 +42,17 @@ const SECRET_STEMS: [&str; 11] = [
 ];
 
 /// So is one with a word that ends in `key` or `token`, unless it also has one of these.
-const HARMLESS_STEMS: [&str; 6] = ["continuation", "idempotency", "next", "page", "partition", "sync"];
+const HARMLESS_STEMS: [&str; 9] = [
+    "continuation",
+    "cursor",
+    "idempotency",
+    "next",
+    "page",
+    "pagin",
+    "partition",
+    "scroll",
+    "sync",
+];
 
 /// A shorter value would be found in a response by chance.
 const MIN_SECRET: usize = 8;
@@ -118,6 +128,21 @@ impl Credentials {
             || (has_key && !has(&HARMLESS_STEMS))
             || self.headers.contains(&folded)
             || self.in_query(name.as_str())
+    }
+
+    /// `text` with `***` for each credential in the query of a URL, whether or not the request had it.
+    pub(super) fn redact_urls(&self, text: &str) -> String {
+        const DELIMITERS: [char; 6] = ['?', '&', '#', '>', '"', ' '];
+        let redact = |piece: &str| {
+            let pair = piece.trim_end_matches(DELIMITERS);
+            match pair.split_once('=') {
+                Some((name, _)) if decode(pair).any(|(name, _)| self.in_query(&name)) => {
+                    format!("{name}=***{}", &piece[pair.len()..])
+                }
+                _ => piece.into(),
+            }
+        };
+        text.split_inclusive(DELIMITERS).map(redact).collect()
     }
 
     /// The credentials that a request carries.

@@ -17,7 +17,7 @@ use super::payload::Payload;
 use super::query::{ArrayStyle, Style};
 use super::reference::{has_type, items, resolve};
 use super::route::{Argument, Location, Route};
-use super::template::Template;
+use super::template::{Escape, Template};
 
 type Generate = fn(&mut SchemaGenerator) -> Schema;
 
@@ -134,13 +134,13 @@ impl Endpoint {
         let mut arguments = path_arguments(&document, path.as_ref(), template.names())?;
         for query in &queries {
             let fields = fields(resolve(&document, query).map_err(EndpointError::schema)?, |name| {
-                Location::Query(name, Style::Nested(self.array_style))
+                Location::Query(name, Style::Nested(self.array_style), Escape::All)
             });
             arguments.extend(fields.ok_or(EndpointError::QueryNotStruct)?);
         }
         let credentials = Credentials::default();
         let is_credential =
-            |each: &Argument| matches!(&each.location, Location::Query(name, _) if credentials.in_query(name));
+            |each: &Argument| matches!(&each.location, Location::Query(name, ..) if credentials.in_query(name));
         let (left_out, mut arguments): (Vec<_>, Vec<_>) = arguments.into_iter().partition(is_credential);
         let mut group = Group::new();
         for Argument { name, .. } in left_out.iter().filter(|each| each.required) {
@@ -211,7 +211,7 @@ fn by_position(names: &[String], schemas: &[Value]) -> Result<Vec<Argument>, End
     }
     let arguments = names.iter().zip(schemas).map(|(name, schema)| Argument {
         name: name.clone(),
-        location: Location::Path(name.clone()),
+        location: Location::Path(name.clone(), Escape::All),
         required: true,
         schema: schema.clone(),
     });
@@ -225,7 +225,7 @@ fn path_arguments(document: &Value, schema: Option<&Value>, names: &[String]) ->
     let schema = resolve(document, schema).map_err(EndpointError::schema)?;
     let arguments = if let Some(tuple) = schema["prefixItems"].as_array() {
         by_position(names, tuple)?
-    } else if let Some(fields) = fields(schema, Location::Path) {
+    } else if let Some(fields) = fields(schema, |name| Location::Path(name, Escape::All)) {
         fields
     } else {
         by_position(names, std::slice::from_ref(schema))?

@@ -35,6 +35,7 @@ mod reserved;
 mod response;
 mod route;
 mod shape;
+mod shown_headers;
 mod template;
 
 pub use api::{Api, ToolCall};

@@ -5,8 +5,9 @@ use std::fmt::Display;
 
 use encoding_rs::{Encoding, UTF_8};
 use http::StatusCode;
-use http::header::{CONTENT_TYPE, LOCATION};
+use http::header::CONTENT_TYPE;
 use http::response::Parts;
+use mcp_core::internal::Relay;
 use mcp_core::{BoxError, Content, Error, Json, ToolResult};
 use mediatype::{MediaType, MediaTypeBuf, ReadParams, names};
 use serde::de::DeserializeOwned;
@@ -20,7 +21,9 @@ pub(super) struct Payload {
     /// Whether the request may have changed data, so that a model must not be led to repeat it.
     changes_data: bool,
     media_type: Option<MediaTypeBuf>,
-    location: Option<String>,
+    pub(super) location: Option<String>,
+    /// The headers that the model is shown, a line for each.
+    pub(super) headers: Vec<String>,
     pub(super) bytes: Vec<u8>,
 }
 
@@ -41,16 +44,24 @@ pub(super) fn is_json(media_type: &MediaType<'_>) -> bool {
     media_type.subty == names::JSON || media_type.suffix == Some(names::JSON)
 }
 
+/// Whether a type is text, whatever it is filed under, as an SVG or a playlist is.
+pub(super) fn is_text(media_type: &MediaType<'_>) -> bool {
+    let subtype = media_type.subty.as_str().to_ascii_lowercase();
+    media_type.ty == names::TEXT
+        || media_type.suffix == Some(names::XML)
+        || ["mpegurl", "scpls"].iter().any(|playlist| subtype.ends_with(playlist))
+}
+
 impl Payload {
-    /// With no bytes yet.
+    /// With no bytes or headers yet.
     pub(super) fn new(head: &Parts, changes_data: bool) -> Self {
         let media_type = head.headers.get(CONTENT_TYPE);
-        let location = head.headers.get(LOCATION);
         Self {
             status: head.status,
             changes_data,
             media_type: media_type.and_then(|value| value.to_str().ok()?.parse().ok()),
-            location: location.map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned()),
+            location: None,
+            headers: Vec::new(),
             bytes: Vec::new(),
         }
     }
@@ -122,6 +133,17 @@ impl Payload {
 
     /// The result of any other endpoint, which follows the response's media type.
     pub(super) fn into_result(self) -> Result<ToolResult, Error> {
+        let result = self.body_result()?;
+        if self.headers.is_empty() {
+            return Ok(result);
+        }
+        Ok(Relay::add_note(
+            result,
+            format!("\nResponse headers:\n{}", self.headers.join("\n")),
+        ))
+    }
+
+    fn body_result(&self) -> Result<ToolResult, Error> {
         let block = match self.media_type.as_ref().map(MediaTypeBuf::to_ref) {
             _ if self.bytes.is_empty() => Content::text(self.summary()),
             Some(kind) if is_json(&kind) => match self.parse()? {
@@ -132,6 +154,7 @@ impl Payload {
                 // A model can read lines of JSON, or whatever else was sent under that name.
                 Err(_) => self.text_block(Some(&kind))?,
             },
+            Some(kind) if is_text(&kind) => self.text_block(Some(&kind))?,
             Some(kind) if kind.ty == names::IMAGE => Content::image(&self.bytes, essence(&kind)),
             Some(kind) if kind.ty == names::AUDIO => Content::audio(&self.bytes, essence(&kind)),
             kind => self.text_block(kind.as_ref())?,

@@ -7,7 +7,7 @@ use percent_encoding::{percent_decode_str, utf8_percent_encode};
 use serde_json::Value;
 
 use super::error::ArgumentError;
-use super::template::RESERVED;
+use super::template::{Escape, RESERVED};
 
 /// How a list is written in a query. An item that contains the style's separator is refused, as it would be read
 /// as two.
@@ -116,6 +116,7 @@ impl Pairs {
         name: &str,
         value: &Value,
         style: Style,
+        escape: Escape,
         taken: &TakenNames,
     ) -> Result<(), ArgumentError> {
         match (style, value) {
@@ -124,7 +125,7 @@ impl Pairs {
                 if key != name {
                     taken.check(key)?;
                 }
-                self.add(key, value, ArrayStyle::Repeat)
+                self.add(key, value, ArrayStyle::Repeat, escape)
             }),
             (Style::Flat(style), Value::Object(fields)) => {
                 let mut items = Vec::new();
@@ -132,9 +133,9 @@ impl Pairs {
                     items.push(key.clone());
                     items.push(scalar(value).ok_or(ArgumentError::FieldNotScalar)?);
                 }
-                self.add_list(name, items, style)
+                self.add_list(name, items, style, escape)
             }
-            (Style::Flat(style) | Style::Nested(style), _) => self.add(name, value, style),
+            (Style::Flat(style) | Style::Nested(style), _) => self.add(name, value, style, escape),
             (Style::Json | Style::JsonItems | Style::ByType, _) => {
                 let contents = style.contents(value).unwrap_or_default();
                 contents.iter().try_for_each(|(text, _)| self.push(name, &encode(text)))
@@ -143,22 +144,30 @@ impl Pairs {
     }
 
     /// Adds a value. Null and an empty list add nothing, and what is nested is written as `name[key][0]`.
-    fn add(&mut self, name: &str, value: &Value, style: ArrayStyle) -> Result<(), ArgumentError> {
+    fn add(&mut self, name: &str, value: &Value, style: ArrayStyle, escape: Escape) -> Result<(), ArgumentError> {
         match value {
             Value::Object(fields) => fields.iter().try_for_each(|(key, value)| {
                 check_key(key)?;
-                self.add(&format!("{name}[{key}]"), value, ArrayStyle::Brackets)
+                self.add(&format!("{name}[{key}]"), value, ArrayStyle::Brackets, escape)
             }),
             Value::Array(items) if items.iter().any(|item| item.is_object() || item.is_array()) => {
                 let mut items = items.iter().enumerate();
-                items.try_for_each(|(index, item)| self.add(&format!("{name}[{index}]"), item, ArrayStyle::Brackets))
+                items.try_for_each(|(index, item)| {
+                    self.add(&format!("{name}[{index}]"), item, ArrayStyle::Brackets, escape)
+                })
             }
-            Value::Array(items) => self.add_list(name, items.iter().filter_map(scalar).collect(), style),
-            _ => scalar(value).map_or(Ok(()), |text| self.push(name, &encode(&text))),
+            Value::Array(items) => self.add_list(name, items.iter().filter_map(scalar).collect(), style, escape),
+            _ => scalar(value).map_or(Ok(()), |text| self.push(name, &escape.in_query(&text))),
         }
     }
 
-    fn add_list(&mut self, name: &str, items: Vec<String>, style: ArrayStyle) -> Result<(), ArgumentError> {
+    fn add_list(
+        &mut self,
+        name: &str,
+        items: Vec<String>,
+        style: ArrayStyle,
+        escape: Escape,
+    ) -> Result<(), ArgumentError> {
         if items.is_empty() {
             return Ok(());
         }
@@ -168,14 +177,20 @@ impl Pairs {
             } else {
                 name
             };
-            return items.iter().try_for_each(|item| self.push(name, &encode(item)));
+            return items
+                .iter()
+                .try_for_each(|item| self.push(name, &escape.in_query(item)));
         };
         if items.iter().any(|item| item.contains(separator)) {
             return Err(ArgumentError::SeparatorInItem(separator));
         }
         self.push(
             name,
-            &items.iter().map(|item| encode(item)).collect::<Vec<_>>().join(written),
+            &items
+                .iter()
+                .map(|item| escape.in_query(item))
+                .collect::<Vec<_>>()
+                .join(written),
         )
     }
 
@@ -213,5 +228,5 @@ pub(super) fn decode(pairs: &str) -> impl Iterator<Item = (Cow<'_, str>, Cow<'_,
 }
 
 pub(super) fn encode(text: &str) -> String {
-    utf8_percent_encode(text, RESERVED).to_string()
+    Escape::All.in_query(text)
 }

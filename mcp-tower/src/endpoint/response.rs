@@ -3,8 +3,8 @@
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use http::header::CONTENT_ENCODING;
-use http::{HeaderMap, Response, StatusCode};
+use http::header::{CONTENT_ENCODING, LOCATION};
+use http::{HeaderMap, Response};
 use http_body_util::BodyExt;
 use http_body_util::combinators::UnsyncBoxBody;
 use mcp_core::{BoxError, Error};
@@ -12,6 +12,7 @@ use mcp_core::{BoxError, Error};
 use super::credentials::Secrets;
 use super::payload::{Payload, describe};
 use super::route::Route;
+use super::shown_headers;
 
 pub(super) type AnyBody = UnsyncBoxBody<Bytes, BoxError>;
 
@@ -51,9 +52,20 @@ pub(super) async fn receive(
     let changes_data = sent.changes_data;
     let mut payload = Payload::new(&head, changes_data);
     let answered = || format!("the endpoint answered {}", describe(head.status));
+    let wait = shown_headers::wait(&head.headers);
+    let status = match &wait {
+        Some(wait) => format!("{}. {wait}", describe(head.status)),
+        None => describe(head.status),
+    };
     match head.status.as_u16() {
         200..=299 | 304 => match read(body, &head.headers, limit, deadline).await {
             Ok(bytes) if bytes.len() <= limit => {
+                let redact = |text: &str| route.credentials.redact_urls(&sent.secrets.redact(text));
+                payload.location = head
+                    .headers
+                    .get(LOCATION)
+                    .map(|url| redact(&String::from_utf8_lossy(url.as_bytes())));
+                payload.headers = shown_headers::lines(&head.headers, &route.shown_headers, &route.credentials, redact);
                 payload.bytes = bytes;
                 if sent.is_echoed {
                     payload.bytes = sent.secrets.redact(&String::from_utf8_lossy(&payload.bytes)).into();
@@ -73,22 +85,35 @@ pub(super) async fn receive(
             ))),
             Err(BodyError::Failed(cause)) => Err(payload.unreadable(cause)),
         },
-        401 | 403 => Err(Error::denied(answered())),
+        // Its body may say which part of a credential is wrong.
+        401 => {
+            tracing::warn!("{}", answered());
+            Err(Error::tool(format_args!(
+                "{status}: the API needs a valid credential, which no argument can give"
+            )))
+        }
+        // Some APIs answer so when they limit a rate.
+        403 if wait.is_some() => Err(Error::tool(status)),
+        403 => Err(Error::denied(answered())),
         400..=499 => {
             // No character is more than four times as long in another encoding as in UTF-8.
             payload.bytes = read(body, &head.headers, 4 * SHOWN, deadline).await.unwrap_or_default();
             // An API that refuses a request often quotes it.
-            Err(Error::tool(explain(head.status, &sent.secrets.redact(&payload.text()))))
+            Err(Error::tool(explain(status, &sent.secrets.redact(&payload.text()))))
         }
         // The body is neither shown nor logged, because error pages echo arguments and credentials.
-        status => {
-            let meaning = route.explained.iter().find(|(statuses, _)| statuses.contains(&status));
+        code => {
+            let meaning = route.explained.iter().find(|(statuses, _)| statuses.contains(&code));
             // A write that succeeds may be answered with 303, and a gateway may give up on one that goes on.
-            let may_have_run = changes_data && !matches!(status, 307 | 308);
+            let may_have_run = changes_data && !matches!(code, 307 | 308);
             let summary = match meaning {
                 Some((_, meaning)) => {
                     tracing::warn!("{}", answered());
-                    explain(head.status, meaning)
+                    explain(status, meaning)
+                }
+                None if wait.is_some() => {
+                    tracing::warn!("{}", answered());
+                    status
                 }
                 None if may_have_run => {
                     tracing::error!("{}", answered());
@@ -106,15 +131,14 @@ pub(super) async fn receive(
 }
 
 /// The status, followed by the beginning of `text`.
-fn explain(status: StatusCode, text: &str) -> String {
-    let summary = describe(status);
+fn explain(status: String, text: &str) -> String {
     let end = (0..=SHOWN.min(text.len()))
         .rfind(|end| text.is_char_boundary(*end))
         .unwrap_or_default();
     if end == 0 {
-        summary
+        status
     } else {
-        format!("{summary}: {}", &text[..end])
+        format!("{status}: {}", &text[..end])
     }
 }
 

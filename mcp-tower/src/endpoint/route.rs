@@ -17,7 +17,7 @@ use super::clearing::Clearable;
 use super::credentials::Credentials;
 use super::error::{ArgumentError, EndpointError};
 use super::query::{Pairs, Style, TakenNames, decode, scalar};
-use super::template::Template;
+use super::template::{Escape, Template};
 
 /// `http::Uri` holds a little more, and most servers take far less.
 const MAX_URI: usize = 65_000;
@@ -39,6 +39,8 @@ pub(super) struct Route {
     pub(super) query_names: TakenNames,
     /// The 3xx and 5xx statuses that the model is told of, each with what it means. The first that fits counts.
     pub(super) explained: Vec<(RangeInclusive<u16>, String)>,
+    /// The headers of a successful response that the model is shown.
+    pub(super) shown_headers: Vec<HeaderName>,
     /// Says whether a path that fits the template belongs to another endpoint.
     pub(super) is_taken: Option<PathCheck>,
 }
@@ -55,8 +57,8 @@ pub(super) struct Argument {
 /// Where an argument goes, and under what name.
 #[cfg_attr(not(feature = "openapi"), expect(dead_code))]
 pub(super) enum Location {
-    Path(String),
-    Query(String, Style),
+    Path(String, Escape),
+    Query(String, Style, Escape),
     /// As the whole query, written like a body.
     WholeQuery(Body),
     Header(HeaderName),
@@ -66,7 +68,7 @@ pub(super) enum Location {
 impl Location {
     pub(super) fn noun(&self) -> &'static str {
         match self {
-            Self::Path(_) => "path",
+            Self::Path(..) => "path",
             Self::Query(..) | Self::WholeQuery(_) => "query",
             Self::Header(_) => "header",
             Self::Body(_) => "body",
@@ -105,7 +107,7 @@ impl Route {
                     second: location.noun(),
                 });
             }
-            if let Location::Path(placeholder) = location {
+            if let Location::Path(placeholder, _) = location {
                 if !template.names().contains(placeholder) {
                     return Err(EndpointError::NoPlaceholder {
                         name: name.clone(),
@@ -128,7 +130,7 @@ impl Route {
         }
         let mut query_names = TakenNames::default();
         for argument in &arguments {
-            if let Location::Query(name, _) = &argument.location {
+            if let Location::Query(name, ..) = &argument.location {
                 query_names.add(name);
             }
         }
@@ -141,6 +143,7 @@ impl Route {
             fixed_query: String::new(),
             query_names,
             explained: Vec::new(),
+            shown_headers: Vec::new(),
             is_taken: None,
         };
         if let Some(name) = route.template.names().iter().find(|name| route.filling(name).is_none()) {
@@ -162,10 +165,12 @@ impl Route {
         })
     }
 
-    /// The name of the argument that fills a placeholder.
-    fn filling(&self, placeholder: &str) -> Option<&str> {
-        let fills = |argument: &&Argument| matches!(&argument.location, Location::Path(name) if name == placeholder);
-        self.arguments.iter().find(fills).map(|argument| argument.name.as_str())
+    /// The name of the argument that fills a placeholder, and how it is written.
+    fn filling(&self, placeholder: &str) -> Option<(&str, Escape)> {
+        self.arguments.iter().find_map(|argument| match &argument.location {
+            Location::Path(name, escape) if name == placeholder => Some((argument.name.as_str(), *escape)),
+            _ => None,
+        })
     }
 
     /// Only declared arguments are read, whatever else the tool's schema lets through.
@@ -193,8 +198,10 @@ impl Route {
             let refuse = |error| invalid(name, error);
             let written = query.0.len();
             match location {
-                Location::Path(_) => {}
-                Location::Query(key, style) => query.write(key, value, *style, &self.query_names).map_err(refuse)?,
+                Location::Path(..) => {}
+                Location::Query(key, style, escape) => query
+                    .write(key, value, *style, *escape, &self.query_names)
+                    .map_err(refuse)?,
                 Location::WholeQuery(form) => form.write_query(value, &self.query_names, &mut query).map_err(refuse)?,
                 Location::Header(header) => request = request.header(header, header_value(value).map_err(refuse)?),
                 Location::Body(form) => {
@@ -225,18 +232,18 @@ impl Route {
 
     fn path(&self, values: &Value) -> Result<String, Error> {
         let path = self.template.expand(|placeholder| {
-            let name = self.filling(placeholder).unwrap_or(placeholder);
-            match scalar(&values[name]) {
-                // A proxy that decodes the path before normalizing it would see each part as a segment.
-                Some(text) if text.is_empty() || text.split(['/', '\\']).any(|part| part == "." || part == "..") => {
-                    Err(invalid(
-                        name,
-                        "must not be empty, `.` or `..`, nor have either between slashes",
-                    ))
-                }
-                Some(text) => Ok(text),
-                None => Err(invalid(name, "expected a string, number or boolean")),
+            let (name, escape) = self.filling(placeholder).unwrap_or((placeholder, Escape::All));
+            let text = scalar(&values[name]).ok_or_else(|| invalid(name, "expected a string, number or boolean"))?;
+            let segment = escape.in_path(&text);
+            // A proxy that decodes the path before normalizing it would see each part as a segment.
+            let decoded = percent_decode_str(&segment).decode_utf8_lossy();
+            if text.is_empty() || decoded.split(['/', '\\']).any(|part| part == "." || part == "..") {
+                return Err(invalid(
+                    name,
+                    "must not be empty, `.` or `..`, nor have either between slashes",
+                ));
             }
+            Ok(segment)
         })?;
         if self.is_taken.as_ref().is_some_and(|is_taken| is_taken(&path)) {
             let path = percent_decode_str(&path).decode_utf8_lossy();

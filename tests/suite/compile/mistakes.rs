@@ -107,12 +107,35 @@ fn every_mistake_is_reported_at_once() {
 }
 
 #[test]
+fn a_name_that_leaves_room_for_a_hosts_prefix_is_no_warning() {
+    let name = "a".repeat(64 - "mcp__api__".len());
+    let server = tool(builder(), Tool::new(name, "A tool.")).build().unwrap();
+    assert_eq!(server.warnings(), [""; 0]);
+}
+
+#[test]
+fn an_empty_enum_is_a_warning() {
+    let schema = || serde_json::json!({ "type": "object", "properties": { "a": { "type": "string", "enum": [] } } });
+    let given = || Tool::new("a", "A tool.");
+    for (given, side) in [
+        (given().input_schema(schema()), "input"),
+        (given().input_schema(schema()).rewrite_given_schemas(), "input"),
+        (given().output_schema(schema()), "output"),
+    ] {
+        let server = tool(builder(), given).build().unwrap();
+        let expected = format!("has an empty `enum` in its {side}");
+        let warnings = server.warnings();
+        assert!(matches!(warnings, [only] if only.contains(&expected)), "{warnings:?}");
+    }
+}
+
+#[test]
 fn what_only_some_clients_refuse_is_a_warning() {
     for (server, warning) in [
         (tool(builder(), Tool::new("a.b", "A tool.")), "has a dot"),
         (
-            tool(builder(), Tool::new("a".repeat(65), "A tool.")),
-            "over 64 characters",
+            tool(builder(), Tool::new("a".repeat(55), "A tool.")),
+            "over 54 characters",
         ),
         (echo::<Tree>(), "recursive input"),
         (echo::<Of<Value>>(), "input with no type"),

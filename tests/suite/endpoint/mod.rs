@@ -122,6 +122,33 @@ fn import_with_output_schemas(document: Value) -> Group {
     Api::in_process(echo()).import(Operations::of(document).all().with_output_schemas())
 }
 
+/// A reference to one of a document's named schemas.
+fn to(name: impl std::fmt::Display) -> Value {
+    json!({ "$ref": format!("#/components/schemas/{name}") })
+}
+
+/// A document whose operation takes a JSON body.
+fn posting(version: &str, body: Value, schemas: Value) -> Value {
+    let mut document = document("post", "/", json!({ "requestBody": json_content(body) }));
+    document["openapi"] = version.into();
+    document["components"] = json!({ "schemas": schemas });
+    document
+}
+
+async fn published_body(server: &Server) -> Value {
+    listed(server).await[0]["inputSchema"]["properties"]["body"].take()
+}
+
+/// Checks that a JSON body reaches the API whole.
+async fn assert_sent(server: &Server, body: Value) {
+    let sent = call(server, json!({ "body": body })).await;
+    let sent = sent.unwrap_or_else(|error| panic!("{body}: {error}"));
+    assert_eq!(
+        serde_json::from_str::<Value>(sent["body"].as_str().unwrap()).unwrap(),
+        body
+    );
+}
+
 /// A request body or a response that is JSON.
 fn json_content(schema: Value) -> Value {
     json!({ "required": true, "content": { "application/json": { "schema": schema } } })

@@ -154,7 +154,6 @@ async fn a_typed_response_is_shaped_and_validated() {
 #[tokio::test]
 async fn each_status_has_its_error() {
     for (status, shown, logged) in [
-        (401, "not permitted", Some("the endpoint answered 401 Unauthorized")),
         (403, "not permitted", Some("the endpoint answered 403 Forbidden")),
         (400, "400 Bad Request: details", None),
         (404, "404 Not Found: details", None),
@@ -180,6 +179,64 @@ async fn each_status_has_its_error() {
         failure(answering(409, "", ""), Endpoint::get("/")).await.message(),
         "409 Conflict"
     );
+}
+
+#[tokio::test]
+async fn a_missing_credential_is_told_from_a_missing_permission() {
+    for (status, shown) in [
+        (
+            401,
+            "401 Unauthorized: the API needs a valid credential, which no argument can give",
+        ),
+        (403, "not permitted"),
+    ] {
+        let error = failure(answering(status, "text/plain", "details"), Endpoint::post("/")).await;
+        assert_eq!(error.message(), shown);
+    }
+}
+
+#[tokio::test]
+async fn the_wait_that_a_response_asks_for_is_given() {
+    let waiting = |status, wait: &'static str| {
+        let response = (
+            StatusCode::from_u16(status).unwrap(),
+            [("retry-after", wait)],
+            "details",
+        );
+        Api::in_process(Router::new().fallback(async move || response))
+    };
+    for (status, wait, shown) in [
+        (429, "30", "429 Too Many Requests. Retry after 30 seconds: details"),
+        (
+            429,
+            "Thu, 31 Jan 2030 09:30:00 GMT",
+            "429 Too Many Requests. Retry after Thu, 31 Jan 2030 09:30:00 GMT: details",
+        ),
+        (429, "soon", "429 Too Many Requests: details"),
+        (403, "60", "403 Forbidden. Retry after 60 seconds"),
+        (503, "1.5", "503 Service Unavailable. Retry after 1.5 seconds"),
+    ] {
+        assert_eq!(
+            failure(waiting(status, wait), Endpoint::get("/")).await.message(),
+            shown
+        );
+    }
+    let write = failure(waiting(503, "5"), Endpoint::post("/")).await;
+    assert!(
+        write.message().contains("5 seconds. The request may have taken effect"),
+        "{write}"
+    );
+}
+
+#[tokio::test]
+async fn an_image_that_no_model_reads_is_no_image_block() {
+    for (content_type, body, text) in [
+        ("image/svg+xml; charset=latin1", &b"<svg>\xe9</svg>"[..], "<svg>é</svg>"),
+        ("image/tiff", b"II*\0", "[image/tiff image, which is left out"),
+    ] {
+        let result = result(answering(200, content_type, body), Endpoint::get("/")).await;
+        assert!(text_of(&result).starts_with(text), "{result}");
+    }
 }
 
 #[tokio::test]

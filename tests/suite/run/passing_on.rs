@@ -39,7 +39,7 @@ fn result_with(secret: &str) -> Value {
     json!({
         "content": [
             { "type": "text", "text": secret, "annotations": { "priority": 1 }, "_meta": { "a": secret } },
-            { "type": "image", "data": bytes, "mimeType": "image/svg+xml" },
+            { "type": "image", "data": "AAAA", "mimeType": "image/png" },
             { "type": "audio", "data": "AAAA", "mimeType": "audio/wav" },
             { "type": "resource_link", "uri": "app://1", "name": secret, "icons": [] },
             { "type": "resource", "resource": { "uri": "app://2", "blob": bytes } },
@@ -61,6 +61,16 @@ async fn a_result_is_sent_as_it_came_and_all_of_it_passes_the_guards() {
             assert_eq!(sent, result_with(ours));
         }
     }
+}
+
+#[tokio::test]
+async fn an_image_that_no_model_reads_is_sent_as_text_that_has_passed_the_guards() {
+    let svg = json!({ "type": "image", "data": STANDARD.encode("<svg>4242</svg>"), "mimeType": "image/svg+xml" });
+    let sent = relayed(&json!({ "content": [svg] }), "relay", Revision::V2025_11_25).await;
+    assert_eq!(
+        sent.unwrap()["content"],
+        json!([{ "type": "text", "text": "<svg>****</svg>" }])
+    );
 }
 
 #[tokio::test]

@@ -63,7 +63,8 @@ impl Content {
         Self::new(Block::Text(text.into()))
     }
 
-    /// An image, from its bytes.
+    /// An image, from its bytes. Models read only PNG, JPEG, GIF and WebP, so an SVG is sent as its text, and any other
+    /// format as a line that names it.
     pub fn image(bytes: impl AsRef<[u8]>, mime_type: impl Into<String>) -> Self {
         Self::new(Block::Media {
             kind: "image",

@@ -45,6 +45,11 @@ impl ForeignBlock {
         self.fields.get(name).and_then(Value::as_str).unwrap_or_default()
     }
 
+    /// Its bytes, or else nothing.
+    pub(crate) fn base64(&self) -> &str {
+        self.base64.as_deref().unwrap_or_default()
+    }
+
     /// The block as it is sent.
     pub(crate) fn whole(&self) -> Map<String, Value> {
         let mut fields = self.fields.clone();

@@ -16,8 +16,8 @@ use crate::schema::Contract;
 /// The longest name that the specification allows.
 const MAX_NAME: usize = 128;
 
-/// The longest name that every client accepts.
-const MAX_PORTABLE_NAME: usize = 64;
+/// The longest name that every client accepts. Models take 64 characters, and hosts add a prefix such as `mcp__api__`.
+const MAX_PORTABLE_NAME: usize = 54;
 
 /// One definition on its way to being an entry.
 pub(crate) struct Check<'a> {
@@ -67,7 +67,10 @@ impl Check<'_> {
         if !is_name(&name) {
             self.mistake("has a bad name; use 1 to 128 ASCII letters, digits, `_`, `-` or `.`");
         } else if name.contains('.') || name.len() > MAX_PORTABLE_NAME {
-            self.warn("has a dot or over 64 characters in its name, which some clients refuse; shorten it or use `_`");
+            self.warn(format_args!(
+                "has a dot or over {MAX_PORTABLE_NAME} characters in its name, which some clients refuse, since a \
+                 host's prefix counts towards their limit of 64; shorten it or use `_`"
+            ));
         }
         if self.item.description().trim().is_empty() {
             self.mistake("has no description; say what it does and when to use it");

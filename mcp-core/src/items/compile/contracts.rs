@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::check::Check;
 use crate::items::registry::OutputContract;
-use crate::schema::{self, Contract, Generate, Hazards, Leniency, Schemas, Source};
+use crate::schema::{self, Contract, Generate, Hazards, Leniency, Removed, Schemas, Source};
 
 impl Check<'_> {
     pub(super) fn derived(&self, generate: Generate) -> Source {
@@ -49,13 +49,13 @@ impl Check<'_> {
         Some(published)
     }
 
-    /// Like [`input`](Self::input), with the patterns that the schema has only in its descriptions.
+    /// Like [`input`](Self::input), with what rewriting took out of that schema.
     pub(super) fn described_input(
         &mut self,
         source: Source,
         input_type: Generate,
         leniency: Leniency,
-    ) -> Option<(Value, Vec<String>)> {
+    ) -> Option<(Value, Removed)> {
         let is_untrusted = self.screen("input", &source)?;
         let input_type = (!self.handler.untyped).then_some(input_type);
         let schemas = self.schema("input", Schemas::input(source, input_type, leniency))?;
@@ -63,7 +63,7 @@ impl Check<'_> {
             self.compiler.schema_bytes += self.schema("input", schema::compiled_size(&schemas.enforced.schema))?;
         }
         self.input = self.schema("input", Contract::new(schemas.enforced, &self.compiler.patterns));
-        Some((schemas.published, schemas.described_patterns))
+        Some((schemas.published, schemas.removed))
     }
 
     pub(super) fn output(&mut self, source: Source) -> Option<Value> {

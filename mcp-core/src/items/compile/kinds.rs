@@ -30,10 +30,10 @@ impl Check<'_> {
             None => self.derived(input_type),
         };
         let origin = source.origin();
-        let (input, described_patterns) = self
+        let (input, removed) = self
             .described_input(source, input_type, tool.leniency)
             .unwrap_or_default();
-        let mut hazards = Hazards::of_input(&input, origin, &described_patterns);
+        let mut hazards = Hazards::of_input(&input, origin, &removed);
         if is_derived && self.handler.untyped {
             hazards.add_untyped();
         }

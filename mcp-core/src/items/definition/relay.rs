@@ -5,6 +5,8 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use crate::handler::error::BoxError;
+use crate::handler::output::{Content, ToolResult};
+use crate::schema::Wrap;
 use crate::support::util::opaque_debug;
 
 /// Makes an output schema, if there is to be one.
@@ -35,6 +37,14 @@ pub(crate) struct Clearing {
 }
 
 impl Relay {
+    /// Adds a block of text to a result, after the text that its data gets where it has no blocks.
+    pub fn add_note(mut result: ToolResult, note: String) -> ToolResult {
+        if let Some(json) = result.structured.as_ref().filter(|_| result.content.is_empty()) {
+            result.content.push(Content::text(Wrap::of_text(json).around(json)));
+        }
+        result.content(Content::text(note))
+    }
+
     /// A relay whose argument `list` names fields of the argument `body` to clear. `apply` changes admitted arguments
     /// into those that are passed on, and returns whether they can be.
     pub fn clearing(body: String, list: String, apply: impl Fn(&mut Value) -> bool + Send + Sync + 'static) -> Self {

@@ -1,7 +1,9 @@
-//! Writes content blocks and a resource's contents. A block that the client's revision lacks is sent as text.
+//! Writes content blocks and a resource's contents. A block that the client's revision lacks, or that
+//! no model can read, is sent as text.
 
 use serde::Serialize;
 
+use super::image::Image;
 use crate::handler::output::{Block, Content, ResourceContents};
 use crate::protocol::Writer;
 
@@ -26,13 +28,18 @@ pub(super) fn block(reply: &mut Writer<'_>, content: &Content) {
             open_text(reply, &in_place_of_audio(mime_type));
         }
         Block::Media {
+            kind: "image",
+            base64,
+            mime_type,
+        } => match Image::of(base64, mime_type) {
+            Image::Block(mime_type) => open_media(reply, "image", base64, mime_type),
+            Image::Text(text) => _ = open_text(reply, &text),
+        },
+        Block::Media {
             kind,
             base64,
             mime_type,
-        } => {
-            reply.raw("{").key("type").value(kind);
-            reply.key("data").text(base64).key("mimeType").value(mime_type);
-        }
+        } => open_media(reply, kind, base64, mime_type),
         Block::Link(link) if !reply.revision().has_resource_links() => {
             open_text(reply, &format!("{}: {}", link.listing.name, link.uri));
         }
@@ -55,6 +62,14 @@ pub(super) fn block(reply: &mut Writer<'_>, content: &Content) {
                 "resource_link" if !reply.revision().has_resource_links() => {
                     open_text(reply, &format!("{}: {}", block.field("name"), block.field("uri")))
                 }
+                "image" => match Image::of(block.base64(), block.field("mimeType")) {
+                    Image::Block(mime_type) => {
+                        let mut fields = block.whole();
+                        fields.insert("mimeType".into(), mime_type.into());
+                        reply.value(&fields).reopen()
+                    }
+                    Image::Text(text) => open_text(reply, &text),
+                },
                 _ => reply.value(&block.whole()).reopen(),
             };
         }
@@ -67,6 +82,11 @@ pub(super) fn block(reply: &mut Writer<'_>, content: &Content) {
         reply.key("annotations").value(&content.annotations);
     }
     reply.raw("}");
+}
+
+fn open_media(reply: &mut Writer<'_>, kind: &str, base64: &str, mime_type: &str) {
+    reply.raw("{").key("type").value(&kind);
+    reply.key("data").text(base64).key("mimeType").value(&mime_type);
 }
 
 fn in_place_of_audio(mime_type: &str) -> String {

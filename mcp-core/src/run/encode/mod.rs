@@ -2,6 +2,7 @@
 
 mod content;
 mod error;
+mod image;
 
 use std::time::Duration;
 

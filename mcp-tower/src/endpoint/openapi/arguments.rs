@@ -3,11 +3,13 @@
 use http::HeaderName;
 use serde_json::{Map, Value, json};
 
+use super::detail::INPUT_DETAILS;
 use super::error::ImportError;
 use super::operation::Operation;
-use super::schema::{Converter, INPUT_DETAILS};
+use super::schema::Converter;
 use super::security::credential_fields;
 use super::signature::{Parameter, Signature, is_required};
+use super::subtypes::Hierarchy;
 use super::version::Version;
 use super::{encoding, names, request_body};
 use crate::endpoint::body::Format;
@@ -17,12 +19,14 @@ use crate::endpoint::payload::is_json;
 use crate::endpoint::query::{ArrayStyle, Style};
 use crate::endpoint::reference::has_type;
 use crate::endpoint::route::{Argument, Location};
+use crate::endpoint::template::Escape;
 
 /// OpenAPI says to ignore parameters that name these headers.
 const IGNORED_HEADERS: [&str; 3] = ["accept", "authorization", "content-type"];
 
 /// What an operation's arguments are made from.
 pub(super) struct Reader<'a> {
+    pub(super) hierarchy: Hierarchy<'a>,
     pub(super) operation: &'a Operation<'a>,
     pub(super) signature: &'a Signature<'a>,
     pub(super) placeholders: &'a [String],
@@ -44,7 +48,7 @@ impl<'a> Reader<'a> {
     /// The arguments, in as much detail as their budget allows.
     pub(super) fn read(&self) -> Result<Inputs, ImportError> {
         for detail in INPUT_DETAILS {
-            let mut converter = Converter::input(self.signature.document, detail);
+            let mut converter = Converter::input(self.hierarchy, self.operation.version, detail);
             match self.arguments(&mut converter) {
                 Ok(arguments) => {
                     let (definitions, warnings) = converter.finish();
@@ -85,11 +89,11 @@ impl<'a> Reader<'a> {
             }
         }
         for name in self.placeholders {
-            let fills = |argument: &Argument| matches!(&argument.location, Location::Path(filled) if filled == name);
+            let fills = |argument: &Argument| matches!(&argument.location, Location::Path(filled, _) if filled == name);
             if !arguments.iter().any(fills) {
                 arguments.push(Argument {
                     name: name.clone(),
-                    location: Location::Path(name.clone()),
+                    location: Location::Path(name.clone(), Escape::All),
                     required: true,
                     schema: json!({ "type": "string" }),
                 });
@@ -121,23 +125,28 @@ impl<'a> Reader<'a> {
         let is_credential = |field: &str| is_exploded && self.credentials.in_query(field);
         let hidden = credential_fields(self.signature.document, schema, is_credential);
         let schema = converter.argument_without(schema, definition, hidden)?;
+        let escape = encoding::escape(definition);
         if is_exploded
             && schema.get("properties").is_some()
-            && let Some(mut fields) = fields(&schema, |name| Location::Query(name, Style::Nested(ArrayStyle::Repeat)))
+            && let Some(mut fields) = fields(&schema, |name| {
+                Location::Query(name, Style::Nested(ArrayStyle::Repeat), escape)
+            })
         {
             for field in &mut fields {
                 field.required &= is_required(definition);
             }
             return Ok(fields);
         }
-        Ok(vec![argument(parameter, Location::Query(name.into(), style), schema)])
+        Ok(vec![argument(
+            parameter,
+            Location::Query(name.into(), style, escape),
+            schema,
+        )])
     }
 
     fn whole_query(&self, converter: &mut Converter<'a>, parameter: &Parameter<'a>) -> Result<Argument, ImportError> {
         let is_credential = |_: &Format, field: &str| self.credentials.in_query(field);
-        let version = self.operation.version;
-        let (form, schema) =
-            request_body::read(converter, self.signature, version, parameter.definition, is_credential)?;
+        let (form, schema) = request_body::read(converter, self.signature, parameter.definition, is_credential)?;
         if matches!(form.format, Format::Multipart(_)) {
             return Err(ImportError::MultipartQuery(parameter.name.into()));
         }
@@ -195,8 +204,7 @@ impl<'a> Reader<'a> {
             return Ok(None);
         }
         let is_credential = |format: &Format, field: &str| format.is_credential(self.credentials, field);
-        let (form, schema) =
-            request_body::read(converter, self.signature, self.operation.version, body, is_credential)?;
+        let (form, schema) = request_body::read(converter, self.signature, body, is_credential)?;
         if !required && is_empty_object(&schema) {
             return Ok(None);
         }
@@ -225,9 +233,14 @@ fn path<'a>(converter: &mut Converter<'a>, parameter: &Parameter<'a>) -> Result<
     }
     let schema = converter.argument(&definition["schema"], definition)?;
     expect_scalar(name, &schema)?;
-    Ok(argument(parameter, Location::Path(name.into()), schema))
+    let escape = match converter.version {
+        Version::OpenApi32 => encoding::escape(definition),
+        _ => Escape::All,
+    };
+    Ok(argument(parameter, Location::Path(name.into(), escape), schema))
 }
 
 fn is_empty_object(schema: &Value) -> bool {
-    schema["additionalProperties"] == false && fields(schema, Location::Path).is_some_and(|fields| fields.is_empty())
+    let fields = || fields(schema, |name| Location::Path(name, Escape::All));
+    schema["additionalProperties"] == false && fields().is_some_and(|fields| fields.is_empty())
 }

@@ -72,7 +72,8 @@ impl Selector {
 
 impl Operations {
     /// None yet of this document's operations. `serde_json::json!(document)` converts utoipa's or aide's.
-    pub fn of(document: Value) -> Self {
+    pub fn of(mut document: Value) -> Self {
+        super::anchors::resolve(&mut document);
         Self {
             document: Arc::new(document),
             chosen: Vec::new(),

@@ -80,6 +80,25 @@ fn unquote(value: &mut Value) {
     }
 }
 
+/// How a string holds bytes as text, if it does.
+pub(super) fn text_encoding(schema: &Value) -> Option<&str> {
+    const UNENCODED: [&str; 4] = ["7bit", "8bit", "binary", "identity"];
+    match schema["contentEncoding"].as_str() {
+        Some(encoding) if !UNENCODED.iter().any(|name| encoding.eq_ignore_ascii_case(name)) => Some(encoding),
+        _ => (schema["format"] == "byte").then_some("base64"),
+    }
+}
+
+/// The `format` of an input. One that is not standard is published in words, so it also says what a string holds.
+pub(super) fn format(schema: &Value) -> Option<String> {
+    let media_type = schema["contentMediaType"].as_str();
+    match (text_encoding(schema), media_type) {
+        (Some(encoding), Some(media_type)) => Some(format!("{media_type}, encoded in {encoding}")),
+        (Some(encoding), None) => Some(encoding.into()),
+        (None, _) => schema["format"].as_str().or(media_type).map(str::to_owned),
+    }
+}
+
 /// Completes the conversion of `source`, given its converted keywords and what its `$ref` refers to.
 pub(super) fn finish(source: &Value, mut schema: Map<String, Value>, referred: Option<Value>) -> Value {
     respell(&mut schema);
@@ -140,7 +159,7 @@ fn allow_null(mut schema: Map<String, Value>) -> Value {
 }
 
 /// Adds `item` to a list that lacks it.
-fn push(list: &mut Value, item: Value) {
+pub(super) fn push(list: &mut Value, item: Value) {
     if let Value::Array(list) = list
         && !list.contains(&item)
     {

@@ -8,6 +8,7 @@ use super::version::Version;
 use crate::endpoint::body::Field;
 use crate::endpoint::payload::is_json;
 use crate::endpoint::query::{ArrayStyle, Style};
+use crate::endpoint::template::Escape;
 
 /// Reads the `style` and `explode` of a Parameter Object or an Encoding Object.
 pub(super) fn style(name: &str, declared: &Value) -> Result<Style, ImportError> {
@@ -30,14 +31,24 @@ pub(super) fn style(name: &str, declared: &Value) -> Result<Style, ImportError> 
     Ok(Style::Flat(list))
 }
 
+pub(super) fn escape(declared: &Value) -> Escape {
+    if declared["allowReserved"] == true {
+        Escape::AllowReserved
+    } else {
+        Escape::All
+    }
+}
+
 /// Reads an Encoding Object, which is null if the field has none. Without a style, its content type decides.
-pub(super) fn field(name: &str, encoding: &Value, version: Version) -> Result<Field, ImportError> {
+pub(super) fn field(name: &str, encoding: &Value, version: Version, is_multipart: bool) -> Result<Field, ImportError> {
     let has_style = ["style", "explode", "allowReserved"]
         .iter()
         .any(|key| encoding.get(key).is_some());
-    if has_style {
+    // In 3.0 they are only for `application/x-www-form-urlencoded`.
+    if has_style && !(is_multipart && version == Version::OpenApi30) {
         return Ok(Field {
             style: style(name, encoding)?,
+            escape: escape(encoding),
             content_type: None,
         });
     }
@@ -52,6 +63,7 @@ pub(super) fn field(name: &str, encoding: &Value, version: Version) -> Result<Fi
     };
     Ok(Field {
         style,
+        escape: Escape::All,
         content_type: kind.map(|kind| kind.essence().to_string()),
     })
 }

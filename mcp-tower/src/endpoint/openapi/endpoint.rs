@@ -1,5 +1,6 @@
 //! Makes a route and a tool of one operation.
 
+use std::cell::OnceCell;
 use std::sync::Arc;
 
 use mcp_core::Tool;
@@ -13,6 +14,7 @@ use super::operation::Operation;
 use super::paths::Paths;
 use super::servers::Destination;
 use super::signature::Signature;
+use super::subtypes::{Hierarchy, Index};
 use super::swagger::Upgraded;
 use super::version::Version;
 use super::{results, schema, security, servers};
@@ -48,6 +50,7 @@ pub(super) struct Importer<'a> {
     paths: Arc<Paths>,
     credentials: Arc<Credentials>,
     destination: Destination<'a>,
+    index: OnceCell<Index>,
     /// Whether a tool is skipped if its schemas do not compile. An import's only tool never is.
     is_skippable: bool,
 }
@@ -68,6 +71,7 @@ impl<'a> Importer<'a> {
             paths: Arc::new(Paths::new(&choice.base_path, operations)),
             credentials: Arc::new(security::credentials(choice.document())),
             destination: Destination::of(choice.document(), operations, base_url.as_deref()),
+            index: OnceCell::new(),
             is_skippable: choice.skips_unusable && chosen > 1,
         }
     }
@@ -123,6 +127,7 @@ impl<'a> Importer<'a> {
         let fixed_query = utf8_percent_encode(query, ILLEGAL).to_string();
         let fixed_names: Vec<_> = decode(&fixed_query).map(|(name, _)| name.into_owned()).collect();
         let reader = Reader {
+            hierarchy: Hierarchy::new(operation.document, &self.index),
             operation,
             signature,
             placeholders: template.names(),
@@ -141,12 +146,14 @@ impl<'a> Importer<'a> {
             route.query_names.add(name);
         }
         route.explained = results::error_statuses(signature, self.choice.shows_server_errors)?;
+        route.shown_headers = results::headers(signature);
         let mut relay = route.relay();
         let results = results::schemas(signature, method)?;
         if self.choice.output_schemas && !results.is_empty() {
             let document = self.choice.document.clone();
+            let version = operation.version;
             let results: Vec<_> = results.into_iter().cloned().collect();
-            relay.describe_output = Some(Arc::new(move || Ok(schema::output(&document, &results)?)));
+            relay.describe_output = Some(Arc::new(move || Ok(schema::output(&document, version, &results)?)));
         }
         relay.shows_misfits = true;
         relay.is_skippable = self.is_skippable;

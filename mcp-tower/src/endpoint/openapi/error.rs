@@ -70,7 +70,7 @@ pub(super) enum ImportError {
     InputTooLarge,
     #[error("answers only with a redirect, which is never followed")]
     OnlyRedirects,
-    #[error("answers only with a file, which a tool cannot return unless it is an image or audio")]
+    #[error("answers only with a file that a tool cannot return, since it is not text, audio, PNG, JPEG, GIF or WebP")]
     OnlyFiles,
 }
 

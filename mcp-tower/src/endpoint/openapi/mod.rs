@@ -3,12 +3,16 @@
 //! [`operation`] lists what a document has, and [`choice`] selects from that. For each one chosen, [`signature`] and
 //! [`swagger`] say what it takes and answers, and [`endpoint`] makes a route and a tool's schemas of that.
 
+mod access;
+mod anchors;
 mod arguments;
 mod choice;
+mod detail;
 mod dialect;
 mod encoding;
 mod endpoint;
 mod error;
+mod examples;
 mod names;
 mod operation;
 mod paths;
@@ -18,6 +22,7 @@ mod schema;
 mod security;
 mod servers;
 mod signature;
+mod subtypes;
 mod swagger;
 #[cfg(feature = "yaml")]
 mod text;

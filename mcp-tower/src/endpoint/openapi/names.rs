@@ -9,6 +9,9 @@ use crate::endpoint::route::{Argument, Location};
 
 const MAX_LENGTH: usize = 64;
 
+/// A tool's name leaves room for the prefix that hosts add, such as `mcp__api__`.
+const MAX_TOOL_LENGTH: usize = 54;
+
 /// How many bytes of a digest tell names apart. Each is written as two digits.
 const DIGEST_BYTES: usize = 4;
 
@@ -24,7 +27,7 @@ pub(super) fn argument(parameter: &str) -> String {
     if (1..=MAX_LENGTH).contains(&name.len()) {
         name
     } else {
-        with_digest(&name, parameter)
+        with_digest(&name, parameter, MAX_LENGTH)
     }
 }
 
@@ -41,7 +44,7 @@ pub(super) fn assign(arguments: &mut [Argument]) {
     order.sort_by_cached_key(|each| {
         let rank = match each.location {
             Location::Body(_) => 0,
-            Location::Path(_) => 1,
+            Location::Path(..) => 1,
             _ => 2,
         };
         (rank, argument(&each.name) != each.name)
@@ -69,7 +72,13 @@ pub(super) fn assign(arguments: &mut [Argument]) {
             .map(|name| argument(&name))
             .into_iter();
         let name = candidates.find(|name| !given.contains(name));
-        let name = name.unwrap_or_else(|| with_digest(&words(&each.name), &format!("{} {}", each.name, given.len())));
+        let name = name.unwrap_or_else(|| {
+            with_digest(
+                &words(&each.name),
+                &format!("{} {}", each.name, given.len()),
+                MAX_LENGTH,
+            )
+        });
         given.insert(name.clone());
         each.name = name;
     }
@@ -116,20 +125,24 @@ fn tool_name(mut name: String) -> String {
     if !name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') {
         name.insert(0, '_');
     }
-    if name.len() > MAX_LENGTH {
-        with_digest(&name, &name)
+    if name.len() > MAX_TOOL_LENGTH {
+        tool_with_digest(&name, &name)
     } else {
         name
     }
 }
 
+pub(super) fn tool_with_digest(name: &str, source: &str) -> String {
+    with_digest(name, source, MAX_TOOL_LENGTH)
+}
+
 /// As much of `name` as fits, and eight digits that tell `source` from others.
-pub(super) fn with_digest(name: &str, source: &str) -> String {
+fn with_digest(name: &str, source: &str, max_length: usize) -> String {
     let digest = Sha256::digest(source);
     let digits: String = digest[..DIGEST_BYTES]
         .iter()
         .map(|byte| format!("{byte:02x}"))
         .collect();
-    let room = MAX_LENGTH - "_".len() - digits.len();
+    let room = max_length - "_".len() - digits.len();
     format!("{name:.room$}_{digits}")
 }

@@ -7,7 +7,7 @@ use http::Method;
 use serde_json::Value;
 
 use super::error::{DocumentError, ImportError};
-use super::names::{from_id, from_path, with_digest};
+use super::names::{from_id, from_path, tool_with_digest};
 use super::version::Version;
 use crate::endpoint::reference::{follow, items};
 use crate::endpoint::route::only_reads;
@@ -209,7 +209,7 @@ fn assign_names(operations: &mut [Operation<'_>]) {
     rename_duplicates(operations, |operation| from_path(&operation.method, operation.path));
     rename_duplicates(operations, |operation| {
         let source = [operation.method.as_str(), operation.path].concat();
-        with_digest(&operation.name, &source)
+        tool_with_digest(&operation.name, &source)
     });
 }
 

@@ -6,12 +6,13 @@ use http::HeaderValue;
 use mediatype::names;
 use serde_json::{Value, json};
 
-use super::encoding;
 use super::error::ImportError;
+use super::examples;
 use super::schema::Converter;
 use super::security::credential_fields;
 use super::signature::{Media, Signature};
-use super::version::Version;
+use super::subtypes::Hierarchy;
+use super::{dialect, encoding};
 use crate::endpoint::body::{Body, Fields, Format};
 use crate::endpoint::payload::is_json;
 use crate::endpoint::reference::{has_type, items};
@@ -36,7 +37,6 @@ enum Kind {
 pub(super) fn read<'a>(
     converter: &mut Converter<'a>,
     signature: &Signature<'a>,
-    version: Version,
     owner: &'a Value,
     is_credential: impl Fn(&Format, &str) -> bool,
 ) -> Result<(Body, Value), ImportError> {
@@ -44,7 +44,7 @@ pub(super) fn read<'a>(
     let offered = signature.content(owner)?;
     let usable = offered
         .iter()
-        .filter_map(|media| Some((kind_of(document, media)?, media)));
+        .filter_map(|media| Some((kind_of(converter.hierarchy, media)?, media)));
     let Some((kind, media)) = usable.min_by_key(|(kind, _)| *kind) else {
         let offered = owner["content"].as_object().into_iter().flatten();
         return Err(ImportError::UnsupportedBody(
@@ -55,11 +55,11 @@ pub(super) fn read<'a>(
     let essence = media.kind.essence().to_string();
     let mut files = BTreeSet::new();
     let (format, content_type) = match kind {
-        Kind::Form => (Format::Form(fields(document, media, version)?), essence),
+        Kind::Form => (Format::Form(fields(converter, media)?), essence),
         Kind::Text => (Format::Text, format!("{essence}; charset=utf-8")),
         Kind::Multipart => {
-            files = file_fields(document, schema);
-            (Format::Multipart(fields(document, media, version)?), essence)
+            files = file_fields(converter.hierarchy, schema);
+            (Format::Multipart(fields(converter, media)?), essence)
         }
         _ if essence.contains('*') => (Format::Json, "application/json".into()),
         _ => (Format::Json, media.kind.to_string()),
@@ -69,6 +69,10 @@ pub(super) fn read<'a>(
     }
     let mut hidden = credential_fields(document, schema, |field| is_credential(&format, field));
     hidden.extend(files);
+    let unlisted = examples::unlisted_fields(converter.hierarchy, media.definition);
+    let unlisted_names = unlisted.values().flat_map(|fields| fields.keys());
+    hidden.extend(unlisted_names.filter(|name| is_credential(&format, name)));
+    converter.unlisted = unlisted;
     let mut schema = converter.argument_without(schema, owner, hidden)?;
     // The schema of an XML or CSV body describes what it holds, not its text.
     if kind == Kind::Text && !has_type(&schema, "string") {
@@ -78,7 +82,8 @@ pub(super) fn read<'a>(
     Ok((Body { format, content_type }, schema))
 }
 
-fn kind_of(document: &Value, media: &Media<'_>) -> Option<Kind> {
+fn kind_of<'a>(hierarchy: Hierarchy<'a>, media: &Media<'a>) -> Option<Kind> {
+    let document = hierarchy.document;
     let Media { kind, definition } = media;
     let is_list = || {
         forms(document, &definition["schema"])
@@ -94,7 +99,7 @@ fn kind_of(document: &Value, media: &Media<'_>) -> Option<Kind> {
         _ if kind.ty == names::TEXT && kind.subty != "*" => Kind::Text,
         _ if kind.ty == names::MULTIPART
             && kind.subty == "form-data"
-            && works_without_files(document, &definition["schema"]) =>
+            && works_without_files(hierarchy, &definition["schema"]) =>
         {
             Kind::Multipart
         }
@@ -103,21 +108,33 @@ fn kind_of(document: &Value, media: &Media<'_>) -> Option<Kind> {
 }
 
 /// How each field that a form declares is written.
-fn fields(document: &Value, media: &Media<'_>, version: Version) -> Result<Fields, ImportError> {
+fn fields<'a>(converter: &Converter<'a>, media: &Media<'a>) -> Result<Fields, ImportError> {
+    let is_multipart = media.kind.ty == names::MULTIPART;
     let encodings = &media.definition["encoding"];
-    let declared = forms(document, &media.definition["schema"])
+    let declared = converter
+        .hierarchy
+        .forms(&media.definition["schema"])
         .into_iter()
         .flat_map(properties);
     let names = declared.chain(encodings.as_object().into_iter().flatten());
     names
-        .map(|(name, _)| Ok((name.clone(), encoding::field(name, &encodings[name], version)?)))
+        .map(|(name, _)| {
+            Ok((
+                name.clone(),
+                encoding::field(name, &encodings[name], converter.version, is_multipart)?,
+            ))
+        })
         .collect()
 }
 
 /// The fields of a multipart body that are files, or lists of them.
-fn file_fields<'a>(document: &'a Value, schema: &'a Value) -> BTreeSet<&'a str> {
+fn file_fields<'a>(hierarchy: Hierarchy<'a>, schema: &'a Value) -> BTreeSet<&'a str> {
+    let document = hierarchy.document;
     let is_file = |schema: &Value| {
-        let is_raw = schema.get("contentMediaType").is_some() && schema.get("contentEncoding").is_none();
+        let is_raw = match schema["contentEncoding"].as_str() {
+            Some(encoding) if encoding.eq_ignore_ascii_case("binary") => true,
+            _ => schema.get("contentMediaType").is_some() && dialect::text_encoding(schema).is_none(),
+        };
         schema["format"] == "binary" || schema["type"] == "file" || is_raw
     };
     let holds_files = |field: &Value| {
@@ -132,7 +149,7 @@ fn file_fields<'a>(document: &'a Value, schema: &'a Value) -> BTreeSet<&'a str> 
                 .into_iter()
                 .any(|form| is_file(form) || forms_of_items(form).into_iter().any(is_file))
     };
-    let declared = forms(document, schema).into_iter().flat_map(properties);
+    let declared = hierarchy.forms(schema).into_iter().flat_map(properties);
     declared
         .filter(|(_, field)| holds_files(field))
         .map(|(name, _)| name.as_str())
@@ -140,8 +157,9 @@ fn file_fields<'a>(document: &'a Value, schema: &'a Value) -> BTreeSet<&'a str> 
 }
 
 /// Whether a multipart body requires no file, and has a field that is none.
-fn works_without_files(document: &Value, schema: &Value) -> bool {
-    let files = file_fields(document, schema);
+fn works_without_files<'a>(hierarchy: Hierarchy<'a>, schema: &'a Value) -> bool {
+    let document = hierarchy.document;
+    let files = file_fields(hierarchy, schema);
     let mut required = parts(document, schema)
         .into_iter()
         .flat_map(|part| items(&part["required"]));

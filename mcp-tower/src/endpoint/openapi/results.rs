@@ -2,13 +2,13 @@
 
 use std::ops::RangeInclusive;
 
-use http::Method;
+use http::{HeaderName, Method};
 use mediatype::names;
 use serde_json::Value;
 
 use super::error::ImportError;
 use super::signature::{Media, Signature};
-use crate::endpoint::payload::is_json;
+use crate::endpoint::payload::{is_json, is_text};
 use crate::endpoint::reference::resolve;
 
 /// The schemas of the successful responses. Empty unless each of them is JSON, since a tool that has an output schema
@@ -36,12 +36,26 @@ pub(super) fn schemas<'a>(signature: &Signature<'a>, method: &Method) -> Result<
     for content in &contents {
         let mut json = content.iter().filter(|media| is_json(&media.kind));
         match json.find_map(|media| media.definition.get("schema")) {
-            Some(schema) => schemas.push(schema),
-            None => return Ok(Vec::new()),
+            Some(schema) if !is_file(signature, schema) => schemas.push(schema),
+            _ => return Ok(Vec::new()),
         }
     }
     schemas.dedup();
     Ok(schemas)
+}
+
+/// Such a schema describes a response's bytes, and not the JSON in them.
+fn is_file(signature: &Signature<'_>, schema: &Value) -> bool {
+    resolve(signature.document, schema).is_ok_and(|schema| schema["format"] == "binary")
+}
+
+/// The headers that the successful responses are documented to have.
+pub(super) fn headers<'a>(signature: &Signature<'a>) -> Vec<HeaderName> {
+    let fields = |value: &'a Value| resolve(signature.document, value).ok().and_then(Value::as_object);
+    let statuses = fields(signature.responses).into_iter().flatten();
+    let successes = statuses.filter(|(status, _)| status.starts_with('2') || *status == "default");
+    let headers = successes.filter_map(|(_, response)| fields(fields(response)?.get("headers")?));
+    headers.flatten().filter_map(|(name, _)| name.parse().ok()).collect()
 }
 
 /// The redirects that the operation documents, and if asked its 5xx statuses, each with its description. The most
@@ -72,8 +86,29 @@ pub(super) fn error_statuses(
     Ok(errors)
 }
 
-fn is_binary(Media { kind, definition }: &Media<'_>) -> bool {
-    let is_returnable = [names::IMAGE, names::AUDIO, names::TEXT].contains(&kind.ty) || kind.ty == "*";
-    let is_file = [names::OCTET_STREAM, names::PDF, names::ZIP].contains(&kind.subty);
-    !is_returnable && (is_file || definition["schema"]["format"] == "binary")
+/// Whether a tool can never return this type. A log is often `application/octet-stream` with `format: binary`, so
+/// neither of those says so.
+fn is_binary(Media { kind, .. }: &Media<'_>) -> bool {
+    const PICTURES: [&str; 6] = ["*", "gif", "jpeg", "jpg", "png", "webp"];
+    const ENDINGS: [&str; 9] = [
+        "-compressed",
+        "bzip2",
+        "msword",
+        "parquet",
+        "pdf",
+        "protobuf",
+        "tar",
+        "zip",
+        "zstd",
+    ];
+    let subtype = kind.subty.as_str().to_ascii_lowercase();
+    if is_text(kind) || is_json(kind) {
+        false
+    } else if kind.ty == names::IMAGE {
+        !PICTURES.contains(&&*subtype)
+    } else {
+        [names::VIDEO, names::FONT].contains(&kind.ty)
+            || subtype.starts_with("vnd.openxmlformats")
+            || ENDINGS.iter().any(|ending| subtype.ends_with(ending))
+    }
 }

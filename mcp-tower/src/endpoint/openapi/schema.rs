@@ -3,14 +3,21 @@
 //! This module translates keywords, and the core inlines the references between them. Everything written is charged
 //! to a budget, as is what the core's flattening adds, so no arrangement of references can make an operation cost more.
 
+use std::cell::OnceCell;
 use std::collections::BTreeSet;
+use std::ptr;
 
-use mcp_core::internal::References;
+use mcp_core::internal::{References, UNPUBLISHED};
 use serde_json::{Map, Value, json};
 
+use super::access::{self, Access, Restricted};
+use super::detail::{Detail, EVERY_LEVEL, OUTPUT_DEPTHS};
+use super::examples::{self, Unlisted};
+use super::subtypes::{Hierarchy, Subtypes, TooManySubtypes, contains, has_branches, tag_of};
+use super::version::Version;
 use super::{dialect, names};
 use crate::endpoint::reference::{ReferenceError, target};
-use crate::endpoint::shape::{parts, properties};
+use crate::endpoint::shape::parts;
 
 /// About how many bytes of JSON one operation's schemas may take.
 const INPUT_BUDGET: usize = 256 << 10;
@@ -22,44 +29,25 @@ const MAX_NESTING: usize = 50;
 /// How many schemas one input or output may consist of. The core refuses somewhat more.
 const MAX_PARTS: usize = 18_000;
 
-const EVERY_LEVEL: usize = usize::MAX;
-
-/// How many levels of an output are described, tried in turn until the schema fits its budget.
-const OUTPUT_DEPTHS: [usize; 5] = [EVERY_LEVEL, 4, 3, 2, 1];
-
-/// The same for an input, which first gives up the documentation of its inner fields, and only then their checks.
-pub(super) const INPUT_DETAILS: [Detail; 9] = [
-    Detail::new(EVERY_LEVEL, EVERY_LEVEL),
-    Detail::new(EVERY_LEVEL, 3),
-    Detail::new(EVERY_LEVEL, 1),
-    Detail::new(8, 1),
-    Detail::new(6, 1),
-    Detail::new(4, 1),
-    Detail::new(3, 1),
-    Detail::new(2, 1),
-    Detail::new(1, 0),
-];
-
 /// The bytes of the braces around a schema.
 const BRACES: usize = 2;
 
 /// The bytes of the quotes, the colon and the comma that go with a key.
 const KEY_PUNCTUATION: usize = 4;
 
-/// The names of the properties that are left out: `readOnly` ones of an input, `writeOnly` ones of an output.
-type Hidden<'a> = BTreeSet<&'a str>;
+/// The keywords beside a `$ref` that are read before 3.1, which says to ignore them all. These refuse no value.
+const READ_BESIDE_REFERENCE: [&str; 4] = ["default", "deprecated", "description", "title"];
 
-/// How much of a schema is kept, in levels of objects and lists.
-#[derive(Clone, Copy)]
-pub(super) struct Detail {
-    checked: usize,
-    documented: usize,
-}
-
-impl Detail {
-    const fn new(checked: usize, documented: usize) -> Self {
-        Self { checked, documented }
-    }
+/// What the schemas that describe one value together must know of each other.
+#[derive(Clone, Default)]
+struct Scope<'s, 'a> {
+    restricted: Restricted<'a>,
+    /// The value's subtypes, which are listed where their base is converted.
+    subtypes: Option<&'s Subtypes<'a>>,
+    /// Within a subtype, those that it is one of.
+    within: Option<&'s Subtypes<'a>>,
+    /// Within a subtype, the schemas that are converted around it already.
+    applied: Vec<&'a Value>,
 }
 
 /// Why a schema cannot be converted.
@@ -87,6 +75,10 @@ enum Direction {
 
 pub(super) struct Converter<'a> {
     document: &'a Value,
+    pub(super) hierarchy: Hierarchy<'a>,
+    pub(super) version: Version,
+    /// The fields that are added to those that the schemas list.
+    pub(super) unlisted: Unlisted<'a>,
     direction: Direction,
     /// How many more bytes may be written.
     budget: usize,
@@ -106,10 +98,20 @@ pub(super) struct Converter<'a> {
 }
 
 /// A schema that allows each of `forms`, described as deeply as its budget allows.
-pub(super) fn output(document: &Value, forms: &[Value]) -> Result<Option<Value>, ConvertError> {
+pub(super) fn output(document: &Value, version: Version, forms: &[Value]) -> Result<Option<Value>, ConvertError> {
+    let index = OnceCell::new();
+    let hierarchy = Hierarchy::new(document, &index);
     for max_depth in OUTPUT_DEPTHS {
-        let mut converter = Converter::new(document, Direction::Output, Detail::new(max_depth, EVERY_LEVEL));
-        let converted: Result<Vec<_>, _> = forms.iter().map(|form| converter.root(form, &Hidden::new())).collect();
+        let mut converter = Converter::new(
+            hierarchy,
+            version,
+            Direction::Output,
+            Detail::new(max_depth, EVERY_LEVEL),
+        );
+        let converted: Result<Vec<_>, _> = forms
+            .iter()
+            .map(|form| converter.root(form, &Scope::default()))
+            .collect();
         match converted {
             Ok(forms) => {
                 let parts = [("anyOf", Value::from(forms)), ("$defs", converter.definitions.into())];
@@ -122,16 +124,6 @@ pub(super) fn output(document: &Value, forms: &[Value]) -> Result<Option<Value>,
     Ok(None)
 }
 
-/// A field that one of `parts` lists and another forbids.
-fn forbidden_field<'a>(parts: &[&'a Value]) -> Option<&'a str> {
-    let is_closed = |part: &&&Value| part["additionalProperties"] == false && part.get("patternProperties").is_none();
-    parts.iter().filter(is_closed).find_map(|closed| {
-        let mut listed = parts.iter().flat_map(|part| properties(part));
-        let (name, _) = listed.find(|(name, _)| closed["properties"].get(name).is_none())?;
-        Some(name.as_str())
-    })
-}
-
 impl<'a> AsMut<References<'a>> for Converter<'a> {
     fn as_mut(&mut self) -> &mut References<'a> {
         &mut self.references
@@ -139,8 +131,8 @@ impl<'a> AsMut<References<'a>> for Converter<'a> {
 }
 
 impl<'a> Converter<'a> {
-    pub(super) fn input(document: &'a Value, detail: Detail) -> Self {
-        let mut converter = Self::new(document, Direction::Input, detail);
+    pub(super) fn input(hierarchy: Hierarchy<'a>, version: Version, detail: Detail) -> Self {
+        let mut converter = Self::new(hierarchy, version, Direction::Input, detail);
         let limit = INPUT_BUDGET >> 10;
         if detail.checked != EVERY_LEVEL {
             converter.warn(format!(
@@ -156,7 +148,8 @@ impl<'a> Converter<'a> {
         converter
     }
 
-    fn new(document: &'a Value, direction: Direction, detail: Detail) -> Self {
+    fn new(hierarchy: Hierarchy<'a>, version: Version, direction: Direction, detail: Detail) -> Self {
+        let document = hierarchy.document;
         let budget = match direction {
             Direction::Input => INPUT_BUDGET,
             Direction::Output => OUTPUT_BUDGET,
@@ -165,6 +158,9 @@ impl<'a> Converter<'a> {
         let keeps_circles = detail.checked == EVERY_LEVEL;
         Self {
             document,
+            hierarchy,
+            version,
+            unlisted: Unlisted::new(),
             direction,
             budget,
             parts: 0,
@@ -190,16 +186,20 @@ impl<'a> Converter<'a> {
 
     /// The schema of a parameter or a body, with the description of its `owner`.
     pub(super) fn argument(&mut self, schema: &'a Value, owner: &Value) -> Result<Value, ConvertError> {
-        self.argument_without(schema, owner, Hidden::new())
+        self.argument_without(schema, owner, BTreeSet::new())
     }
 
     pub(super) fn argument_without(
         &mut self,
         schema: &'a Value,
         owner: &Value,
-        fields: Hidden<'a>,
+        fields: BTreeSet<&'a str>,
     ) -> Result<Value, ConvertError> {
-        let mut converted = self.root(schema, &fields)?;
+        let scope = Scope {
+            restricted: fields.into_iter().map(|name| (name, Access::Omitted)).collect(),
+            ..Scope::default()
+        };
+        let mut converted = self.root(schema, &scope)?;
         let description = &owner["description"];
         let has_description = description.as_str().is_some_and(|text| !text.is_empty());
         if has_description && let Value::Object(converted) = &mut converted {
@@ -208,41 +208,85 @@ impl<'a> Converter<'a> {
         Ok(converted)
     }
 
-    fn root(&mut self, schema: &'a Value, hidden: &Hidden<'a>) -> Result<Value, ConvertError> {
-        let converted = self.value(schema, hidden)?;
+    fn root(&mut self, schema: &'a Value, scope: &Scope<'_, 'a>) -> Result<Value, ConvertError> {
+        let converted = self.value(schema, scope)?;
         self.spend_on_flattening(&converted)?;
         Ok(converted)
     }
 
     /// Converts a schema that describes a whole value, or one form of it.
-    fn value(&mut self, schema: &'a Value, inherited: &Hidden<'a>) -> Result<Value, ConvertError> {
+    fn value(&mut self, schema: &'a Value, outer: &Scope<'_, 'a>) -> Result<Value, ConvertError> {
+        let mut scope = outer.clone();
+        scope.subtypes = None;
         if self.depth >= self.detail.checked {
-            return self.part(schema, inherited);
+            return self.part(schema, &scope);
         }
-        let flag = match self.direction {
-            Direction::Input => "readOnly",
-            Direction::Output => "writeOnly",
-        };
-        let own_parts = parts(self.document, schema);
-        let mut hidden = inherited.clone();
-        for (name, property) in own_parts.iter().flat_map(|part| properties(part)) {
-            if parts(self.document, property).iter().any(|part| part[flag] == true) {
-                hidden.insert(name);
-            }
+        let mut own_parts = parts(self.document, schema);
+        if self.direction == Direction::Output {
+            let names = access::flagged(self.document, &own_parts, "writeOnly");
+            scope
+                .restricted
+                .extend(names.into_iter().map(|name| (name, Access::Omitted)));
+            return self.part(schema, &scope);
         }
-        if self.direction == Direction::Input
-            && let Some(name) = forbidden_field(&own_parts)
-        {
+        if let Some(name) = access::forbidden_field(&own_parts) {
             self.warn(format!(
                 "refuses the field `{name}`, which one part of an `allOf` lists and the `additionalProperties: false` \
                  of another forbids"
             ));
         }
-        self.part(schema, &hidden)
+        own_parts.retain(|part| !contains(&scope.applied, part));
+        let decided = scope.within.map(|subtypes| subtypes.tag);
+        for (name, access) in access::read_only(self.document, schema, &own_parts) {
+            if Some(name) != decided {
+                scope.restricted.entry(name).or_insert(access);
+            }
+        }
+        // A subtype that repeats its parent's discriminator has nothing more to choose.
+        own_parts.retain(|part| decided.is_none() || tag_of(part) != decided || has_branches(part));
+        let subtypes = match self.hierarchy.subtypes(&own_parts) {
+            Ok(None) => return self.part(schema, &scope),
+            Ok(Some(subtypes)) if self.detail.lists_subtypes => subtypes,
+            Err(TooManySubtypes) if self.detail.lists_subtypes => return Err(ConvertError::TooLarge),
+            Ok(Some(subtypes)) if subtypes.union.is_some() || subtypes.variants.len() == 1 => {
+                return self.part(schema, &scope);
+            }
+            _ => {
+                self.warn("has too many subtypes to list, so their fields are neither described nor checked".into());
+                return Ok(json!({ "allOf": [self.part(schema, &scope)?, { "additionalProperties": true }] }));
+            }
+        };
+        scope.restricted.remove(subtypes.tag);
+        scope.subtypes = Some(&subtypes);
+        self.part(schema, &scope)
+    }
+
+    /// The branches of a union of `subtypes`, each without what their base says.
+    fn variants(&mut self, subtypes: &Subtypes<'a>, outer: &Scope<'_, 'a>) -> Result<Value, ConvertError> {
+        if let Some(name) = subtypes.missing.first() {
+            self.warn(format!(
+                "has a discriminator that maps to `{name}`, which is not in the document"
+            ));
+        }
+        let scope = Scope {
+            restricted: outer.restricted.clone(),
+            subtypes: None,
+            within: Some(subtypes),
+            applied: [&outer.applied[..], &parts(self.document, subtypes.base)].concat(),
+        };
+        let mut branches = Vec::new();
+        for variant in &subtypes.variants {
+            let mut members = vec![self.copy(&variant.demand)?];
+            if !ptr::eq(variant.schema, subtypes.base) {
+                members.push(self.value(variant.schema, &scope)?);
+            }
+            branches.push(json!({ "allOf": members }));
+        }
+        Ok(branches.into())
     }
 
     /// Converts a schema that may be one of several that describe a value together.
-    fn part(&mut self, schema: &'a Value, hidden: &Hidden<'a>) -> Result<Value, ConvertError> {
+    fn part(&mut self, schema: &'a Value, scope: &Scope<'_, 'a>) -> Result<Value, ConvertError> {
         self.spend(BRACES)?;
         self.parts += 1;
         let source = match schema {
@@ -261,13 +305,7 @@ impl<'a> Converter<'a> {
             return Err(ConvertError::TooLarge);
         }
         self.nesting += 1;
-        let mut own = Map::new();
-        for (keyword, value) in source {
-            if let Some(value) = self.keyword(keyword, value, hidden)? {
-                self.spend(keyword.len() + KEY_PUNCTUATION)?;
-                own.insert(keyword.clone(), value);
-            }
-        }
+        let own = self.keywords(schema, source, scope)?;
         let reference = match (schema["$ref"].as_str(), self.anchor) {
             (None, Some(anchor)) if schema["$recursiveRef"] == "#" => Some(anchor),
             (None, _) if source.contains_key("$recursiveRef") => {
@@ -277,20 +315,75 @@ impl<'a> Converter<'a> {
             (reference, _) => reference,
         };
         let referred = match reference {
-            Some(reference) => Some(self.reference(reference, hidden)?),
+            Some(reference) => Some(self.reference(reference, scope)?),
             None => None,
         };
         self.nesting -= 1;
         Ok(dialect::finish(schema, own, referred))
     }
 
+    /// What `schema` itself says, without what it refers to. `source` has its keywords.
+    fn keywords(
+        &mut self,
+        schema: &'a Value,
+        source: &'a Map<String, Value>,
+        scope: &Scope<'_, 'a>,
+    ) -> Result<Map<String, Value>, ConvertError> {
+        let only_refers = self.version < Version::OpenApi31 && schema["$ref"].is_string();
+        let as_parent = scope.subtypes.filter(|subtypes| ptr::eq(subtypes.parent, schema));
+        let union = as_parent.and_then(|subtypes| subtypes.union);
+        let mut own = Map::new();
+        for (keyword, value) in source.iter().filter(|(keyword, _)| Some(keyword.as_str()) != union) {
+            if only_refers && !READ_BESIDE_REFERENCE.contains(&keyword.as_str()) {
+                if matches!(keyword.as_str(), "properties" | "allOf" | "anyOf" | "oneOf") {
+                    self.warn(format!(
+                        "has `{keyword}` beside a `$ref`, which is ignored before OpenAPI 3.1"
+                    ));
+                }
+            } else if let Some(value) = self.keyword(keyword, value, scope)? {
+                self.spend(keyword.len() + KEY_PUNCTUATION)?;
+                own.insert(keyword.clone(), value);
+            }
+        }
+        // Servers do not hold their results to formats, as with a `date-time` that has no offset.
+        if self.direction == Direction::Input
+            && !only_refers
+            && let Some(format) = dialect::format(schema)
+        {
+            self.spend("format".len() + KEY_PUNCTUATION + format.len())?;
+            own.insert("format".into(), format.into());
+        }
+        if let Some(Value::Object(fields)) = own.get_mut("properties") {
+            let unlisted = self.unlisted.get(&ptr::from_ref(schema)).cloned().unwrap_or_default();
+            for (name, example) in unlisted
+                .into_iter()
+                .filter(|(name, _)| !scope.restricted.contains_key(name))
+            {
+                self.spend(name.len() + KEY_PUNCTUATION)?;
+                fields.insert(name.into(), self.copy(&examples::schema_for(example))?);
+            }
+        }
+        if let Some(subtypes) = scope.subtypes.filter(|subtypes| ptr::eq(subtypes.base, schema)) {
+            let branches = self.variants(subtypes, scope)?;
+            match union {
+                Some(keyword) => _ = own.insert(keyword.into(), branches),
+                None => dialect::push(own.entry("allOf").or_insert(json!([])), json!({ "anyOf": branches })),
+            }
+        }
+        Ok(own)
+    }
+
     /// What to keep of one keyword. Examples, extensions and OpenAPI's own keywords are dropped.
-    fn keyword(&mut self, keyword: &str, value: &'a Value, hidden: &Hidden<'a>) -> Result<Option<Value>, ConvertError> {
+    fn keyword(
+        &mut self,
+        keyword: &str,
+        value: &'a Value,
+        scope: &Scope<'_, 'a>,
+    ) -> Result<Option<Value>, ConvertError> {
         let descends = self.depth < self.detail.checked;
         let is_input = self.direction == Direction::Input;
         // A condition on a part of a value could say the opposite of one on the whole.
         let is_whole_input = is_input && self.detail.checked == EVERY_LEVEL;
-        let is_shown = |name: &str| !hidden.contains(name);
         Ok(Some(match (keyword, value) {
             ("const" | "default", _) => self.copy(value)?,
             (_, Value::Null) => return Ok(None),
@@ -302,23 +395,27 @@ impl<'a> Converter<'a> {
             ("$dynamicRef", _) => return Err(ConvertError::DynamicReference),
             ("allOf", Value::Array(members)) if !members.is_empty() => members
                 .iter()
-                .map(|member| self.part(member, hidden))
+                .map(|member| self.part(member, scope))
                 .collect::<Result<_, ConvertError>>()?,
             ("anyOf" | "oneOf", Value::Array(forms)) if !forms.is_empty() => forms
                 .iter()
-                .map(|form| self.value(form, hidden))
+                .map(|form| self.value(form, scope))
                 .collect::<Result<_, ConvertError>>()?,
-            ("not" | "if" | "then" | "else", _) if is_whole_input => self.value(value, hidden)?,
+            // Without a field that it requires, a condition would hold for every object.
+            ("not" | "if", _) if is_whole_input => self.part(value, &Scope::default())?,
+            ("then" | "else", _) if is_whole_input => self.value(value, scope)?,
             ("dependentSchemas", Value::Object(named)) if is_whole_input => named
                 .iter()
-                .map(|(name, then)| Ok((name, self.value(then, hidden)?)))
+                .map(|(name, then)| Ok((name, self.value(then, scope)?)))
                 .collect::<Result<_, ConvertError>>()?,
             // In OpenAPI an object that lists no properties takes any.
             ("properties" | "patternProperties", Value::Object(named)) if descends && !named.is_empty() => {
                 let mut properties = Map::new();
-                for (name, schema) in named.iter().filter(|(name, _)| is_shown(name)) {
-                    self.spend(name.len() + KEY_PUNCTUATION)?;
-                    properties.insert(name.clone(), self.inner(schema)?);
+                for (name, schema) in named {
+                    if let Some(field) = self.field(schema, scope.restricted.get(name.as_str()).copied())? {
+                        self.spend(name.len() + KEY_PUNCTUATION)?;
+                        properties.insert(name.clone(), field);
+                    }
                 }
                 properties.into()
             }
@@ -326,7 +423,7 @@ impl<'a> Converter<'a> {
                 let shown: Vec<_> = names
                     .iter()
                     .filter_map(Value::as_str)
-                    .filter(|name| is_shown(name))
+                    .filter(|name| !scope.restricted.contains_key(name))
                     .collect();
                 if shown.is_empty() {
                     return Ok(None);
@@ -341,29 +438,60 @@ impl<'a> Converter<'a> {
             ("additionalProperties" | "unevaluatedProperties", Value::Bool(false)) if !is_input => return Ok(None),
             ("items" | "additionalProperties" | "unevaluatedProperties", _) if descends => self.inner(value)?,
             ("contains" | "propertyNames" | "unevaluatedItems", _) if is_whole_input => self.inner(value)?,
-            // Servers do not hold their results to formats, as with a `date-time` that has no offset.
-            ("format", Value::String(_)) if is_input => self.copy(value)?,
             _ if dialect::is_data(keyword, value) => self.copy(value)?,
             _ => return Ok(None),
+        }))
+    }
+
+    fn field(&mut self, schema: &'a Value, access: Option<Access>) -> Result<Option<Value>, ConvertError> {
+        Ok(Some(match access {
+            None => self.inner(schema)?,
+            Some(Access::Omitted) => return Ok(None),
+            Some(Access::Unpublished) => self.copy(&json!({ UNPUBLISHED: true }))?,
+            Some(Access::Optional) => {
+                let mut field = self.inner(schema)?;
+                if field.is_object() {
+                    let own = field["description"].as_str().unwrap_or_default();
+                    let both = format!("{own}\nThe API sets this. Give it only to name something that exists.");
+                    field["description"] = self.copy(&both.trim().into())?;
+                }
+                field
+            }
         }))
     }
 
     /// Converts the schema of a field or an item.
     fn inner(&mut self, schema: &'a Value) -> Result<Value, ConvertError> {
         self.depth += 1;
-        let converted = self.value(schema, &Hidden::new());
+        let converted = self.value(schema, &Scope::default());
         self.depth -= 1;
         converted
     }
 
-    fn reference(&mut self, reference: &'a str, hidden: &Hidden<'a>) -> Result<Value, ConvertError> {
-        let (kept_as, converted) = References::inline(self, reference, self.depth, |this| {
-            let referred = target(this.document, reference)?;
+    fn reference(&mut self, reference: &'a str, scope: &Scope<'_, 'a>) -> Result<Value, ConvertError> {
+        let referred = target(self.document, reference)?;
+        if contains(&scope.applied, referred) {
+            return Ok(json!({}));
+        }
+        let mut scope = scope.clone();
+        // What lacks the fields of its parent must not become a definition, which others would refer to.
+        if scope
+            .within
+            .is_some_and(|subtypes| contains(&parts(self.document, referred), subtypes.parent))
+        {
+            scope.applied.push(referred);
+            return self.part(referred, &scope);
+        }
+        scope.applied.clear();
+        // A type with its subtypes is another definition than the same type as a part of one of them.
+        let with_subtypes = scope.subtypes.filter(|subtypes| ptr::eq(subtypes.base, referred));
+        let key = with_subtypes.and_then(|_| self.hierarchy.name(referred));
+        let (kept_as, converted) = References::inline(self, key.unwrap_or(reference), self.depth, |this| {
             let outer_anchor = this.anchor;
             if referred["$recursiveAnchor"] == true {
                 this.anchor.get_or_insert(reference);
             }
-            let converted = this.part(referred, hidden);
+            let converted = this.part(referred, &scope);
             this.anchor = outer_anchor;
             converted
         })?;

@@ -49,10 +49,9 @@ impl Upgraded {
             .as_object();
         for (status, definition) in statuses.into_iter().flatten() {
             let upgraded = match status.as_str() {
-                "204" => json!({}),
                 success if success.starts_with('2') => response(
                     resolve(operation.document, definition).map_err(ImportError::schema)?,
-                    &produces,
+                    if success == "204" { &[] } else { &produces },
                 ),
                 // Only its description is read.
                 _ => definition.clone(),
@@ -156,15 +155,10 @@ fn form(fields: &[Parameter<'_>], consumes: &[&str]) -> Result<Value, ImportErro
 
 fn response(definition: &Value, produces: &[&str]) -> Value {
     let schema = &definition["schema"];
-    let is_archive = |kind: &&str| kind.ends_with("tar") || kind.ends_with("gzip");
-    // A stream of log lines is called binary too, and can often be returned as text.
-    let is_stream = |kind: &&str| kind.ends_with("-stream") && *kind != BYTES;
-    let media = if produces.iter().all(is_archive) || (is_file(schema) && !produces.iter().any(is_stream)) {
-        json!({ "schema": { "format": "binary" } })
-    } else if schema.is_null() || is_file(schema) {
+    let media = if schema.is_null() || is_file(schema) {
         json!({})
     } else {
         json!({ "schema": schema })
     };
-    json!({ "content": content(produces, &media) })
+    json!({ "content": content(produces, &media), "headers": definition["headers"] })
 }

@@ -4,11 +4,12 @@ use serde_json::Value;
 
 use super::error::DocumentError;
 
-#[derive(Clone, Copy, PartialEq)]
+/// How each spells a schema is read in all.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub(super) enum Version {
     Swagger2,
-    /// 3.0 and 3.1, which differ only in how schemas are spelled. Both spellings are read in either.
-    OpenApi3,
+    OpenApi30,
+    OpenApi31,
     OpenApi32,
 }
 
@@ -26,7 +27,8 @@ impl Version {
         let numbers: Vec<_> = version.trim().split('.').take(2).collect();
         match (field, &numbers[..]) {
             ("swagger", ["2"] | ["2", "0"]) => Ok(Self::Swagger2),
-            ("openapi", ["3"] | ["3", "0" | "1"]) => Ok(Self::OpenApi3),
+            ("openapi", ["3"] | ["3", "0"]) => Ok(Self::OpenApi30),
+            ("openapi", ["3", "1"]) => Ok(Self::OpenApi31),
             ("openapi", ["3", "2"]) => Ok(Self::OpenApi32),
             _ => Err(DocumentError::UnknownVersion { field, version }),
         }

@@ -104,6 +104,39 @@ async fn a_multipart_form_is_sent_if_it_needs_no_file() {
 }
 
 #[tokio::test]
+async fn a_part_whose_content_encoding_is_binary_is_a_file() {
+    let fields = json!({
+        "note": { "type": "string" },
+        "scan": { "type": "string", "contentEncoding": "binary" },
+    });
+    let upload =
+        |required| taking(json!({ MULTIPART: { "schema": { "properties": fields, "required": [required] } } }));
+    assert_mistake(upload("scan"), "takes a body of multipart/form-data");
+    let server = server(upload("note"));
+    assert_warning(&server, "is served without its field `scan`, which is a file");
+    assert_refused(&server, json!({ "body": { "note": "", "scan": "a" } }), "scan").await;
+}
+
+#[tokio::test]
+async fn the_model_is_told_how_a_string_is_encoded() {
+    for (mut string, told) in [
+        (json!({ "contentEncoding": "base64" }), "base64"),
+        (json!({ "format": "byte" }), "base64"),
+        (
+            json!({ "contentEncoding": "base64url", "contentMediaType": "image/png" }),
+            "image/png, encoded in base64url",
+        ),
+        (json!({ "contentMediaType": "text/html" }), "text/html"),
+    ] {
+        string["type"] = "string".into();
+        let body = json!({ "properties": { "logo": { "description": "A logo.", "allOf": [to("Bytes")] } } });
+        let server = server(import(posting("3.1.0", body, json!({ "Bytes": string }))));
+        let logo = &published_body(&server).await["properties"]["logo"];
+        assert_eq!(logo["description"], format!("A logo.\nFormat: {told}"));
+    }
+}
+
+#[tokio::test]
 async fn the_name_of_a_part_stays_inside_its_quotes() {
     let schema = json!({ "properties": { "a": { "type": "string" } }, "additionalProperties": true });
     let server = server(taking(json!({ MULTIPART: { "schema": schema } })));

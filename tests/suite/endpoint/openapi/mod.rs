@@ -2,11 +2,15 @@
 
 mod bodies;
 mod credentials;
+mod discriminators;
 mod documents;
+mod fields;
 mod headers;
 mod nulls;
 mod operations;
 mod requests;
+mod results;
 mod schemas;
 mod skipping;
 mod swagger;
+mod versions;

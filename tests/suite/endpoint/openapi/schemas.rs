@@ -4,10 +4,6 @@ use axum::routing::post;
 
 use crate::endpoint::*;
 
-fn to(name: impl std::fmt::Display) -> Value {
-    json!({ "$ref": format!("#/components/schemas/{name}") })
-}
-
 /// An operation that takes and returns the schema `A`.
 fn round_trip(schemas: Value) -> Value {
     let operation = json!({ "requestBody": json_content(to("A")), "responses": { "200": json_content(to("A")) } });
@@ -43,7 +39,7 @@ async fn references_and_all_of_become_one_portable_object() {
     let (input, output) = published(json!({
         "A": { "allOf": [to("Base"), { "required": ["size"], "properties": { "size": to("Size") } }] },
         "Base": {
-            "type": "object", "example": {}, "xml": {}, "x-internal": true, "discriminator": { "propertyName": "x" },
+            "type": "object", "example": {}, "xml": {}, "x-internal": true,
             "properties": { "example": { "type": "string", "default": { "$ref": "data" } } },
         },
         "Size": {
@@ -90,8 +86,8 @@ async fn null_is_allowed_in_a_result_and_in_a_required_argument_in_every_spellin
 #[tokio::test]
 async fn read_only_fields_are_not_arguments_and_write_only_fields_are_not_results() {
     let (input, output) = published(json!({
-        "A": { "allOf": [to("Base"), { "required": ["id", "made", "name", "password"] }] },
-        "Base": { "type": "object", "properties": {
+        "A": { "allOf": [to("Base"), { "required": ["name", "password"] }] },
+        "Base": { "type": "object", "required": ["id", "made"], "properties": {
             "id": { "type": "integer", "readOnly": true },
             "made": { "allOf": [to("Stamp")] },
             "name": { "type": "string" },
@@ -462,6 +458,7 @@ fn what_hosts_refuse_in_an_imported_input_is_a_warning() {
             json!({ "type": "integer", "enum": [1, 5] }),
             "has an `enum` with the value 1",
         ),
+        (json!({ "type": "string", "enum": [] }), "has an empty `enum`"),
     ] {
         assert_warning(&taking(json!({ "A": schema })), warning);
     }

@@ -100,7 +100,7 @@ fn what_cannot_be_a_tool_is_named() {
         (json!({ "parameters": [bytes, file] }), "has more than one body"),
         (json!({ "parameters": [tabs] }), "the `collectionFormat` `tsv`"),
         (
-            json!({ "responses": { "200": { "schema": { "type": "file" } } } }),
+            json!({ "produces": ["application/pdf"], "responses": { "200": { "schema": { "type": "file" } } } }),
             "answers only with a file",
         ),
         (
