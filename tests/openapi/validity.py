@@ -13,11 +13,14 @@ from jsonschema import (  # type: ignore[import-untyped]
     validators,
 )
 
-DATE_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)", re.IGNORECASE)
+TIME = r"\d\d:\d\d:\d\d(\.\d+)?([Zz]|[+-]\d\d:\d\d)"
 
-# jsonschema checks these two only with further packages.
+# jsonschema checks these by RFC 3339 and RFC 3986 only with further packages.
 FORMATS = FormatChecker()
-FORMATS.checks("date-time")(lambda value: not isinstance(value, str) or DATE_TIME.fullmatch(value))
+FORMATS.checks("date-time")(
+    lambda value: not isinstance(value, str) or re.fullmatch(r"\d{4}-\d\d-\d\d[Tt]" + TIME, value)
+)
+FORMATS.checks("time")(lambda value: not isinstance(value, str) or re.fullmatch(TIME, value))
 FORMATS.checks("uri")(lambda value: not isinstance(value, str) or re.fullmatch(r"[A-Za-z][\w+.-]*:\S*", value))
 
 

@@ -106,8 +106,8 @@ impl Hazards {
     fn add_no_choice(&mut self, side: &str) {
         self.add(Kind::NoChoice, || {
             format!(
-                "has an empty `enum` in its {side}, which no value fits and some clients refuse; \
-                 list the values, or remove the field"
+                "has an empty `enum` in its {side}, or parts that contradict each other, so no value fits there and \
+                 some clients refuse it; correct or remove the field"
             )
         });
     }

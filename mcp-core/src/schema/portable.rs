@@ -30,6 +30,11 @@ pub(super) fn respell(schema: &mut Object, usage: Use) {
     }
     if usage != Use::Output {
         remove_null_from_optional_fields(schema);
+        // The parts of an `allOf` had no type in common. The other fields can still be sent.
+        if schema.get("type").and_then(Value::as_array).is_some_and(Vec::is_empty) {
+            schema.remove("type");
+            schema.insert("enum".into(), json!([]));
+        }
     }
     for_children(schema, |child| respell(child, usage));
     respell_tuple(schema);

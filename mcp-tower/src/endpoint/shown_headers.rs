@@ -1,6 +1,6 @@
 //! What the model is told of a response's headers.
 
-use http::header::{CONTENT_RANGE, LINK, RETRY_AFTER};
+use http::header::{LINK, RETRY_AFTER};
 use http::{HeaderMap, HeaderName};
 
 use super::credentials::Credentials;
@@ -58,7 +58,7 @@ fn leads_to_next_page(links: &str) -> bool {
 
 fn is_plumbing(name: &HeaderName) -> bool {
     let stem = name.as_str().trim_start_matches("x-");
-    name != CONTENT_RANGE && (shapes_request(name) || PLUMBING.iter().any(|start| stem.starts_with(start)))
+    stem != "content-range" && (shapes_request(name) || PLUMBING.iter().any(|start| stem.starts_with(start)))
 }
 
 /// A sentence that says how long `Retry-After` asks to wait.

@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 
 use super::subtypes::{Hierarchy, contains, listed_values};
 use crate::endpoint::reference::{items, resolve};
-use crate::endpoint::shape::{forms, parts};
+use crate::endpoint::shape::{forms, parts, properties};
 
 /// How many schemas are looked at for one body. Each value of an example could otherwise meet every schema.
 const MAX_STEPS: usize = 100_000;
@@ -17,8 +17,8 @@ const MAX_STEPS: usize = 100_000;
 /// With one of these, a schema has its own word on the fields that it does not list.
 const OPEN_KEYWORDS: [&str; 3] = ["additionalProperties", "patternProperties", "unevaluatedProperties"];
 
-/// The unlisted fields, each with its first example, by the address of the schema that is to list them.
-pub(super) type Unlisted<'a> = HashMap<*const Value, BTreeMap<&'a str, &'a Value>>;
+/// The unlisted fields, each with its values, by the address of the schema or the branch that is to take them.
+pub(super) type Unlisted<'a> = HashMap<*const Value, BTreeMap<&'a str, Vec<&'a Value>>>;
 
 /// `media` is a Media Type Object.
 pub(super) fn unlisted_fields<'a>(hierarchy: Hierarchy<'a>, media: &'a Value) -> Unlisted<'a> {
@@ -42,28 +42,34 @@ pub(super) fn unlisted_fields<'a>(hierarchy: Hierarchy<'a>, media: &'a Value) ->
     search.found
 }
 
-/// The schema of a field that is known only from this example.
-pub(super) fn schema_for(example: &Value) -> Value {
-    let mut schema = type_of(example);
+/// The schema of a field that is known only from these values.
+pub(super) fn schema_for(examples: &[&Value]) -> Value {
+    let mut schema = common_type(examples.iter().copied());
     schema["description"] = "Only the API's examples have this field.".into();
     schema
 }
 
-fn type_of(example: &Value) -> Value {
-    match example {
+fn common_type<'a>(values: impl Iterator<Item = &'a Value>) -> Value {
+    let common = values.map(type_of).reduce(|a, b| if a == b { a } else { json!({}) });
+    common.unwrap_or(json!({}))
+}
+
+fn type_of(value: &Value) -> Value {
+    match value {
         Value::Null => json!({}),
         Value::Bool(_) => json!({ "type": "boolean" }),
         Value::Number(_) => json!({ "type": "number" }),
         Value::String(_) => json!({ "type": "string" }),
         Value::Object(_) => json!({ "type": "object" }),
-        Value::Array(items) => {
-            let item = items
-                .iter()
-                .map(type_of)
-                .reduce(|a, b| if a == b { a } else { json!({}) });
-            json!({ "type": "array", "items": item.unwrap_or(json!({})) })
-        }
+        Value::Array(items) => json!({ "type": "array", "items": common_type(items.iter()) }),
     }
+}
+
+/// The schemas that describe one object of an example.
+struct Applied<'a> {
+    parts: Vec<&'a Value>,
+    /// The schema or the branch that was chosen last.
+    innermost: &'a Value,
 }
 
 struct Search<'a> {
@@ -86,7 +92,10 @@ impl<'a> Search<'a> {
                 list.iter().for_each(|item| self.visit(&inner, item));
             }
             Value::Object(fields) => {
-                let mut applied = Vec::new();
+                let mut applied = Applied {
+                    parts: Vec::new(),
+                    innermost: schemas[0],
+                };
                 schemas
                     .iter()
                     .for_each(|schema| self.apply(schema, fields, &mut applied));
@@ -96,34 +105,45 @@ impl<'a> Search<'a> {
         }
     }
 
-    fn visit_fields(&mut self, applied: &[&'a Value], fields: &'a Map<String, Value>) {
-        let lists_fields = |part: &&&Value| part["properties"].as_object().is_some_and(|listed| !listed.is_empty());
+    fn visit_fields(&mut self, Applied { parts, innermost }: &Applied<'a>, fields: &'a Map<String, Value>) {
         let has_own_word = |part: &&Value| OPEN_KEYWORDS.iter().any(|keyword| part.get(keyword).is_some());
-        let owner = applied.iter().find(lists_fields);
-        let owner = owner.filter(|_| !applied.iter().any(has_own_word));
+        let is_closed = parts.iter().any(|part| properties(part).next().is_some()) && !parts.iter().any(has_own_word);
         for (name, value) in fields {
-            self.steps += applied.len();
-            let mut inner: Vec<_> = applied.iter().filter_map(|part| part["properties"].get(name)).collect();
+            self.steps += parts.len();
+            let mut inner: Vec<_> = parts.iter().filter_map(|part| part["properties"].get(name)).collect();
             if inner.is_empty() {
-                if let Some(owner) = owner {
-                    let found = self.found.entry(ptr::from_ref(*owner)).or_default();
-                    found.entry(name).or_insert(value);
+                if is_closed && !self.is_in_any_form(innermost, name) {
+                    let found = self.found.entry(ptr::from_ref(*innermost)).or_default();
+                    found.entry(name).or_default().push(value);
                 }
-                inner.extend(applied.iter().filter_map(|part| part.get("additionalProperties")));
+                inner.extend(parts.iter().filter_map(|part| part.get("additionalProperties")));
             }
             self.visit(&inner, value);
         }
     }
 
-    /// Adds to `applied` the parts of `schema`, and those of the subtype or the branches that `fields` are meant for.
-    fn apply(&mut self, schema: &'a Value, fields: &Map<String, Value>, applied: &mut Vec<&'a Value>) {
+    /// Whether a subtype lists the field, so that an example could contradict it.
+    fn is_in_any_form(&mut self, schema: &'a Value, name: &str) -> bool {
+        if self.steps > MAX_STEPS {
+            return true;
+        }
+        let forms = self.hierarchy.forms(schema);
+        self.steps += forms.len();
+        forms.iter().any(|form| form["properties"].get(name).is_some())
+    }
+
+    /// Adds the parts of `schema`, and those of the subtype or the branches that `fields` are meant for.
+    fn apply(&mut self, schema: &'a Value, fields: &Map<String, Value>, applied: &mut Applied<'a>) {
         let mut own = parts(self.hierarchy.document, schema);
-        self.steps += own.len() * applied.len().max(1);
+        self.steps += own.len() * applied.parts.len().max(1);
         if self.steps > MAX_STEPS {
             return;
         }
-        own.retain(|part| !contains(applied, part));
-        applied.extend(&own);
+        own.retain(|part| !contains(&applied.parts, part));
+        if !own.is_empty() {
+            applied.innermost = schema;
+        }
+        applied.parts.extend(&own);
         let mut decided = None;
         if let Ok(Some(subtypes)) = self.hierarchy.subtypes(&own) {
             self.steps += subtypes.variants.len();

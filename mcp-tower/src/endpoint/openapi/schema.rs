@@ -215,7 +215,25 @@ impl<'a> Converter<'a> {
     }
 
     /// Converts a schema that describes a whole value, or one form of it.
-    fn value(&mut self, schema: &'a Value, outer: &Scope<'_, 'a>) -> Result<Value, ConvertError> {
+    fn value(&mut self, schema: &'a Value, scope: &Scope<'_, 'a>) -> Result<Value, ConvertError> {
+        let listed = self.as_listed(schema, scope)?;
+        let unlisted = self.unlisted.get(&ptr::from_ref(schema));
+        let unlisted = unlisted
+            .filter(|_| self.depth < self.detail.checked)
+            .into_iter()
+            .flatten();
+        let fields: Map<_, _> = unlisted
+            .filter(|(name, _)| !scope.restricted.contains_key(*name))
+            .map(|(name, values)| ((*name).into(), examples::schema_for(values)))
+            .collect();
+        if fields.is_empty() {
+            return Ok(listed);
+        }
+        Ok(json!({ "allOf": [listed, self.copy(&json!({ "properties": fields }))?] }))
+    }
+
+    /// Like [`value`](Self::value), without the fields that only examples have.
+    fn as_listed(&mut self, schema: &'a Value, outer: &Scope<'_, 'a>) -> Result<Value, ConvertError> {
         let mut scope = outer.clone();
         scope.subtypes = None;
         if self.depth >= self.detail.checked {
@@ -352,16 +370,6 @@ impl<'a> Converter<'a> {
         {
             self.spend("format".len() + KEY_PUNCTUATION + format.len())?;
             own.insert("format".into(), format.into());
-        }
-        if let Some(Value::Object(fields)) = own.get_mut("properties") {
-            let unlisted = self.unlisted.get(&ptr::from_ref(schema)).cloned().unwrap_or_default();
-            for (name, example) in unlisted
-                .into_iter()
-                .filter(|(name, _)| !scope.restricted.contains_key(name))
-            {
-                self.spend(name.len() + KEY_PUNCTUATION)?;
-                fields.insert(name.into(), self.copy(&examples::schema_for(example))?);
-            }
         }
         if let Some(subtypes) = scope.subtypes.filter(|subtypes| ptr::eq(subtypes.base, schema)) {
             let branches = self.variants(subtypes, scope)?;

@@ -347,21 +347,23 @@ impl<'a> Discriminator<'a> {
         if owners.iter().any(forbids_tag) || (is_self_evident && !is_default) {
             return json!({});
         }
+        let is_listed = owners.iter().any(|part| part["properties"].get(self.tag).is_some());
+        // Such a document does not say what the tag is, and its examples leave it out.
+        let is_guessed = !is_listed && self.mapping.is_empty() && self.union.is_some();
         let mut field = json!({});
         if is_default {
             let others: Vec<_> = tags.iter().flatten().filter(|tag| !own.contains(tag)).collect();
             if !others.is_empty() {
                 field["not"] = json!({ "enum": others });
             }
-        } else if !own.is_empty() {
+        } else if !own.is_empty() && !is_guessed {
             field["enum"] = own.clone().into();
         }
-        let is_listed = owners.iter().any(|part| part["properties"].get(self.tag).is_some());
         if !is_listed && own.iter().all(Value::is_string) {
             field["type"] = "string".into();
         }
         let mut demand = json!({ "properties": { self.tag: field } });
-        if !is_default {
+        if !is_default && !is_guessed {
             demand["required"] = json!([self.tag]);
         }
         // An object that lists no fields takes any, and the tag must not change that.

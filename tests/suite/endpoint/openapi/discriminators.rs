@@ -177,3 +177,34 @@ async fn subtypes_that_cannot_be_listed_are_a_warning() {
     assert_sent(&server, json!({ "kind": "Breed7", "spots": 101 })).await;
     assert_refused(&server, json!({ "body": { "name": 7 } }), "body.name").await;
 }
+
+#[tokio::test]
+async fn a_tag_that_nothing_lists_or_maps_is_optional() {
+    let union = json!({ "oneOf": [to("Fish"), to("Bird")], "discriminator": { "propertyName": "kind" } });
+    let object = |field: &str| json!({ "properties": { field: { "type": "integer" } } });
+    let server = taking(union, json!({ "Fish": object("fins"), "Bird": object("wings") }));
+    assert_sent(&server, json!({ "fins": 2 })).await;
+    assert_sent(&server, json!({ "kind": "bird", "wings": 2 })).await;
+}
+
+#[tokio::test]
+async fn a_subtype_that_contradicts_its_parent_loses_only_that_field() {
+    let mut schemas = pets();
+    schemas["Dog"] = extending("Pet", "name");
+    let server = taking(to("Pet"), schemas);
+    assert_warning(&server, "parts that contradict each other");
+    assert_sent(&server, json!({ "kind": "dog" })).await;
+    assert_sent(&server, json!({ "kind": "cat", "name": "Tom" })).await;
+}
+
+#[tokio::test]
+async fn an_example_adds_a_field_only_to_its_own_subtype() {
+    let mut document = posting("3.0.3", to("Pet"), pets());
+    let dog = json!({ "kind": "dog", "lives": "one" });
+    document["paths"]["/"]["post"]["requestBody"]["content"]["application/json"]["examples"] =
+        json!({ "dog": { "value": dog }, "untagged": { "value": { "lives": true } } });
+    let server = server(import(document));
+    assert_eq!(server.warnings(), [""; 0]);
+    assert_sent(&server, dog).await;
+    assert_sent(&server, json!({ "kind": "cat", "lives": 9 })).await;
+}
