@@ -1,4 +1,14 @@
-//! The steps by which a schema that is too large gives up detail.
+//! How large a schema may be, and the steps by which a larger one gives up detail.
+
+/// About how many bytes of JSON one operation's schemas may take.
+pub(super) const INPUT_BUDGET: usize = 256 << 10;
+pub(super) const OUTPUT_BUDGET: usize = 32 << 10;
+
+/// How many schemas may be inside one another. Clients' JSON parsers stop at 128 levels, and each takes two.
+pub(super) const MAX_NESTING: usize = 50;
+
+/// How many schemas one input or output may consist of. The core refuses somewhat more.
+pub(super) const MAX_PARTS: usize = 18_000;
 
 pub(super) const EVERY_LEVEL: usize = usize::MAX;
 

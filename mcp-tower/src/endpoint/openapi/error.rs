@@ -2,8 +2,9 @@
 
 use std::fmt::Display;
 
-use super::schema::ConvertError;
+use super::detail::{INPUT_BUDGET, MAX_NESTING};
 use crate::endpoint::error::EndpointError;
+use crate::endpoint::reference::ReferenceError;
 
 const KNOWN_VERSIONS: &str = "Swagger 2.0 or OpenAPI 3.0, 3.1 or 3.2";
 
@@ -72,6 +73,23 @@ pub(super) enum ImportError {
     OnlyRedirects,
     #[error("answers only with a file that a tool cannot return, since it is not text, audio, PNG, JPEG, GIF or WebP")]
     OnlyFiles,
+}
+
+/// Why a schema cannot be converted.
+#[derive(Clone, Debug, thiserror::Error)]
+pub(super) enum ConvertError {
+    /// Reported only for an input that is too large in any detail.
+    #[error(
+        "has an input schema of over {} KiB or {MAX_NESTING} levels, even without its inner fields",
+        INPUT_BUDGET >> 10
+    )]
+    TooLarge,
+    #[error("has a `$ref` as its `{0}`; bundle the document into one file")]
+    ReferenceAsKeyword(String),
+    #[error("has a `$dynamicRef`; replace it with `$ref`")]
+    DynamicReference,
+    #[error(transparent)]
+    Reference(#[from] ReferenceError),
 }
 
 impl ImportError {

@@ -11,23 +11,14 @@ use mcp_core::internal::{References, UNPUBLISHED};
 use serde_json::{Map, Value, json};
 
 use super::access::{self, Access, Restricted};
-use super::detail::{Detail, EVERY_LEVEL, OUTPUT_DEPTHS};
+use super::detail::{Detail, EVERY_LEVEL, INPUT_BUDGET, MAX_NESTING, MAX_PARTS, OUTPUT_BUDGET, OUTPUT_DEPTHS};
+use super::error::ConvertError;
 use super::examples::{self, Unlisted};
 use super::subtypes::{Hierarchy, Subtypes, TooManySubtypes, contains, has_branches, tag_of};
 use super::version::Version;
 use super::{dialect, names};
-use crate::endpoint::reference::{ReferenceError, target};
+use crate::endpoint::reference::target;
 use crate::endpoint::shape::parts;
-
-/// About how many bytes of JSON one operation's schemas may take.
-const INPUT_BUDGET: usize = 256 << 10;
-const OUTPUT_BUDGET: usize = 32 << 10;
-
-/// How many schemas may be inside one another. Clients' JSON parsers stop at 128 levels, and each takes two.
-const MAX_NESTING: usize = 50;
-
-/// How many schemas one input or output may consist of. The core refuses somewhat more.
-const MAX_PARTS: usize = 18_000;
 
 /// The bytes of the braces around a schema.
 const BRACES: usize = 2;
@@ -48,23 +39,6 @@ struct Scope<'s, 'a> {
     within: Option<&'s Subtypes<'a>>,
     /// Within a subtype, the schemas that are converted around it already.
     applied: Vec<&'a Value>,
-}
-
-/// Why a schema cannot be converted.
-#[derive(Clone, Debug, thiserror::Error)]
-pub(super) enum ConvertError {
-    /// Reported only for an input that is too large in any detail.
-    #[error(
-        "has an input schema of over {} KiB or {MAX_NESTING} levels, even without its inner fields",
-        INPUT_BUDGET >> 10
-    )]
-    TooLarge,
-    #[error("has a `$ref` as its `{0}`; bundle the document into one file")]
-    ReferenceAsKeyword(String),
-    #[error("has a `$dynamicRef`; replace it with `$ref`")]
-    DynamicReference,
-    #[error(transparent)]
-    Reference(#[from] ReferenceError),
 }
 
 #[derive(Clone, Copy, PartialEq)]
