@@ -146,7 +146,7 @@ pub mod internal {
     #[cfg(feature = "events")]
     pub use crate::extensions::events::{Grant, SendError, Sender};
     pub use crate::items::definition::Relay;
-    pub use crate::schema::References;
+    pub use crate::schema::{References, UNPUBLISHED};
     pub use crate::server::builder::Overrides;
     #[cfg(feature = "events")]
     pub use crate::server::events::Webhooks;
