@@ -91,11 +91,14 @@ fn dripping_bodies_time_out_and_cost_only_what_they_sent() {
 fn an_enormous_line_is_skipped_without_being_kept() {
     case(24 * MIB, async |app| {
         let (mut wire, piece) = (app.connect(Transport::Stdio).await, vec![b'x'; MIB]);
-        for _ in 0..128 {
+        let (start, end) = (br#"{"method":"ping","params":{"x":""#, b"\"},\"id\":\"last\"}\n");
+        wire.stream.write_all(start).await.unwrap();
+        for _ in 0..64 {
             wire.stream.write_all(&piece).await.unwrap();
         }
-        assert!(quickly(wire.line_with("-32600")).await.contains("limit"));
-        wire.stream.write_all(b"\n").await.unwrap();
+        wire.stream.write_all(end).await.unwrap();
+        let error = quickly(wire.line_with("-32600")).await;
+        assert!(error.contains("limit") && error.contains(r#""id":"last""#), "{error}");
         wire.send(&tool_call("order", json!({}))).await;
         assert!(quickly(wire.line_with("jsonrpc")).await.contains("placed"));
     });
