@@ -150,6 +150,7 @@ pub mod internal {
     pub use crate::server::builder::Overrides;
     #[cfg(feature = "events")]
     pub use crate::server::events::Webhooks;
+    pub use crate::support::limits::Errands;
     pub use crate::support::media_type::can_be_text;
     pub use crate::support::unwind::Panic;
     pub use crate::support::uri_path::encode_path;

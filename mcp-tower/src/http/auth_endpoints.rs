@@ -19,10 +19,15 @@ const MAX_BODY_SIZE: usize = 32 * 1024;
 pub(super) async fn respond(
     settings: &ServiceSettings,
     Endpoints(endpoints): &Endpoints,
-    request: &Parts,
+    request: &mut Parts,
     body: impl http_body::Body + Send,
 ) -> Result<Response, HttpError> {
     serverless::check(settings, request)?;
+    #[cfg(feature = "oauth")]
+    {
+        let sender = crate::auth::Sender::at(settings.peer(request));
+        request.extensions.insert(sender);
+    }
     let stranger = Caller::anonymous();
     let body = Upload::new(settings, Some(&stranger))
         .at_most(MAX_BODY_SIZE)

@@ -45,7 +45,7 @@ where
         if let Some(endpoints) = &settings.auth_endpoints
             && endpoints.0.serves(parts.uri.path())
         {
-            let responding = auth_endpoints::respond(&settings, endpoints, &parts, body);
+            let responding = auth_endpoints::respond(&settings, endpoints, &mut parts, body);
             return out_of_line(responding).await.unwrap_or_else(Response::from);
         }
         let cors = match origin::check(&settings, &parts) {

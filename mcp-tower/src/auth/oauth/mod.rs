@@ -12,6 +12,7 @@ mod rules;
 #[cfg(feature = "sign-in")]
 pub(super) mod sign_in;
 mod signers;
+mod throttle;
 mod token;
 mod url;
 
@@ -26,11 +27,11 @@ pub use self::claims::Claims;
 pub use self::error::OAuthError;
 use self::error::TokenError;
 use self::introspection::Introspection;
-pub(crate) use self::introspection::Sender;
 use self::issuer::Issuer;
 use self::resource::Resource;
 use self::rules::{Rules, VerifiedToken};
 use self::signers::Signers;
+pub(crate) use self::throttle::Sender;
 use self::token::{Token, is_jwt};
 use self::url::Url;
 use super::authenticator::{Authenticator, Decision, Denial};

@@ -3,6 +3,7 @@
 mod clients;
 mod consent;
 mod fixture;
+mod floods;
 mod fuzzing;
 mod providers;
 mod stand_in;

@@ -9,10 +9,10 @@ use tokio::time::Instant;
 
 use super::answers::{Answer, Answers, Cached, Digest};
 use super::endpoint::Endpoint;
-use super::throttle::{Sender, Throttle};
 use crate::auth::api_keys::KeyDigest;
 use crate::auth::oauth::fetch::with_timeout;
 use crate::auth::oauth::issuer::Issuer;
+use crate::auth::oauth::throttle::{Sender, Throttle};
 use crate::support::util::lock;
 
 /// How many requests the issuer has at once about new tokens, and as many about those that were active.

@@ -3,7 +3,6 @@
 mod answers;
 mod endpoint;
 mod lookups;
-mod throttle;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,11 +12,11 @@ use jsonwebtoken::get_current_timestamp;
 use self::answers::Answer;
 use self::endpoint::{Credentials, Endpoint};
 use self::lookups::Lookups;
-pub(crate) use self::throttle::Sender;
 use super::claims::Claims;
 use super::error::TokenError;
 use super::rules::VerifiedToken;
 use super::signers::Signers;
+use super::throttle::Sender;
 use super::token::is_jwt;
 use super::url::Url;
 

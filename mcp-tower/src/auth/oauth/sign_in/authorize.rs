@@ -23,8 +23,9 @@ use super::secrets::{digest, has_digest, random};
 use super::tokens::AuthorizationCode;
 use super::users::Admitted;
 use crate::auth::endpoints::Resolver;
+use crate::auth::oauth::throttle::Sender;
 use crate::support::callback::run_callback;
-use crate::support::util::normalize_origin;
+use crate::support::util::{lock, normalize_origin};
 
 /// How many milliseconds a user has for the consent page, and then for the provider's.
 const PATIENCE: u64 = 10 * 60_000;
@@ -80,6 +81,10 @@ fn stale() -> FlowError {
         .because("This sign-in has expired, has been used, or began in another browser. It needs cookies.")
 }
 
+fn sender_of(request: &Parts) -> Sender {
+    request.extensions.get().copied().unwrap_or_default()
+}
+
 /// Each sign-in has a cookie of its own, so that several can be under way.
 fn consent_cookie(state: &str) -> String {
     format!("consent-{:.16}", digest(state))
@@ -114,7 +119,7 @@ impl SignIn {
         query: &[u8],
     ) -> Result<Step, FlowError> {
         let params = Params::parse(query);
-        let asker = self.asker(&params).await?;
+        let asker = self.asker(&params, sender_of(request)).await?;
         let mut authorization = match self.authorization(&asker, &params) {
             Ok(authorization) => authorization,
             // Anyone can register a site, so sending the browser there unasked would be an open redirect.
@@ -265,7 +270,17 @@ impl SignIn {
             let error = Code::AccessDenied.because("The user did not sign in at the provider.");
             return Ok(self.refuse_to(&agreed.authorization.return_address, error));
         }
+        // Anyone can come this far with an invented code, and a provider that is sent many refuses everyone's.
+        let sender = sender_of(request);
+        {
+            let mut throttle = lock(&self.shared.throttle);
+            if !throttle.allows(sender) {
+                return Err(FlowError::unavailable());
+            }
+            throttle.count_miss(sender);
+        }
         let (upstream, subject, claims) = provider.sign_in(&params, &agreed.attempt, &self.callback_url()).await?;
+        lock(&self.shared.throttle).forgive(sender);
         let admitted = self.admit(resolve, self.caller_at_provider(&subject, claims)).await?;
         // A state that is used again finds its id taken.
         let url = self

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use mcp_core::transport::RecordStore;
@@ -18,6 +18,7 @@ use super::pages::Consent;
 use super::provider::Provider;
 use super::recent::Recent;
 use crate::auth::oauth::resource::Resource;
+use crate::auth::oauth::throttle::Throttle;
 use crate::outbound::guarded::GuardedClient;
 use crate::support::util::BoxFuture;
 
@@ -78,6 +79,8 @@ pub(super) struct Shared {
     /// Those of the first server that it was given to.
     pub(super) records: OnceLock<RecordStore>,
     pub(super) documents: Documents,
+    /// Of the codes that the provider is asked about.
+    pub(super) throttle: Mutex<Throttle>,
     /// By the digest of their access token.
     pub(super) callers: Recent<[u8; 32], Caller>,
     /// By user, and by connection if the call came through one.
@@ -89,6 +92,7 @@ impl Shared {
         Self {
             records: OnceLock::new(),
             documents: Documents::new(),
+            throttle: Mutex::default(),
             callers: Recent::new(),
             provider_tokens: Recent::new(),
         }

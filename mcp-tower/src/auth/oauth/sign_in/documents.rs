@@ -6,26 +6,27 @@ use http::Request;
 use http::header::ACCEPT;
 use http_body_util::Full;
 use mcp_core::Error;
+use mcp_core::internal::Errands;
 use quick_cache::sync::Cache;
-use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 use super::clients::{ClientMetadata, OAuthClient};
 use super::error::{Code, FlowError, LOG_TARGET};
 use super::redirect::Redirect;
+use crate::auth::oauth::throttle::Sender;
 use crate::outbound::guarded::GuardedClient;
 
 const MAX_BYTES: usize = 16 * 1024;
 const MAX_CACHED: usize = 500;
 const MAX_AGE: Duration = Duration::from_secs(300);
 
-/// Strangers choose what is fetched, so only this many fetches run at once. While they all do, a document may be older.
+/// Strangers choose what is fetched, so only this many fetches run at once. With no room for one, a document may be older.
 const MAX_FETCHES: usize = 256;
 const MAX_STALE_AGE: Duration = Duration::from_secs(24 * 3600);
 
 pub(super) struct Documents {
     cache: Cache<String, (Instant, OAuthClient)>,
-    fetches: Semaphore,
+    fetches: Errands,
 }
 
 /// The host that answers for the client, if its id is a document's URL.
@@ -36,15 +37,25 @@ pub(super) fn host_of(client_id: &str) -> Option<String> {
     is_plain.then(|| url.host().to_owned())
 }
 
+/// What a document's host has in common with the others that its owner can make up: its last two labels. All addresses
+/// are one site.
+fn site_of(url: &str) -> String {
+    let host = host_of(url).unwrap_or_default().to_ascii_lowercase();
+    match host.trim_end_matches('.').rsplit('.').collect::<Vec<_>>()[..] {
+        [top, name, ..] if top.starts_with(char::is_alphabetic) => format!("{name}.{top}"),
+        _ => String::new(),
+    }
+}
+
 impl Documents {
     pub(super) fn new() -> Self {
         Self {
             cache: Cache::new(MAX_CACHED),
-            fetches: Semaphore::new(MAX_FETCHES),
+            fetches: Errands::new(MAX_FETCHES),
         }
     }
 
-    pub(super) async fn get(&self, http: &GuardedClient, url: &str) -> Result<OAuthClient, FlowError> {
+    pub(super) async fn get(&self, http: &GuardedClient, url: &str, sender: Sender) -> Result<OAuthClient, FlowError> {
         let cached = self
             .cache
             .get(url)
@@ -52,13 +63,13 @@ impl Documents {
         if let Some((_, client)) = cached.as_ref().filter(|(fetched, _)| fetched.elapsed() < MAX_AGE) {
             return Ok(client.clone());
         }
+        let address = sender.0.map(|address| address.to_string()).unwrap_or_default();
         // A flood of other URLs must not lock out a client that is known.
-        let _turn = match self.fetches.try_acquire() {
-            Ok(turn) => turn,
-            Err(_) => return cached.map(|(_, client)| client).ok_or_else(FlowError::unavailable),
+        let Some(fetched) = self.fetches.run(&address, &site_of(url), fetch(http, url)).await else {
+            return cached.map(|(_, client)| client).ok_or_else(FlowError::unavailable);
         };
         self.cache.remove(url);
-        let client = read(url, &fetch(http, url).await?)?;
+        let client = read(url, &fetched?)?;
         self.cache.insert(url.to_owned(), (Instant::now(), client.clone()));
         Ok(client)
     }
@@ -92,4 +103,16 @@ fn read(url: &str, document: &[u8]) -> Result<OAuthClient, FlowError> {
         return Err(invalid("does not allow the authentication method `none`"));
     }
     Ok(metadata.to_client())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::site_of;
+
+    #[test]
+    fn subdomains_are_one_site_and_so_are_addresses() {
+        let site = |host| site_of(&format!("https://{host}/client"));
+        assert_eq!(["app.test", "a.b.App.test:8443"].map(site), ["app.test"; 2]);
+        assert_eq!(["192.0.2.1", "[2001:db8::1]"].map(site), [""; 2]);
+    }
 }

@@ -9,6 +9,7 @@ use super::error::{Code, FlowError};
 use super::params::{Params, with_query};
 use super::redirect::Redirect;
 use super::secrets::digest;
+use crate::auth::oauth::throttle::Sender;
 
 /// These are carried in a cookie, which holds 4 KB.
 const MAX_STATE_BYTES: usize = 1024;
@@ -69,11 +70,11 @@ impl SignIn {
     }
 
     /// Until this has succeeded, the browser must not be sent anywhere.
-    pub(super) async fn asker(&self, params: &Params) -> Result<Asker, FlowError> {
+    pub(super) async fn asker(&self, params: &Params, sender: Sender) -> Result<Asker, FlowError> {
         let (id, settings) = (params.required("client_id")?, &self.settings);
         let (client, document_host) = match (self.known_client(id), self.document_host(id)) {
             (Some(client), _) => (client, None),
-            (None, Some(host)) => (self.shared.documents.get(&settings.http, id).await?, Some(host)),
+            (None, Some(host)) => (self.shared.documents.get(&settings.http, id, sender).await?, Some(host)),
             (None, None) => return Err(Code::InvalidClient.because("This server does not know the application.")),
         };
         let redirect_uri = match (params.optional("redirect_uri")?, &client.redirect_uris[..]) {

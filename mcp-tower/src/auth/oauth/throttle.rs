@@ -1,4 +1,4 @@
-//! Keeps a flood of invented tokens from the issuer.
+//! Keeps a flood of invented tokens or codes from the issuer.
 //!
 //! Only questions that came to nothing are counted, so any number of users can sign in at once.
 
@@ -17,7 +17,7 @@ const MAX_MISSES: u64 = 10;
 
 /// Where a request came from, as the service notes in its extensions.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Sender(Option<IpAddr>);
+pub(crate) struct Sender(pub(super) Option<IpAddr>);
 
 impl Sender {
     pub(crate) fn at(address: Option<IpAddr>) -> Self {
@@ -48,7 +48,9 @@ impl Throttle {
             .get(&sender)
             .is_none_or(|misses| *misses < sender.max_misses());
         if !is_allowed && !std::mem::replace(&mut self.has_warned, true) {
-            tracing::warn!("too many opaque tokens were wrong or could not be checked, so some new ones get 503");
+            tracing::warn!(
+                "too many opaque tokens or codes were wrong or could not be checked, so some new ones get 503"
+            );
         }
         is_allowed
     }
@@ -56,6 +58,14 @@ impl Throttle {
     pub(super) fn count_miss(&mut self, sender: Sender) {
         self.move_on();
         *self.misses.entry(sender).or_default() += 1;
+    }
+
+    /// Takes back a miss that was counted before the answer was known.
+    #[cfg(feature = "sign-in")]
+    pub(super) fn forgive(&mut self, sender: Sender) {
+        self.misses
+            .entry(sender)
+            .and_modify(|misses| *misses = misses.saturating_sub(1));
     }
 
     fn move_on(&mut self) {
