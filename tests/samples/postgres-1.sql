@@ -65,16 +65,16 @@ CREATE FUNCTION mcp.write_job(_queue text, _id text, _tenant text, _caller text,
     LANGUAGE plpgsql
     AS $$
 begin
-  if _previous is null then
-    if _quota is not null then
-      perform pg_advisory_xact_lock(hashtextextended('mcp-tower quota ' || _queue || ' ' || _caller, 0));
-      if _quota <= (
-        select count(*) from "mcp".jobs
-        where queue = _queue and caller = _caller and caller <> '' and status = any (_open_statuses) and place > _first_place
-      ) and not exists (select from "mcp".jobs where queue = _queue and id = _id) then
-        return 'over quota';
-      end if;
+  if _quota is not null then
+    perform pg_advisory_xact_lock(hashtextextended('mcp-tower quota ' || _queue || ' ' || _caller, 0));
+    if _quota <= (
+      select count(*) from "mcp".jobs
+      where queue = _queue and caller = _caller and caller <> '' and status = any (_open_statuses) and place > _first_place
+    ) and _previous is not distinct from (select version from "mcp".jobs where queue = _queue and id = _id) then
+      return 'over quota';
     end if;
+  end if;
+  if _previous is null then
     insert into "mcp".jobs
     values (_queue, _id, _tenant, _caller, _tool, _status, _lane, _due, _expires, _place, _version, _head)
     on conflict do nothing;

@@ -82,7 +82,8 @@ pub struct Write<'a> {
     pub previous: Option<&'a Job>,
     /// The new parts. Any that are numbered below [`Job::parts`] may be deleted.
     pub parts: &'a [Bytes],
-    /// Refuse a new job whose caller already has this many that have neither [ended](Status::has_ended) nor expired.
+    /// Refuse the write if its caller already has this many jobs that have neither [ended](Status::has_ended) nor
+    /// expired. Only a job that is new, or had ended, is given one.
     pub quota: Option<u64>,
     /// The time.
     pub now: u64,
@@ -151,6 +152,9 @@ pub struct Listing<'a> {
     pub caller: Option<&'a str>,
     /// Their tool, if it matters.
     pub tool: Option<&'a str>,
+    /// One of the [labels](Job::labels) of every job that matches. A backend that has no index for the three filters
+    /// can keep one of labels, and so pass over everyone else's jobs.
+    pub label: Option<&'a str>,
     /// Only positions that are less than this.
     pub before: &'a str,
     /// How many. Fewer means that there are no more.
@@ -168,6 +172,7 @@ impl<'a> Listing<'a> {
             tenant: None,
             caller: None,
             tool: None,
+            label: None,
             before: "~",
             limit,
             now,

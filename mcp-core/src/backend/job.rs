@@ -11,7 +11,7 @@
 //! Any job that has not ended can become `Cancelled`. One time, `due`, is the queue, the lease, a retry's delay and a
 //! sleep. The JSON of [`Job`] is format 1 of the head.
 
-use std::ops::Range;
+use std::ops::{Not, Range};
 
 use serde::{Deserialize, Serialize};
 
@@ -161,6 +161,8 @@ pub struct Job {
     /// Whether unfinished work may be done again.
     pub(crate) is_repeatable: bool,
     pub(crate) runs_to_completion: bool,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub(crate) has_labels: bool,
     pub(crate) has_started: bool,
     worker: u32,
     graces: u8,
@@ -213,6 +215,30 @@ impl Job {
         ]
     }
 
+    /// The names under which it is [looked for](super::Listing::label) while it counts toward its caller's quota. A
+    /// webhook's subscription has some, and a task has none.
+    pub fn labels(&self) -> Vec<String> {
+        if !self.has_labels {
+            return Vec::new();
+        }
+        let mut labels = vec![
+            Self::caller_label(&self.caller),
+            Self::tool_label("", &self.tool),
+            Self::tool_label(&self.tenant, &self.tool),
+        ];
+        labels.dedup();
+        labels
+    }
+
+    pub(crate) fn caller_label(caller: &str) -> String {
+        format!("c.{caller}")
+    }
+
+    /// An empty tenant stands for all.
+    pub(crate) fn tool_label(tenant: &str, tool: &str) -> String {
+        format!("t.{tenant}.{tool}")
+    }
+
     /// How many milliseconds it exists in all.
     pub fn lifetime(&self) -> u64 {
         self.expires - self.created
@@ -247,6 +273,7 @@ impl Job {
             is_from_catalog: false,
             is_repeatable: false,
             runs_to_completion: false,
+            has_labels: false,
             has_started: false,
             worker: 0,
             graces: 0,

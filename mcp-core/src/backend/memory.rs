@@ -1,6 +1,7 @@
 //! The backend of one process.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeMap, HashMap};
 use std::convert::Infallible;
 use std::hash::{BuildHasher, RandomState};
 use std::ops::Bound::{Excluded, Unbounded};
@@ -14,6 +15,7 @@ use tokio::time::Instant;
 use super::counts::{Allowance, RateStore, Usage};
 use super::interface::{Backend, Due, Listing, Signal, Signals, Write, Written};
 use super::job::{Job, Status};
+use super::lanes::Lanes;
 use crate::handler::error::BoxError;
 use crate::support::util::{lock, opaque_debug};
 
@@ -46,8 +48,8 @@ struct Queue {
     jobs: HashMap<String, Stored>,
     /// The id at each position.
     by_status: BTreeMap<Status, BTreeMap<String, String>>,
-    /// When each id is due.
-    lanes: BTreeMap<String, BTreeSet<(u64, String)>>,
+    by_label: HashMap<(String, Status), BTreeMap<String, String>>,
+    lanes: Lanes,
     /// How many jobs of each caller have not ended.
     open: HashMap<String, u64>,
     accounts: HashMap<String, u64>,
@@ -72,23 +74,28 @@ impl Queue {
         let job = &stored.job;
         let positions = self.by_status.entry(job.status).or_default();
         positions.insert(job.position(), job.id.clone());
-        if let Some(due) = job.due {
-            self.lanes.entry(job.lane()).or_default().insert((due, job.id.clone()));
+        for label in job.labels() {
+            let positions = self.by_label.entry((label, job.status)).or_default();
+            positions.insert(job.position(), job.id.clone());
         }
+        self.lanes.insert(job);
         add(&mut self.open, &job.caller, (!job.status.has_ended()).into());
         self.jobs.insert(job.id.clone(), stored);
     }
 
     fn remove(&mut self, id: &str) -> Option<Stored> {
         let stored = self.jobs.remove(id)?;
-        let (job, lane) = (&stored.job, stored.job.lane());
+        let job = &stored.job;
         self.by_status.entry(job.status).or_default().remove(&job.position());
-        if let Some((due, waiting)) = job.due.zip(self.lanes.get_mut(&lane)) {
-            waiting.remove(&(due, job.id.clone()));
-            if waiting.is_empty() {
-                self.lanes.remove(&lane);
+        for label in job.labels() {
+            if let Entry::Occupied(mut positions) = self.by_label.entry((label, job.status)) {
+                positions.get_mut().remove(&job.position());
+                if positions.get().is_empty() {
+                    positions.remove();
+                }
             }
         }
+        self.lanes.remove(job);
         add(&mut self.open, &job.caller, -i64::from(!job.status.has_ended()));
         Some(stored)
     }
@@ -171,22 +178,19 @@ impl Backend for Memory {
 
     async fn due(&self, due: Due<'_>) -> Result<Vec<Bytes>, BoxError> {
         self.with(due.queue, due.now, |queue| {
-            let is_due = |(time, _): &&(u64, String)| *time <= due.now;
-            let lanes = queue.lanes.range::<str, _>((Excluded(due.after), Unbounded));
-            lanes
-                .filter(|(_, waiting)| waiting.first().as_ref().is_some_and(is_due))
-                .take(due.lanes)
-                .flat_map(|(_, waiting)| waiting.iter().take_while(is_due).take(due.per_lane))
-                .filter_map(|(_, id)| queue.head(id))
-                .collect()
+            let ids = queue.lanes.due(due);
+            ids.iter().filter_map(|id| queue.head(id)).collect()
         })
     }
 
     async fn list(&self, listing: Listing<'_>) -> Result<Vec<Bytes>, BoxError> {
         self.with(listing.queue, listing.now, |queue| {
-            let ids = queue.by_status.entry(listing.status).or_default();
-            ids.range::<str, _>((Unbounded, Excluded(listing.before)))
-                .rev()
+            let ids = match listing.label {
+                Some(label) => queue.by_label.get(&(label.to_owned(), listing.status)),
+                None => queue.by_status.get(&listing.status),
+            };
+            ids.into_iter()
+                .flat_map(|ids| ids.range::<str, _>((Unbounded, Excluded(listing.before))).rev())
                 .filter_map(|(_, id)| Some(&queue.jobs.get(id)?.job))
                 .filter(|job| listing.matches(&job.tenant, &job.caller, &job.tool))
                 .take(listing.limit)

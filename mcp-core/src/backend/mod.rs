@@ -6,6 +6,7 @@ pub(crate) mod earlier;
 mod erased;
 mod interface;
 pub(crate) mod job;
+mod lanes;
 mod memory;
 pub(crate) mod owner;
 pub(crate) mod records;

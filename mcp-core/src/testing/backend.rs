@@ -49,6 +49,7 @@ pub async fn check_backend(backend: &impl Backend) -> Result<(), BoxError> {
     check("quota").quota().await?;
     check("due").due().await?;
     check("lists").lists().await?;
+    check("labels").labels().await?;
     check("bytes").bytes().await?;
     check("counts").counts().await?;
     check("signals").signals().await
@@ -229,6 +230,17 @@ impl<B: Backend> Check<'_, B> {
             admits("next", "ada", self.now).await?,
             "a job that has ended leaves the quota",
         )?;
+        let mut revived = next(&failed, &[]);
+        revived.retry(self.now);
+        let revival = Write {
+            job: &revived,
+            previous: Some(&failed),
+            parts: &[],
+            quota: Some(3),
+            now: self.now,
+        };
+        let is_refused = matches!(self.backend.write(revival).await?, Written::OverQuota);
+        expect(is_refused, "a quota holds for a job that had ended, as for a new one")?;
         self.change(stored[1].0, &[], |job| job.enter(Status::Cancelled, None, self.now))
             .await?;
         self.change(&failed, &[], |job| job.retry(self.now)).await?;
@@ -364,6 +376,35 @@ impl<B: Backend> Check<'_, B> {
             expect(is_right, "a total counts the jobs of one status that have not expired")?;
         }
         Ok(())
+    }
+
+    async fn labels(&self) -> Result<(), BoxError> {
+        let mut jobs = Vec::new();
+        for (id, tenant) in [("a.1", "acme"), ("a.2", "acme"), ("a.3", "acme"), ("b.1", "bolt")] {
+            let mut job = self.job(id, tenant, tenant);
+            job.has_labels = true;
+            jobs.push(self.create(job).await?);
+        }
+        let (label, second) = (Job::tool_label("acme", "tool"), jobs[1].position());
+        let list = |status, limit, before| {
+            let listing = Listing {
+                tenant: Some("acme"),
+                tool: Some("tool"),
+                label: Some(&label),
+                before,
+                ..Listing::new(&self.queue, status, limit, self.now)
+            };
+            move || self.backend.list(listing)
+        };
+        let rule = "a label changes nothing of what is listed";
+        expect_ids(list(Status::Queued, 2, "~"), &["a.3", "a.2"], rule).await?;
+        expect_ids(list(Status::Queued, 2, &second), &["a.1"], rule).await?;
+        let enter = |status| move |job: &mut Job| job.enter(status, None, self.now);
+        self.change(&jobs[2], &[], enter(Status::Sleeping)).await?;
+        let ended = self.change(&jobs[1], &[], enter(Status::Cancelled)).await?;
+        expect_ids(list(Status::Queued, 1, "~"), &["a.1"], rule).await?;
+        self.change(&ended, &[], enter(Status::Sleeping)).await?;
+        expect_ids(list(Status::Sleeping, 9, "~"), &["a.3", "a.2"], rule).await
     }
 
     async fn bytes(&self) -> Result<(), BoxError> {

@@ -4,6 +4,7 @@ mod draft;
 mod log;
 mod policy;
 mod receiver;
+mod sharing;
 mod sockets;
 mod sources;
 mod stored;

@@ -15,7 +15,7 @@ use super::webhook::Sender;
 use crate::backend::counts::Allowance;
 use crate::backend::owner::{caller_digest, short_digest};
 use crate::backend::records::call;
-use crate::backend::{Listing, RecordKey, Status};
+use crate::backend::{Job, Listing, RecordKey, Status};
 use crate::handler::error::Error;
 use crate::support::time::now_millis;
 
@@ -25,9 +25,13 @@ const TURNOVER: u64 = 10;
 /// An endpoint's consent is remembered until the end of the day, in milliseconds.
 const CONSENT_PERIOD: u64 = 24 * 3600 * 1000;
 
-/// How many challenges one host is sent in a minute: for one caller, and for all.
+/// How many challenges one host is sent in a minute: for one caller, for one tenant, and for all.
 const CHALLENGES_PER_CALLER: u64 = 30;
+const CHALLENGES_PER_TENANT: u64 = CHALLENGES_PER_HOST / 4 * 3;
 const CHALLENGES_PER_HOST: u64 = 3000;
+
+/// A popular client has one host for all of its users, so a tenant may send it this many whatever the others have.
+const RESERVED_CHALLENGES: u64 = 3;
 
 impl Engine {
     pub(super) async fn admit(
@@ -41,9 +45,10 @@ impl Engine {
         let max = (self.limits.max_subscriptions as u64).saturating_mul(TURNOVER);
         self.count(key, "new subscriptions per day", json!(key.caller.who()), max, DAY)
             .await
+            .map(drop)
     }
 
-    /// Counts toward a limit that `whose` has to itself.
+    /// Counts toward a limit that `whose` has to itself, and returns the count.
     async fn count(
         &self,
         key: &Key<'_>,
@@ -51,13 +56,13 @@ impl Engine {
         whose: Value,
         max: u64,
         window: Duration,
-    ) -> Result<(), Error> {
+    ) -> Result<u64, Error> {
         let name = format!("events:{}", short_digest(json!([self.store.queue, limit, whose])));
         let usage = call(OPERATION, self.store.backend.count(Allowance::new(&name, max, window))).await?;
         if usage.requests() > max {
             return Err(key.error(EventError::Exhausted { limit, max: Some(max) }));
         }
-        Ok(())
+        Ok(usage.requests())
     }
 
     pub(super) fn too_many(&self, key: &Key<'_>) -> Error {
@@ -67,13 +72,14 @@ impl Engine {
         })
     }
 
-    /// The backend counts only a new job, and only once its endpoint has been troubled.
+    /// The backend's own count is exact, but comes only once the endpoint has been troubled.
     async fn check_quota(&self, key: &Key<'_>) -> Result<(), Error> {
         let (caller, max) = (caller_digest(Some(key.caller)), self.limits.max_subscriptions);
-        let mut ids = HashSet::new();
+        let (label, mut ids) = (Job::caller_label(&caller), HashSet::new());
         for status in [Status::Queued, Status::Running, Status::Sleeping] {
             let listing = Listing {
                 caller: Some(&caller),
+                label: Some(&label),
                 ..Listing::new(&self.store.queue, status, max.max(1), now_millis())
             };
             let others = self.store.list(listing).await?.into_iter().map(|job| job.id);
@@ -94,28 +100,24 @@ impl Engine {
         if self.records.read::<bool>(&consent).await?.is_some() {
             return Ok(());
         }
-        let host = key
-            .url
-            .host()
-            .unwrap_or_default()
-            .trim_end_matches('.')
-            .to_ascii_lowercase();
-        for (whose, max) in [
-            (json!(key.caller.who()), CHALLENGES_PER_CALLER),
-            (Value::Null, CHALLENGES_PER_HOST),
-        ] {
-            self.count(
-                key,
-                "verifications per minute",
-                json!([host, whose]),
-                max,
-                Duration::from_secs(60),
-            )
-            .await?;
-        }
+        self.count_challenge(key).await?;
         if let Some(error) = subscription.endpoint(sender).challenge().await? {
             return Err(key.error(EventError::Callback(error)));
         }
         self.records.update(&consent, |_| Some(true)).await.map(drop)
+    }
+
+    async fn count_challenge(&self, key: &Key<'_>) -> Result<(), Error> {
+        let host = key.url.host().unwrap_or_default();
+        let (host, minute) = (host.trim_end_matches('.').to_ascii_lowercase(), Duration::from_secs(60));
+        let count = |whose: Value, max| self.count(key, "verifications per minute", json!([host, whose]), max, minute);
+        let mut own = count(json!(key.caller.who()), CHALLENGES_PER_CALLER).await?;
+        if let Some(tenant) = key.caller.tenant() {
+            own = count(json!({ "tenant": tenant }), CHALLENGES_PER_TENANT).await?;
+        }
+        if own > RESERVED_CHALLENGES {
+            count(Value::Null, CHALLENGES_PER_HOST).await?;
+        }
+        Ok(())
     }
 }

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use crate::backend::Job;
 use crate::backend::owner::{caller_digest, short_digest, tenant_digest};
 use crate::handler::caller::Caller;
 
@@ -45,6 +46,18 @@ impl Audience {
         [Some(Self::everyone()), caller.tenant().map(Self::tenant), own]
             .into_iter()
             .flatten()
+    }
+
+    pub(super) fn is_everyone(&self) -> bool {
+        self.0.tenant.is_empty() && self.0.caller.is_empty()
+    }
+
+    /// A label that all of its subscriptions to one type have.
+    pub(super) fn label(&self, name: &str) -> String {
+        match &*self.0.caller {
+            "" => Job::tool_label(&self.0.tenant, name),
+            caller => Job::caller_label(caller),
+        }
     }
 
     /// Names the events of one type for this audience.

@@ -12,17 +12,20 @@ use super::engine::Engine;
 use super::error::EventError;
 use super::page::Batch;
 use super::read::{PAGE, Reader, TIMEOUT};
+use super::room::fit;
 use super::round::{Remaining, Round};
 use super::store::{LOG_TARGET, Stored};
 use super::subscription::{Progress, Subscription, cancel};
 use super::webhook::{Sender, random_text};
+use crate::backend::owner::owner_of;
 use crate::backend::{Job, Status};
 use crate::handler::error::{CallError, Error};
 use crate::handler::item::ItemKind;
-use crate::handler::origin::Origin;
+use crate::handler::origin::{Memory, Origin};
 use crate::handler::questions::random;
 use crate::items::catalogs::Catalogs;
 use crate::protocol::Envelope;
+use crate::support::limits::Hold;
 use crate::support::time::now_millis;
 use crate::support::unwind::Panic;
 
@@ -122,6 +125,10 @@ impl Engine {
     ) -> Ending {
         let sending = async {
             let batch = self.read_owed(catalogs, &job.tool, subscription, until).await?;
+            let (memory, mut hold) = (Memory::reserve(&self.pages, owner_of(job), 0), Hold::default());
+            let Ok(batch) = fit(batch, &memory, &mut hold) else {
+                return Ok(Ending::Postponed);
+            };
             let mut round = Round::new(&job.tool, subscription, sender);
             let remaining = round.run(batch, until).await?;
             Ok::<_, Error>(Ending::Sent(round.progress, remaining))

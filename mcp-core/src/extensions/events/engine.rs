@@ -23,8 +23,11 @@ use crate::handler::item::ItemKind;
 use crate::handler::questions::KeyRing;
 use crate::items::inventory::Inventory;
 use crate::items::registry::Entry;
+use crate::support::limits::Budget;
 use crate::support::time::now_millis;
 use crate::support::util::{BoxFuture, cut, lock};
+
+const PAGE_BYTES: usize = 64 << 20;
 
 type GrantCheck = Arc<dyn Fn(Grant) -> BoxFuture<'static, Result<bool, Error>> + Send + Sync>;
 
@@ -45,6 +48,8 @@ pub(crate) struct Engine {
     pub(super) news: News,
     /// Which endpoints have been verified.
     pub(super) records: RecordStore,
+    /// For the pages that webhooks are being sent.
+    pub(super) pages: Budget,
     /// Whether other instances see the events.
     pub(super) is_shared: bool,
     pub(super) has_notifier: bool,
@@ -79,6 +84,7 @@ impl Engine {
             limits,
             news: News::new(server.backend, server.name),
             records: RecordStore::new(backend, server.name, server.keys.clone()),
+            pages: Budget::new(PAGE_BYTES),
             is_shared,
             has_notifier: server.has_notifier,
             waker: server.tasks.waker.clone(),

@@ -2,6 +2,8 @@
 //!
 //! This is only to be quick. If it is cut short, each of them reads within a minute by itself.
 
+use std::collections::HashMap;
+
 use futures_util::future::join_all;
 
 use super::audience::Audience;
@@ -28,28 +30,49 @@ impl Engine {
     pub(super) async fn fan_out(&self, segment: &Job) -> Result<(), Error> {
         let (name, to) = subject_of(segment).ok_or("a log's head has no audience")?;
         self.news.tell_everywhere(to.topic(name)).await;
+        // An event for everyone first wakes a few of each tenant's, so that none waits behind another's thousands.
+        let mut early = HashMap::<String, Vec<String>>::new();
+        if to.is_everyone() {
+            let choose = |job: &Job| {
+                let ids = early.entry(job.group().to_owned()).or_default();
+                let has_room = ids.len() < BATCH;
+                ids.extend(has_room.then(|| job.id.clone()));
+                has_room
+            };
+            self.wake_all(name, &to, Status::Sleeping, choose).await?;
+        }
+        let is_left = |job: &Job| early.get(job.group()).is_none_or(|ids| !ids.contains(&job.id));
         // In this order, one that changes its status between the lists is in the second, or has yet to read.
-        self.wake_all(name, &to, Status::Running).await?;
-        self.wake_all(name, &to, Status::Sleeping).await
+        self.wake_all(name, &to, Status::Running, is_left).await?;
+        self.wake_all(name, &to, Status::Sleeping, is_left).await
     }
 
-    async fn wake_all(&self, name: &str, Audience(to): &Audience, status: Status) -> Result<(), Error> {
-        let mut before = "~".to_owned();
+    async fn wake_all(
+        &self,
+        name: &str,
+        audience @ Audience(to): &Audience,
+        status: Status,
+        mut is_chosen: impl FnMut(&Job) -> bool,
+    ) -> Result<(), Error> {
+        let (label, mut before) = (audience.label(name), "~".to_owned());
         loop {
             let listing = Listing {
                 tenant: Some(&*to.tenant).filter(|tenant| !tenant.is_empty()),
                 caller: Some(&*to.caller).filter(|caller| !caller.is_empty()),
                 tool: Some(name),
+                label: Some(&label),
                 before: &before,
                 ..Listing::new(&self.store.queue, status, PAGE, now_millis())
             };
-            let jobs = self.store.list(listing).await?;
+            let mut jobs = self.store.list(listing).await?;
+            let next = jobs.get(PAGE - 1).map(Job::position);
+            jobs.retain(&mut is_chosen);
             for batch in jobs.chunks(BATCH) {
                 let woken = join_all(batch.iter().map(|job| self.wake_subscription(job.clone()))).await;
                 woken.into_iter().collect::<Result<(), _>>()?;
             }
-            match jobs.get(PAGE - 1) {
-                Some(last) => before = last.position(),
+            match next {
+                Some(position) => before = position,
                 None => return Ok(()),
             }
         }

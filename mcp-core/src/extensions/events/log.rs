@@ -4,7 +4,7 @@
 //! the job due, and the worker that takes it tells the subscribers. So an emit costs the same however many there are.
 //!
 //! Format 1 of a part is the byte 1, the event's time in 8 bytes with the highest first, and then the JSON of a [`Logged`],
-//! sealed and bound to its place and its time. The job's note is the JSON of its audience's digests.
+//! sealed and bound to its place and its time. The job's note is the JSON of a [`Note`].
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -14,15 +14,16 @@ use bytes::Bytes;
 use quick_cache::sync::Cache;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, Semaphore};
 use tokio::time::sleep;
 
-use super::audience::Audience;
+use super::audience::{Audience, Digests};
 use super::limits::Limits;
 use super::store::{MAX_CONFLICTS, Store, Stored, too_busy};
 use crate::backend::{Job, Status};
 use crate::handler::error::{CallError, Error};
 use crate::handler::questions::random;
+use crate::support::limits::Turns;
 use crate::support::time::{millis, now_millis};
 
 const FORMAT: u8 = 1;
@@ -46,6 +47,24 @@ const TRIM_BATCH: u32 = 64;
 /// For how many logs the last head is remembered.
 const MAX_REMEMBERED: usize = 4096;
 
+/// How many reads of logs a process has under way. More would only queue at the backend, ahead of everything else.
+pub(super) const READS: usize = 64;
+
+/// About how many bytes of one segment are read at once.
+pub(super) const READ_BYTES: u64 = 1 << 20;
+
+/// How many of its latest stops a segment remembers.
+const MAX_STOPS: usize = 64;
+
+#[derive(Deserialize, Serialize)]
+struct Note {
+    #[serde(flatten)]
+    audience: Digests,
+    /// The numbers of events that lie about [`READ_BYTES`] apart. No read goes past one, however unequal the events are.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    stops: Vec<u32>,
+}
+
 #[derive(Deserialize, Serialize)]
 pub(super) struct Logged {
     pub(super) id: String,
@@ -57,6 +76,8 @@ pub(super) struct Log {
     pub(super) age: u64,
     /// Tells a log in this process's memory from any other. It is 0 in a backend.
     pub(super) epoch: u64,
+    pub(super) reads: Semaphore,
+    pub(super) reads_by_tenant: Turns,
     max_size: u64,
     /// A process's appends to one log take turns, and each begins with the head that the last one left.
     heads: Cache<String, Arc<Mutex<Option<Job>>>>,
@@ -72,6 +93,21 @@ pub(super) fn subject_of(segment: &Job) -> Option<(&str, Audience)> {
     Some((segment.tool.strip_prefix(TOOL_PREFIX)?, audience))
 }
 
+/// The number before which a read that begins at `first` ends.
+pub(super) fn next_stop(segment: &Job, first: u32) -> u32 {
+    let stops = serde_json::from_str(&segment.note).map_or_else(|_| Vec::new(), |note: Note| note.stops);
+    let stop = stops.into_iter().find(|stop| *stop > first);
+    stop.unwrap_or(segment.parts.end)
+}
+
+fn add_stop(segment: &mut Job) -> Result<(), Error> {
+    let mut note: Note = serde_json::from_str(&segment.note)?;
+    note.stops.push(segment.parts.end);
+    note.stops.drain(..note.stops.len().saturating_sub(MAX_STOPS));
+    segment.note = serde_json::to_string(&note)?;
+    Ok(())
+}
+
 fn binding(job: &Job, number: u32, time: u64) -> String {
     format!("event v1 {} {} {number} {time}", job.queue, job.id)
 }
@@ -82,6 +118,8 @@ impl Log {
             store,
             age: millis(limits.log_age),
             epoch,
+            reads: Semaphore::new(READS),
+            reads_by_tenant: Turns::default(),
             max_size: limits.max_log_size,
             heads: Cache::new(MAX_REMEMBERED),
         }
@@ -161,6 +199,9 @@ impl Log {
             // Dropping a quarter at a time makes this rare.
             let goal = job.size.min(self.max_size) / 4 * 3;
             self.trim(job, goal, last).await?;
+        }
+        if job.size / READ_BYTES != previous.map_or(0, |job| job.size) / READ_BYTES {
+            add_stop(job)?;
         }
         Ok(part)
     }

@@ -6,10 +6,10 @@
 //! |---|---|
 //! | `handle`, `limits`, `audience`, `page`, `definition`, `engine` | What an application says, and emitting |
 //! | `store`, `log`, `replay`, `cursor`, `subscription` | What is stored |
-//! | `read` | One read, with its policy |
+//! | `read`, `room` | One read, with its policy and its memory |
 //! | `params`, `methods`, `stream`, `key`, `admission`, `subscribe`, `error`, `dialect` | Clients |
 //! | `webhook`, `round`, `delivery` | Sending |
-//! | `news`, `fan_out`, `workers` | Who reads, and when |
+//! | `news`, `fan_out`, `workers`, `rota` | Who reads, and when |
 
 mod admission;
 mod audience;
@@ -30,6 +30,8 @@ mod page;
 mod params;
 mod read;
 mod replay;
+mod room;
+mod rota;
 mod round;
 mod store;
 mod stream;

@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 
 use super::audience::Audience;
 use super::cursor;
-use super::log::{Log, Logged, PERIOD, SETTLING, segment_id};
+use super::log::{Log, Logged, PERIOD, READ_BYTES, READS, SETTLING, next_stop, segment_id};
 use super::page::{Batch, Occurrence, Row};
 use super::store::{LOG_TARGET, too_busy};
 use crate::backend::Job;
@@ -16,8 +16,8 @@ use crate::handler::caller::Caller;
 use crate::handler::error::Error;
 use crate::support::time::now_millis;
 
-/// About how many bytes of one segment are read at once.
-const READ_BYTES: u64 = 1 << 20;
+/// One tenant's streams, polls and webhooks may all read at one moment, and no other's waits behind more than these.
+const READS_PER_TENANT: usize = READS / 4;
 
 /// For how many milliseconds an event that cannot be read holds up its log. During a deploy, another instance can read it.
 const PATIENCE: u64 = 300_000;
@@ -121,6 +121,8 @@ impl Log {
         limit: usize,
         judge: impl FnMut(&RawValue) -> Result<Verdict, Error>,
     ) -> Result<Batch, Error> {
+        let turns = self.reads_by_tenant.of(Caller::owner(Some(caller)), READS_PER_TENANT);
+        let _turn = (turns.acquire().await?, self.reads.acquire().await?);
         let now = now_millis();
         let topics: Vec<_> = Audience::all_of(caller).map(|to| to.topic(name)).collect();
         let Some(mut position) = cursor.map(cursor::decode::<Position>).transpose()? else {
@@ -198,7 +200,7 @@ impl Log {
     async fn events(&self, head: &Job, first: u32, limit: usize) -> Result<Option<Events>, Error> {
         let affordable = READ_BYTES * head.parts.len() as u64 / head.size.max(1);
         let count = affordable.clamp(1, limit as u64) as u32;
-        let numbers = first..head.parts.end.min(first.saturating_add(count));
+        let numbers = first..next_stop(head, first).min(first.saturating_add(count));
         let parts = self.store.parts(head, numbers.clone()).await?;
         let is_whole = parts.len() == numbers.len();
         let open = |(number, part): (u32, bytes::Bytes)| self.open(head, number, &part);

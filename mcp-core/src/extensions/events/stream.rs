@@ -14,6 +14,7 @@ use super::error::{EventError, for_request};
 use super::page::Batch;
 use super::params::{Params, suggested};
 use super::read::PAGE;
+use super::room::{NoRoom, fit};
 use super::store::LOG_TARGET;
 use crate::extensions::Incoming;
 use crate::handler::caller::Caller;
@@ -22,6 +23,7 @@ use crate::handler::item::ItemKind;
 use crate::handler::origin::{Origin, Post};
 use crate::protocol::{Message, RpcError};
 use crate::run::encode::ErrorReply;
+use crate::support::limits::Hold;
 
 /// The milliseconds between heartbeats: the least, the default and the most.
 const HEARTBEATS: [u64; 3] = [1000, 30_000, 60_000];
@@ -41,6 +43,8 @@ struct Stream<'a> {
     heartbeat: u64,
     cursor: String,
     last_sent: Instant,
+    /// Covers the page that is being sent.
+    hold: Hold,
 }
 
 pub(super) async fn stream(engine: &Engine, request: Incoming<'_>) -> Result<(), Error> {
@@ -63,14 +67,14 @@ pub(super) async fn stream(engine: &Engine, request: Incoming<'_>) -> Result<(),
         heartbeat: suggested(params.heartbeat_ms.as_ref()).map_or(usual, |asked| asked.clamp(least, most)),
         cursor: start.cursor,
         last_sent: Instant::now(),
+        hold: Hold::default(),
     };
     stream.announce(start.truncated).await;
     loop {
         let cursor = stream.cursor.clone();
         match stream.while_beating(reader.read(Some(&cursor), PAGE)).await {
             Ok(batch) => {
-                let has_more = batch.has_more;
-                stream.relay(batch).await;
+                let has_more = stream.relay(batch).await;
                 if !has_more {
                     stream
                         .while_beating(tokio::time::timeout(RECHECK, follower.news()))
@@ -79,6 +83,7 @@ pub(super) async fn stream(engine: &Engine, request: Incoming<'_>) -> Result<(),
                 }
             }
             Err(error) => {
+                stream.hold = Hold::default();
                 let is_fixed = request
                     .catalogs
                     .fixed
@@ -110,6 +115,11 @@ impl Stream<'_> {
         let mut message = Message::on_stream(origin.id(), &format!("notifications/events/{kind}"), params);
         origin.control.until(|| origin.outbox.waiting() == 0).await;
         while !origin.memory.cover(&mut message) {
+            // Streams that each waited with a page in hand could wait for one another.
+            if kind == "event" && !self.hold.is_empty() {
+                message.hold = std::mem::take(&mut self.hold);
+                break;
+            }
             sleep(ROOM_INTERVAL).await;
         }
         origin.post(Post::Essential, message);
@@ -121,8 +131,19 @@ impl Stream<'_> {
         self.send("active", &params).await;
     }
 
-    async fn relay(&mut self, batch: Batch) {
-        let mut rows = batch.rows.into_iter().peekable();
+    /// Sends as much of a page as the memory budget has room for. Returns whether to read again at once.
+    async fn relay(&mut self, batch: Batch) -> bool {
+        let memory = &self.origin.memory;
+        let batch = match fit(batch, memory, &mut self.hold) {
+            Ok(batch) => batch,
+            Err(NoRoom(bytes)) => {
+                while !memory.resize(&mut self.hold, bytes) {
+                    self.while_beating(sleep(ROOM_INTERVAL)).await;
+                }
+                return true;
+            }
+        };
+        let (is_held, mut rows) = (!self.hold.is_empty(), batch.rows.into_iter().peekable());
         while let Some(row) = rows.next() {
             self.cursor.clone_from(&row.cursor);
             match &row.event {
@@ -130,8 +151,12 @@ impl Stream<'_> {
                 None if rows.peek().is_some_and(|next| next.event.is_none()) => {}
                 None => self.announce(true).await,
             }
+            if is_held && self.hold.is_empty() {
+                return true;
+            }
         }
-        self.cursor = batch.end;
+        (self.cursor, self.hold) = (batch.end, Hold::default());
+        batch.has_more
     }
 
     async fn report(&mut self, error: &Error) {
@@ -149,7 +174,11 @@ impl Stream<'_> {
                 () = sleep_until(self.last_sent + Duration::from_millis(self.heartbeat)) => {}
                 value = &mut waiting => return value,
             }
-            self.send("heartbeat", &json!({ "cursor": self.cursor })).await;
+            // Waiting for the client here would leave a read halfway, with its turn.
+            if self.origin.outbox.waiting() == 0 {
+                self.send("heartbeat", &json!({ "cursor": self.cursor })).await;
+            }
+            self.last_sent = Instant::now();
         }
     }
 }

@@ -72,7 +72,9 @@ impl Engine {
             let renewed = live(current.as_ref()).or_else(|| known.clone());
             let mut subscription = renewed.map_or_else(|| fresh.clone(), |known| renew(known, &fresh.terms));
             let truncated = std::mem::take(&mut subscription.progress.has_untold_gap) || start.truncated;
-            let quota = known.is_none().then_some(self.limits.max_subscriptions as u64);
+            // One that moves to a new period's job has its place already. Any other may have lost it since it was read.
+            let begins = current.as_ref().map_or(known.is_none(), |job| job.status.has_ended());
+            let quota = begins.then_some(self.limits.max_subscriptions as u64);
             match self.save(&key, period, current.as_ref(), &subscription, quota).await? {
                 Stored::As(job) => {
                     if let Some(earlier) = earlier {
@@ -108,7 +110,7 @@ impl Engine {
                 (period + 2) * PERIOD,
             );
             (job.tenant, job.caller) = (tenant_digest(key.caller.tenant()), caller_digest(Some(key.caller)));
-            job.is_sole = key.request.origin.owner().is_sole();
+            (job.is_sole, job.has_labels) = (key.request.origin.owner().is_sole(), true);
             job
         });
         let is_same = Subscription::open(store, &job).is_some_and(|stored| stored.salt == subscription.salt);
@@ -118,12 +120,10 @@ impl Engine {
         }
         subscription.seal(store, &mut job)?;
         job.size = job.size.max(job.note.len() as u64);
-        if previous.is_none() && quota.is_some() && !store.has_room(&job, None).await? {
+        if quota.is_some() && !store.has_room(&job, None).await? {
             return Err(CallError::NoStorage.into());
         }
-        store
-            .write(job, previous, &[], quota.filter(|_| previous.is_none()))
-            .await
+        store.write(job, previous, &[], quota).await
     }
 
     /// It needs no access to the event, so a caller who has lost that can still do it.

@@ -12,21 +12,20 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::delivery::{Claim, SENDING};
 use super::engine::Engine;
+use super::rota::{Lap, Worker, Workers};
 use super::store::LOG_TARGET;
 use super::webhook::Sender;
 use super::{log, subscription};
-use crate::backend::owner::owner_of;
 use crate::backend::{Job, Status};
 use crate::handler::error::Error;
 use crate::items::catalogs::Catalogs;
-use crate::support::limits::{Owner, Shares};
 use crate::support::time::now_millis;
-
-/// How many jobs one process runs at once. Most of their time is spent waiting for an endpoint.
-const WORKERS: usize = 256;
 
 /// How often idle workers look for jobs that are due, unless this process has just made one so.
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
+
+/// How often they look while a tenant has more jobs than one lap reaches.
+const BACKLOG_INTERVAL: Duration = Duration::from_millis(25);
 
 /// How long they wait after the backend has failed.
 const OUTAGE_PAUSE: Duration = Duration::from_secs(1);
@@ -51,10 +50,9 @@ struct Pool {
     engine: Arc<Engine>,
     catalogs: Arc<Catalogs>,
     running: JoinSet<()>,
-    owners: HashMap<Id, Owner>,
-    shares: Shares,
-    /// The lane after which the next page begins.
-    after: String,
+    held: HashMap<Id, Worker>,
+    workers: Workers,
+    lap: Lap,
 }
 
 impl Engine {
@@ -137,9 +135,9 @@ pub(super) async fn work(engine: Arc<Engine>, catalogs: Arc<Catalogs>, mut stopp
         engine,
         catalogs,
         running: JoinSet::new(),
-        owners: HashMap::new(),
-        shares: Shares::default(),
-        after: String::new(),
+        held: HashMap::new(),
+        workers: Workers::default(),
+        lap: Lap::default(),
     };
     let (mut has_failed, stopped) = (false, stopping.clone());
     // A page that has been begun is finished, or the jobs that it has claimed would wait for their leases to lapse.
@@ -147,6 +145,7 @@ pub(super) async fn work(engine: Arc<Engine>, catalogs: Arc<Catalogs>, mut stopp
         let taken = pool.take_page().await;
         let pause = match &taken {
             Ok(true) => Duration::ZERO,
+            Ok(false) if pool.lap.has_left_any() => BACKLOG_INTERVAL,
             Ok(false) => POLL_INTERVAL,
             Err(_) => OUTAGE_PAUSE,
         };
@@ -168,47 +167,44 @@ impl Pool {
     async fn take_page(&mut self) -> Result<bool, Error> {
         while let Some(ended) = self.running.try_join_next_with_id() {
             let id = ended.map_or_else(|error| error.id(), |(id, ())| id);
-            if let Some(owner) = self.owners.remove(&id) {
-                self.shares.remove(&owner, 1);
+            if let Some(worker) = self.held.remove(&id) {
+                self.workers.give_back(worker);
             }
         }
         let engine = self.engine.clone();
-        let jobs = engine.store.due(&self.after, LANES, PER_LANE).await?;
+        let jobs = engine.store.due(&self.lap.after, LANES, PER_LANE).await?;
         let lanes: Vec<_> = jobs.chunk_by(|a, b| a.lane() == b.lane()).collect();
         let mut has_full_lane = false;
         // The first job of every lane, then the second, and so on.
         for turn in 0..PER_LANE {
             let mut taking = Vec::new();
             for job in lanes.iter().filter_map(|lane| lane.get(turn)) {
-                let owner = owner_of(job);
-                // Endpoints that have failed may hang, so they leave half the workers to the rest.
-                let workers = if job.failures > 0 { WORKERS / 2 } else { WORKERS };
-                if self.shares.room(&owner, workers.saturating_sub(self.shares.total())) > 0 {
-                    self.shares.add(&owner, 1);
-                    taking.push(async { (owner, engine.take(job.clone()).await) });
+                if !self.lap.has_had_turn(job)
+                    && let Some(worker) = self.workers.take(job)
+                {
+                    taking.push(async { (worker, engine.take(job.clone()).await) });
                 }
             }
-            for (owner, taken) in join_all(taking).await {
+            for (worker, taken) in join_all(taking).await {
                 match taken {
                     Ok(Some(taken)) => {
                         has_full_lane |= turn == PER_LANE - 1;
-                        self.start(owner, taken);
+                        self.start(worker, taken);
                     }
-                    _ => self.shares.remove(&owner, 1),
+                    _ => self.workers.give_back(worker),
                 }
             }
         }
-        let last = jobs.last().filter(|_| lanes.len() == LANES);
-        self.after = last.map(Job::lane).unwrap_or_default();
-        Ok(last.is_some() || has_full_lane)
+        self.lap.advance(jobs.last().filter(|_| lanes.len() == LANES));
+        Ok(!self.lap.after.is_empty() || has_full_lane)
     }
 
-    fn start(&mut self, owner: Owner, taken: Taken) {
+    fn start(&mut self, worker: Worker, taken: Taken) {
         let (engine, catalogs) = (self.engine.clone(), self.catalogs.clone());
         let task = self.running.spawn(async move {
             let ran = engine.run(&catalogs, taken, Instant::now() + SENDING).await;
             ran.unwrap_or_else(|error| log_failure(&error));
         });
-        self.owners.insert(task.id(), owner);
+        self.held.insert(task.id(), worker);
     }
 }

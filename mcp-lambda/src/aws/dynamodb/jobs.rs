@@ -111,6 +111,14 @@ async fn transact(table: &Table, write: Write<'_>) -> Result<Option<Cancellation
         items.push(TransactWriteItem::builder().put(put.build()?).build());
     }
     if let Some(is_open) = write.quota_change() {
+        for label in job.labels() {
+            let mut pointer = item(format!("label#{}#{label}#{}", job.queue, job.id), job.expires, []);
+            if is_open {
+                pointer.extend(index::pointer(job, &label, head_key(&job.queue, &job.id)));
+            }
+            let put = Put::builder().table_name(&table.name).set_item(Some(pointer));
+            items.push(TransactWriteItem::builder().put(put.build()?).build());
+        }
         items.push(
             TransactWriteItem::builder()
                 .update(quota_update(table, write, is_open)?)

@@ -6,6 +6,7 @@
 //! | `pk` | Other attributes |
 //! |---|---|
 //! | `job#QUEUE#ID` | `version`, `head`, and for the index `list`, `place`, `tenant`, `caller`, `tool`, `lane` and `due` |
+//! | `label#QUEUE#LABEL#ID` | For the index `list` and `place`, until the job ends, and `job`, the key of its head |
 //! | `part#QUEUE#ID#NUMBER` | `bytes` |
 //! | `open#QUEUE#CALLER` | `jobs`, the set of those that count toward the caller's quota |
 //! | `bytes#QUEUE#ACCOUNT` | `until` and a time, for the bytes that count until then |

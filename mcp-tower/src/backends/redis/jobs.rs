@@ -45,6 +45,12 @@ if w.is_open then
   redis.call('ZADD', open, w.expires, w.id)
   keep(open)
 end
+for _, label in ipairs(w.labels or {}) do
+  local key = base .. 'label:' .. label
+  redis.call('ZREMRANGEBYLEX', key, '-', '(' .. w.first_position)
+  if w.is_open then redis.call('ZADD', key, 0, w.entry) else redis.call('ZREM', key, w.entry) end
+  keep(key)
+end
 for _, account in ipairs(w.accounts) do
   redis.call('HINCRBY', base .. 'bytes:' .. account, w.charged_until, w.growth)
   keep(base .. 'bytes:' .. account)
@@ -92,9 +98,14 @@ while lanes > 0 do
 end
 return heads";
 
+/// The heads of those entries that are in a status's list. A label's list has those of any status.
 const HEADS: &str = "\
-local heads = {}
-for i, id in ipairs(ARGV) do heads[i] = redis.call('HGET', KEYS[1] .. 'job:' .. id, 'head') end
+local list, heads = KEYS[1] .. 'list:' .. ARGV[1], {}
+for i = 2, #ARGV do
+  if redis.call('ZLEXCOUNT', list, '[' .. ARGV[i], '[' .. ARGV[i]) == 1 then
+    heads[#heads + 1] = redis.call('HGET', KEYS[1] .. 'job:' .. string.match(ARGV[i], '%.(%S+)'), 'head')
+  end
+end
 return heads";
 
 /// An account is a hash of bytes, by the time at which they stop being counted.
@@ -118,7 +129,7 @@ fn base(store: &Store, queue: &str) -> String {
     store.name(format_args!("jobs:{queue}:"))
 }
 
-/// A member of a status's list. It has all that a list is filtered by.
+/// A member of a status's or a label's list. It has all that a list is filtered by.
 fn entry(job: &Job) -> String {
     format!("{} {} {} {}", job.position(), job.tenant, job.caller, job.tool)
 }
@@ -162,7 +173,7 @@ pub(super) async fn write(store: &Store, write: Write<'_>) -> Result<Written, Bo
         }
     }
     if let Some(is_open) = write.quota_change() {
-        plan["is_open"] = is_open.into();
+        (plan["is_open"], plan["labels"]) = (is_open.into(), job.labels().into());
     }
 
     let mut command = script(WRITE, &base(store, &job.queue));
@@ -198,37 +209,34 @@ pub(super) async fn due(store: &Store, due: Due<'_>) -> Result<Vec<Bytes>, BoxEr
 
 pub(super) async fn list(store: &Store, listing: Listing<'_>) -> Result<Vec<Bytes>, BoxError> {
     let base = base(store, listing.queue);
-    let (key, first) = (
-        format!("{base}list:{}", listing.status.as_str()),
-        Job::first_position(listing.now),
-    );
+    let (status, first) = (listing.status.as_str(), Job::first_position(listing.now));
+    let key = match listing.label {
+        Some(label) => format!("{base}label:{label}"),
+        None => format!("{base}list:{status}"),
+    };
     let (mut heads, mut before) = (Vec::new(), listing.before.to_owned());
     let is_filtered = listing.tenant.or(listing.caller).or(listing.tool).is_some();
     while heads.len() < listing.limit {
-        let wanted = listing.limit - heads.len();
-        let batch = if is_filtered { SCAN_BATCH } else { wanted };
+        let batch = if is_filtered { SCAN_BATCH } else { listing.limit };
         let mut command = redis::cmd("ZREVRANGEBYLEX");
         command.arg(&key).arg(format!("({before}")).arg(format!("({first}"));
         let entries: Vec<String> = store.run(command.arg("LIMIT").arg(0).arg(batch)).await?;
-        if entries.is_empty() {
-            break;
-        }
-        let mut ids = Vec::new();
-        for entry in entries {
-            if let [position, tenant, caller, tool] = entry.splitn(4, ' ').collect::<Vec<_>>()[..]
-                && listing.matches(tenant, caller, tool)
-            {
-                ids.extend(position.split_once('.').map(|(_, id)| id.to_owned()));
-            }
-            before = entry;
-            if ids.len() == wanted {
-                break;
+        let is_wanted = |entry: &&String| match entry.splitn(4, ' ').collect::<Vec<_>>()[..] {
+            [_, tenant, caller, tool] => listing.matches(tenant, caller, tool),
+            _ => false,
+        };
+        let matching: Vec<_> = entries.iter().filter(is_wanted).collect();
+        for entries in matching.chunks(listing.limit) {
+            if heads.len() < listing.limit {
+                heads.extend(values(store, script(HEADS, &base).arg(status).arg(entries)).await?);
             }
         }
-        if !ids.is_empty() {
-            heads.extend(values(store, script(HEADS, &base).arg(ids)).await?);
+        match entries.into_iter().nth(batch - 1) {
+            Some(last) => before = last,
+            None => break,
         }
     }
+    heads.truncate(listing.limit);
     Ok(heads)
 }
 
