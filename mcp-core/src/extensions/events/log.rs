@@ -14,16 +14,16 @@ use bytes::Bytes;
 use quick_cache::sync::Cache;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use tokio::sync::{Mutex, Semaphore};
+use tokio::sync::Mutex;
 use tokio::time::sleep;
 
 use super::audience::{Audience, Digests};
 use super::limits::Limits;
+use super::readers::Readers;
 use super::store::{MAX_CONFLICTS, Store, Stored, too_busy};
 use crate::backend::{Job, Status};
 use crate::handler::error::{CallError, Error};
 use crate::handler::questions::random;
-use crate::support::limits::Turns;
 use crate::support::time::{millis, now_millis};
 
 const FORMAT: u8 = 1;
@@ -46,9 +46,6 @@ const TRIM_BATCH: u32 = 64;
 
 /// For how many logs the last head is remembered.
 const MAX_REMEMBERED: usize = 4096;
-
-/// How many reads of logs a process has under way. More would only queue at the backend, ahead of everything else.
-pub(super) const READS: usize = 64;
 
 /// About how many bytes of one segment are read at once.
 pub(super) const READ_BYTES: u64 = 1 << 20;
@@ -76,8 +73,7 @@ pub(super) struct Log {
     pub(super) age: u64,
     /// Tells a log in this process's memory from any other. It is 0 in a backend.
     pub(super) epoch: u64,
-    pub(super) reads: Semaphore,
-    pub(super) reads_by_tenant: Turns,
+    pub(super) readers: Readers,
     max_size: u64,
     /// A process's appends to one log take turns, and each begins with the head that the last one left.
     heads: Cache<String, Arc<Mutex<Option<Job>>>>,
@@ -118,8 +114,7 @@ impl Log {
             store,
             age: millis(limits.log_age),
             epoch,
-            reads: Semaphore::new(READS),
-            reads_by_tenant: Turns::default(),
+            readers: Readers::new(),
             max_size: limits.max_log_size,
             heads: Cache::new(MAX_REMEMBERED),
         }

@@ -6,7 +6,7 @@
 //! |---|---|
 //! | `handle`, `limits`, `audience`, `page`, `definition`, `engine` | What an application says, and emitting |
 //! | `store`, `log`, `replay`, `cursor`, `subscription` | What is stored |
-//! | `read`, `room` | One read, with its policy and its memory |
+//! | `read`, `readers`, `room` | One read, with its policy, its turn and its memory |
 //! | `params`, `methods`, `stream`, `key`, `admission`, `subscribe`, `error`, `dialect` | Clients |
 //! | `webhook`, `round`, `delivery` | Sending |
 //! | `news`, `fan_out`, `workers`, `rota` | Who reads, and when |
@@ -29,6 +29,7 @@ mod news;
 mod page;
 mod params;
 mod read;
+mod readers;
 mod replay;
 mod room;
 mod rota;

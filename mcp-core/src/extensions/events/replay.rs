@@ -2,22 +2,21 @@
 
 use std::collections::VecDeque;
 
+use bytes::Bytes;
 use futures_util::future::try_join_all;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::audience::Audience;
 use super::cursor;
-use super::log::{Log, Logged, PERIOD, READ_BYTES, READS, SETTLING, next_stop, segment_id};
+use super::log::{Log, Logged, PERIOD, READ_BYTES, SETTLING, next_stop, segment_id};
 use super::page::{Batch, Occurrence, Row};
+use super::readers::Turn;
 use super::store::{LOG_TARGET, too_busy};
 use crate::backend::Job;
 use crate::handler::caller::Caller;
 use crate::handler::error::Error;
 use crate::support::time::now_millis;
-
-/// One tenant's streams, polls and webhooks may all read at one moment, and no other's waits behind more than these.
-const READS_PER_TENANT: usize = READS / 4;
 
 /// For how many milliseconds an event that cannot be read holds up its log. During a deploy, another instance can read it.
 const PATIENCE: u64 = 300_000;
@@ -121,8 +120,7 @@ impl Log {
         limit: usize,
         judge: impl FnMut(&RawValue) -> Result<Verdict, Error>,
     ) -> Result<Batch, Error> {
-        let turns = self.reads_by_tenant.of(Caller::owner(Some(caller)), READS_PER_TENANT);
-        let _turn = (turns.acquire().await?, self.reads.acquire().await?);
+        let turn = self.readers.turn(Caller::owner(Some(caller))).await?;
         let now = now_millis();
         let topics: Vec<_> = Audience::all_of(caller).map(|to| to.topic(name)).collect();
         let Some(mut position) = cursor.map(cursor::decode::<Position>).transpose()? else {
@@ -143,7 +141,7 @@ impl Log {
             });
         }
         let segments = Self::segments(&topics, position.period, now);
-        let reading = segments.map(|(slot, id)| self.unread(slot, id, position.next[slot.0][slot.1], limit));
+        let reading = segments.map(|(slot, id)| self.unread(&turn, slot, id, position.next[slot.0][slot.1], limit));
         let mut segments = try_join_all(reading).await?;
         let (rows, is_held_up) = merge(name, &mut segments, &mut position, limit, judge)?;
 
@@ -166,6 +164,7 @@ impl Log {
 
     async fn unread(
         &self,
+        turn: &Turn<'_>,
         slot: (usize, usize),
         id: String,
         Mark(next, born): Mark,
@@ -179,7 +178,7 @@ impl Log {
             let gap = (next < kept.start || next > kept.end || (next > 0 && born != birth)).then_some(kept.start);
             let first = gap.unwrap_or(next);
             let events = match &head {
-                Some(head) if first < kept.end => self.events(head, first, limit).await?,
+                Some(head) if first < kept.end => self.events(turn, head, first, limit).await?,
                 _ => Some(VecDeque::new()),
             };
             if let Some(events) = events {
@@ -197,13 +196,14 @@ impl Log {
         Err(too_busy())
     }
 
-    async fn events(&self, head: &Job, first: u32, limit: usize) -> Result<Option<Events>, Error> {
+    async fn events(&self, turn: &Turn<'_>, head: &Job, first: u32, limit: usize) -> Result<Option<Events>, Error> {
         let affordable = READ_BYTES * head.parts.len() as u64 / head.size.max(1);
         let count = affordable.clamp(1, limit as u64) as u32;
         let numbers = first..next_stop(head, first).min(first.saturating_add(count));
         let parts = self.store.parts(head, numbers.clone()).await?;
+        turn.before_opening(parts.iter().map(Bytes::len).sum()).await?;
         let is_whole = parts.len() == numbers.len();
-        let open = |(number, part): (u32, bytes::Bytes)| self.open(head, number, &part);
+        let open = |(number, part): (u32, Bytes)| self.open(head, number, &part);
         is_whole.then(|| numbers.zip(parts).map(open).collect()).transpose()
     }
 }
