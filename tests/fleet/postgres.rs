@@ -126,6 +126,25 @@ async fn tables_of_version_1_are_read_and_their_task_goes_on() {
 }
 
 #[tokio::test]
+async fn looking_for_due_jobs_reads_none_that_sleep() {
+    let database = Database::up().await;
+    database.client().head("queue", "id").await.unwrap();
+    let sleepers = "insert into mcp.jobs select 'queue', n, '', '', 'tool', 'sleeping', md5(n::text), n, 9e15, n, 1, ''
+        from generate_series(1, 20000) as n; analyze";
+    database.ask(sleepers).await;
+    for (now, lanes) in [(3, "3"), (100, "70")] {
+        let due = format!("select count(*) from mcp.due_jobs('queue', '', 70, 16, {now})");
+        assert_eq!(database.ask(&due).await, lanes);
+    }
+    // The first call of a session also reads the catalog.
+    let due = "select from mcp.due_jobs('queue', '', 70, 16, 3)";
+    let explain = format!("{due}; explain (analyze, buffers, format json) {due}");
+    let plan: serde_json::Value = serde_json::from_str(&database.ask(&explain).await).unwrap();
+    let blocks = plan[0]["Plan"]["Shared Hit Blocks"].as_u64().unwrap();
+    assert!(blocks < 60, "{blocks}");
+}
+
+#[tokio::test]
 async fn what_has_expired_is_deleted() {
     let database = Database::up().await;
     let postgres = database.client();

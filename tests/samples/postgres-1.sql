@@ -42,11 +42,19 @@ CREATE FUNCTION mcp.due_jobs(_queue text, _after text, _lanes bigint, _per_lane 
     SET enable_seqscan TO 'off'
     SET enable_sort TO 'off'
     AS $$
+declare
+  _few text[] := array(
+    select lane from "mcp".jobs
+    where queue = _queue and due is not null and due + 0 <= _now and expires > _now order by due + 0 limit 64);
 begin
   for _ in 1.._lanes loop
-    select lane into _after from "mcp".jobs
-    where queue = _queue and lane > _after and due <= _now and expires > _now order by lane limit 1;
-    exit when not found;
+    if cardinality(_few) < 64 then
+      select min(name collate "C") into _after from unnest(_few) as name where name collate "C" > _after;
+    else
+      select lane into _after from "mcp".jobs
+      where queue = _queue and lane > _after and due <= _now and expires > _now order by lane limit 1;
+    end if;
+    exit when _after is null;
     return query select head from "mcp".jobs
     where queue = _queue and lane = _after and due <= _now and expires > _now order by due limit _per_lane;
   end loop;
@@ -165,6 +173,7 @@ ALTER TABLE ONLY mcp.versions
 CREATE INDEX accounts_by_expiry ON mcp.accounts USING btree (charged_until);
 CREATE INDEX counts_by_expiry ON mcp.counts USING btree (closes);
 CREATE INDEX jobs_by_caller ON mcp.jobs USING btree (queue, caller, status, place) WHERE (caller <> ''::text);
+CREATE INDEX jobs_by_due ON mcp.jobs USING btree (queue, ((due + 0))) WHERE (due IS NOT NULL);
 CREATE INDEX jobs_by_expiry ON mcp.jobs USING btree (expires);
 CREATE INDEX jobs_by_lane ON mcp.jobs USING btree (queue, lane, due) WHERE (due IS NOT NULL);
 CREATE INDEX jobs_by_status ON mcp.jobs USING btree (queue, status, place);

@@ -24,6 +24,8 @@ create table if not exists "mcp".jobs (
   primary key (queue, id)
 ) with (fillfactor = 80);
 create index if not exists jobs_by_lane on "mcp".jobs (queue, lane, due) where due is not null;
+-- As an expression, it is never chosen for reading one lane.
+create index if not exists jobs_by_due on "mcp".jobs (queue, (due + 0)) where due is not null;
 create index if not exists jobs_by_status on "mcp".jobs (queue, status, place);
 create index if not exists jobs_by_tenant on "mcp".jobs (queue, tenant, status, place) where tenant <> '';
 create index if not exists jobs_by_caller on "mcp".jobs (queue, caller, status, place) where caller <> '';
@@ -113,14 +115,23 @@ begin
   return 'stored';
 end $$;
 
--- It steps from lane to lane through the index, so a long lane costs no more than a short one.
+-- It steps from lane to lane through the index, so a long lane costs no more than a short one. While few jobs are
+-- due, it finds their lanes by time instead, so those that sleep cost nothing.
 create or replace function "mcp".due_jobs(_queue text, _after text, _lanes bigint, _per_lane bigint, _now bigint)
 returns setof bytea language plpgsql stable set enable_seqscan = off set enable_sort = off as $$
+declare
+  _few text[] := array(
+    select lane from "mcp".jobs
+    where queue = _queue and due is not null and due + 0 <= _now and expires > _now order by due + 0 limit 64);
 begin
   for _ in 1.._lanes loop
-    select lane into _after from "mcp".jobs
-    where queue = _queue and lane > _after and due <= _now and expires > _now order by lane limit 1;
-    exit when not found;
+    if cardinality(_few) < 64 then
+      select min(name collate "C") into _after from unnest(_few) as name where name collate "C" > _after;
+    else
+      select lane into _after from "mcp".jobs
+      where queue = _queue and lane > _after and due <= _now and expires > _now order by lane limit 1;
+    end if;
+    exit when _after is null;
     return query select head from "mcp".jobs
     where queue = _queue and lane = _after and due <= _now and expires > _now order by due limit _per_lane;
   end loop;
