@@ -35,8 +35,6 @@ impl Readers {
     pub(super) async fn turn<'a>(&'a self, owner: &'a Owner) -> Result<Turn<'a>, Error> {
         let own = self.by_tenant.of(owner, READS_PER_TENANT).acquire_owned().await?;
         let permits = (own, self.all.acquire().await?);
-        // A backend in memory never waits, so without this no read would ever find the turns taken.
-        tokio::task::yield_now().await;
         Ok(Turn {
             readers: self,
             owner,
@@ -54,5 +52,10 @@ impl Turn<'_> {
             self.large.get_or_try_init(acquire).await?;
         }
         Ok(())
+    }
+
+    /// A backend in memory never waits, so without this no read would ever find the turns taken.
+    pub(super) async fn end(self) {
+        tokio::task::yield_now().await;
     }
 }

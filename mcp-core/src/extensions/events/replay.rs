@@ -144,6 +144,7 @@ impl Log {
         let reading = segments.map(|(slot, id)| self.unread(&turn, slot, id, position.next[slot.0][slot.1], limit));
         let mut segments = try_join_all(reading).await?;
         let (rows, is_held_up) = merge(name, &mut segments, &mut position, limit, judge)?;
+        turn.end().await;
 
         let has_unread = |segment: &Unread| position.next[segment.slot.0][segment.slot.1].0 != segment.end;
         let mut has_more = !is_held_up && segments.iter().any(has_unread);
