@@ -19,6 +19,7 @@ from harness import (
     stored,
     targets,
     tasks,
+    throughput,
 )
 from harness.client import ERAS
 from harness.process import CORES
@@ -54,6 +55,9 @@ def _run(args: argparse.Namespace) -> bool:
         return tasks.check(args.rounds or 5)
     if args.stored:
         return stored.check(args.rounds or 5)
+    if args.throughput:
+        throughput.show(args.rounds or 5)
+        return True
     if args.openapi:
         importing.show(args.openapi, args.rounds or 5)
         return True
@@ -84,6 +88,7 @@ def _parser() -> argparse.ArgumentParser:
     mode.add_argument("--instructions", action="store_true", help="count instructions with valgrind, in place of time")
     mode.add_argument("--tasks", action="store_true", help="check the CPU of a task against FastMCP's and DBOS's")
     mode.add_argument("--stored", action="store_true", help="check how tasks and events cost on a full Postgres")
+    mode.add_argument("--throughput", action="store_true", help="measure tasks a second, beside graphile_worker")
     mode.add_argument("--openapi", type=Path, metavar="FILE", help="measure the import of a document in JSON")
     mode.add_argument(
         "--scaling",

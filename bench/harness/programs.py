@@ -64,6 +64,7 @@ PROGRAMS = {
 }
 SCALING = Program("bench-ours", "bench-scaling", features="studies")
 CATALOGS = Program("bench-ours", "bench-catalogs", features="studies")
+GRAPHILE_WORKER = Program("bench-graphile-worker", "bench-graphile-worker")
 IMPORT = Program("bench-ours", "bench-import", features="studies")
 
 

@@ -25,6 +25,9 @@ pub(crate) type Resolver<'a> = &'a (dyn Fn(Caller) -> BoxFuture<'a, Result<Calle
 pub(crate) trait ServeEndpoints: Send + Sync {
     fn attach(&self, server: &Server);
 
+    /// The same endpoints, which may fetch from these origins though they are not `https` or not public.
+    fn exempting(&self, origins: &[String]) -> Endpoints;
+
     /// Whether only this process would know the tokens that it issues.
     fn is_per_process(&self) -> bool;
 

@@ -40,6 +40,9 @@ impl Config {
             )
             .with(self.rate_limit(), McpService::rate_limit)
             .allow_origins(settings.allowed_origins.iter().flatten().map(|origin| &origin.0))
+            .with(&settings.outbound_allow, |service, origins| {
+                service.allow_outbound(origins.iter().map(|origin| &origin.0))
+            })
             .with(&settings.allowed_hosts, |service, hosts| {
                 service.allow_hosts(hosts.0.iter().map(|host| &host.0))
             })

@@ -102,12 +102,6 @@ impl Config {
         self.sign_in.clone()
     }
 
-    /// The origins in `outbound_allow`, for [`SignIn::allow_outbound`](crate::auth::SignIn::allow_outbound).
-    #[cfg(feature = "sign-in")]
-    pub fn outbound_origins(&self) -> impl Iterator<Item = &str> {
-        super::sign_in::outbound_origins(&self.settings)
-    }
-
     /// A new limit at the configured rate. To count it elsewhere than in the server's backend, give it a
     /// [`store`](RateLimit::store) and pass it to [`McpService::rate_limit`](crate::McpService::rate_limit).
     pub fn rate_limit(&self) -> Option<RateLimit> {

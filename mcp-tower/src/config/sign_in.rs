@@ -66,11 +66,6 @@ pub(super) fn authenticator(settings: &ConfigValues, spell: Spelling) -> Result<
             .with(
                 settings.sign_in_token_lifetime.map(Timeout::get),
                 SignIn::access_token_lifetime,
-            )
-            .allow_outbound(outbound_origins(settings)),
+            ),
     ))
-}
-
-pub(super) fn outbound_origins(settings: &ConfigValues) -> impl Iterator<Item = &str> {
-    settings.outbound_allow.iter().flatten().map(|origin| origin.0.as_str())
 }

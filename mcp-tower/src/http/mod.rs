@@ -94,7 +94,7 @@ impl McpService {
         self.set(|settings| {
             if let Some(endpoints) = authenticator.endpoints() {
                 endpoints.0.attach(&settings.server);
-                settings.auth_endpoints = Some(endpoints);
+                settings.auth_endpoints = Some(endpoints.0.exempting(&settings.outbound_origins));
             }
             settings.authenticators.add(authenticator);
         })
@@ -180,12 +180,18 @@ impl McpService {
         self.set(|settings| settings.allowed_origins.extend(origins))
     }
 
-    /// Lets webhooks go to these origins, such as `http://127.0.0.1:9000`, in place of any that were named before. Any
-    /// other must be `https`, at a public address.
-    #[cfg(feature = "events")]
+    /// Lets webhooks go to these origins, such as `http://127.0.0.1:9000`, and a sign-in fetch clients' metadata from
+    /// them. Any other must be `https`, at a public address.
     pub fn allow_outbound(self, origins: impl IntoIterator<Item: AsRef<str>>) -> Self {
-        crate::outbound::webhooks::attach(self.server(), origins);
-        self
+        let origins = origins.into_iter().map(|each| normalize_origin(each.as_ref()));
+        self.set(|settings| {
+            settings.outbound_origins.extend(origins);
+            if let Some(endpoints) = &mut settings.auth_endpoints {
+                *endpoints = endpoints.0.exempting(&settings.outbound_origins);
+            }
+            #[cfg(feature = "events")]
+            crate::outbound::webhooks::attach(&settings.server, &settings.outbound_origins);
+        })
     }
 
     /// Answers only requests for these hosts, each with or without a port. An empty list answers none. By default

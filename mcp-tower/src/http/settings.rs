@@ -32,6 +32,8 @@ pub(super) struct ServiceSettings {
     pub(super) authenticators: Chain,
     /// Those of the last authenticator that has any.
     pub(super) auth_endpoints: Option<Endpoints>,
+    /// Where requests that clients direct may go, though they are not `https` or not public.
+    pub(super) outbound_origins: Vec<String>,
     /// Whether there are signs that the service was meant to have an authenticator.
     pub(super) expects_authenticator: bool,
     pub(super) allow_unauthenticated: bool,
@@ -62,6 +64,7 @@ impl ServiceSettings {
             peer_address: Arc::new(|request| request.extensions.get().map(SocketAddr::ip)),
             authenticators: Chain::default(),
             auth_endpoints: None,
+            outbound_origins: Vec::new(),
             expects_authenticator: false,
             allow_unauthenticated: false,
             require_sign_in: None,

@@ -14,7 +14,7 @@ use axum::routing::get;
 use cookie::{Cookie, SameSite};
 use html_escape::encode_quoted_attribute as escape;
 use mcp_tower::auth::{Login, SignIn};
-use mcp_tower::{BoxError, Caller, Config, Error, Server};
+use mcp_tower::{BoxError, Caller, Error, Server};
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
@@ -75,7 +75,7 @@ impl Users {
 }
 
 /// The authenticator for the service, and the pages that go beside it.
-pub(crate) fn sign_in(users: Users, config: &Config) -> Result<(SignIn, Router), BoxError> {
+pub(crate) fn sign_in(users: Users) -> Result<(SignIn, Router), BoxError> {
     let users = Arc::new(users);
     let (at_login, at_refresh) = (users.clone(), users.clone());
     let mut sign_in = SignIn::new(&format!("{}/mcp", users.origin), async move |browser| {
@@ -90,8 +90,7 @@ pub(crate) fn sign_in(users: Users, config: &Config) -> Result<(SignIn, Router),
     })
     .scope(READ, "Use your team's macros, and read articles")
     .scope(WRITE, "Define and remove your team's macros")
-    .initial_scopes([READ])
-    .allow_outbound(config.outbound_origins());
+    .initial_scopes([READ]);
     if let Ok(seconds) = std::env::var("HELPDESK_TOKEN_SECONDS") {
         let seconds = seconds.parse().or(Err("`HELPDESK_TOKEN_SECONDS` must be a number"))?;
         sign_in = sign_in.access_token_lifetime(Duration::from_secs(seconds));

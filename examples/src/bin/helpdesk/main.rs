@@ -77,7 +77,7 @@ async fn serve(address: &str) -> Result<(), BoxError> {
         }
     };
     if let Some(users) = users {
-        let (sign_in, pages) = login::sign_in(users, &config)?;
+        let (sign_in, pages) = login::sign_in(users)?;
         service = service.authenticator(sign_in);
         app = app.merge(pages);
     }

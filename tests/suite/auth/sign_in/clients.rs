@@ -9,7 +9,7 @@ use http::{HeaderMap, StatusCode, Uri};
 use serde_json::{Value, json};
 use tests::Client;
 
-use super::fixture::{Browser, REDIRECT, alone, instance, login};
+use super::fixture::{App, Browser, REDIRECT, alone, instance, login, service};
 use crate::fixtures::access::{Trail, skip};
 use crate::fixtures::backend::Remote;
 
@@ -81,10 +81,15 @@ async fn publisher(fetched: &Trail) -> String {
     format!("http://{}", Client::of(Router::new().fallback(serve)).await.address())
 }
 
+/// A server that may fetch metadata from `origin`.
+async fn trusting(origin: &str) -> App {
+    App::of(tests::serve(service(&Remote::new(), login()).allow_outbound([origin])).await)
+}
+
 #[tokio::test]
 async fn each_host_signs_in_by_its_document_and_by_registering() {
     let origin = publisher(&Trail::default()).await;
-    let app = alone(login().allow_outbound([&origin])).await;
+    let app = trusting(&origin).await;
     for (number, (metadata, redirect)) in hosts().into_iter().enumerate() {
         let registered = app.register(&metadata).await;
         assert_eq!((registered.status, &*registered.get("client_secret")), (201, ""));
@@ -112,7 +117,7 @@ async fn each_host_signs_in_by_its_document_and_by_registering() {
 async fn a_faulty_document_is_refused_and_a_redirect_to_another_is_not_followed() {
     let fetched = Trail::default();
     let origin = publisher(&fetched).await;
-    let app = alone(login().allow_outbound([&origin])).await;
+    let app = trusting(&origin).await;
     for name in ["moved", "missing", "html", "large", "impostor", "secretive"] {
         let app = app.named(&format!("{origin}/{name}"), REDIRECT);
         Browser::of("ada").authorize(&app, &[]).await.assert_is_dead_end(400);
@@ -129,7 +134,7 @@ async fn a_faulty_document_is_refused_and_a_redirect_to_another_is_not_followed(
 async fn a_document_is_kept_for_five_minutes() {
     let fetched = Trail::default();
     let origin = publisher(&fetched).await;
-    let app = alone(login().allow_outbound([&origin])).await;
+    let app = trusting(&origin).await;
     let app = app.named(&format!("{origin}/good"), REDIRECT);
     for (seconds, fetches) in [(0, 1), (200, 0), (101, 1)] {
         skip(seconds).await;
@@ -143,7 +148,7 @@ async fn a_document_on_loopback_gets_no_connection_unless_its_origin_is_exempt()
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     listener.set_nonblocking(true).unwrap();
     let port = listener.local_addr().unwrap().port();
-    let app = alone(login().allow_outbound([publisher(&Trail::default()).await])).await;
+    let app = trusting(&publisher(&Trail::default()).await).await;
     for site in [
         "https://localhost",
         "https://127.0.0.1",
@@ -199,7 +204,8 @@ async fn with_only_listed_clients_no_other_registers_or_is_fetched_or_keeps_its_
     let earlier = open.register(&metadata).await.get("client_id");
     let tokens = open.named(&earlier, REDIRECT).connect("ada", &[]).await;
 
-    let app = instance(&backend, login().allow_outbound([&origin]).only_listed_clients()).await;
+    let listed_only = service(&backend, login().only_listed_clients()).allow_outbound([&origin]);
+    let app = App::of(tests::serve(listed_only).await);
     assert_eq!(app.register(&metadata).await.status, 403);
     for id in [earlier, format!("{origin}/good")] {
         let app = app.named(&id, REDIRECT);

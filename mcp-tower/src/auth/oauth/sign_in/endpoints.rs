@@ -1,5 +1,7 @@
 //! The endpoints below the service's path, and the responses that they give.
 
+use std::sync::Arc;
+
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use http::header::{
@@ -17,7 +19,7 @@ use super::authorize::Step;
 use super::definition::SignIn;
 use super::error::{Code, FlowError, LOG_TARGET};
 use super::pages;
-use crate::auth::endpoints::{Resolver, ServeEndpoints};
+use crate::auth::endpoints::{Endpoints, Resolver, ServeEndpoints};
 use crate::support::util::BoxFuture;
 
 /// It has no `form-action`, which browsers would apply to the redirect that follows the form.
@@ -92,6 +94,13 @@ impl Endpoint {
 impl ServeEndpoints for SignIn {
     fn attach(&self, server: &Server) {
         SignIn::attach(self, server);
+    }
+
+    fn exempting(&self, origins: &[String]) -> Endpoints {
+        let exempt = self
+            .clone()
+            .set(|settings| settings.http.exempt_origins = origins.to_vec());
+        Endpoints(Arc::new(exempt))
     }
 
     fn is_per_process(&self) -> bool {

@@ -15,7 +15,6 @@ use crate::auth::oauth::error::OAuthError;
 use crate::auth::oauth::resource::Resource;
 use crate::auth::oauth::url::Url;
 use crate::outbound::guarded::GuardedClient;
-use crate::support::util::normalize_origin;
 
 const GOOGLE: &str = "https://accounts.google.com";
 
@@ -96,7 +95,7 @@ impl SignIn {
         })
     }
 
-    fn set(mut self, change: impl FnOnce(&mut Settings)) -> Self {
+    pub(super) fn set(mut self, change: impl FnOnce(&mut Settings)) -> Self {
         change(Arc::make_mut(&mut self.settings));
         self
     }
@@ -194,13 +193,6 @@ impl SignIn {
     /// Replaces the consent page. `render` returns the whole HTML, with [`Consent::form`] in it.
     pub fn consent_page(self, render: impl Fn(&Consent) -> String + Send + Sync + 'static) -> Self {
         self.set(|settings| settings.consent_page = Some(Arc::new(render)))
-    }
-
-    /// Lets clients' metadata be fetched from these origins, such as `http://127.0.0.1:9000`. Any other must be `https`,
-    /// at a public address.
-    pub fn allow_outbound(self, origins: impl IntoIterator<Item: AsRef<str>>) -> Self {
-        let origins = origins.into_iter().map(|origin| normalize_origin(origin.as_ref()));
-        self.set(|settings| settings.http.exempt_origins.extend(origins))
     }
 
     /// Trusts these PEM certificates for the provider's TLS, instead of Mozilla's roots.
