@@ -144,7 +144,8 @@ pub mod transport {
 #[doc(hidden)]
 pub mod internal {
     #[cfg(feature = "events")]
-    pub use crate::extensions::events::{Grant, SendError, Sender};
+    pub use crate::extensions::events::{Grant, Outbox, SendError, Sender};
+    pub use crate::handler::context::peek_value;
     pub use crate::items::definition::Relay;
     pub use crate::schema::{References, UNPUBLISHED};
     pub use crate::server::builder::Overrides;

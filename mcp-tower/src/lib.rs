@@ -45,7 +45,7 @@ pub use mcp_core::*;
 
 pub use self::http::{McpService, Readiness, ResponseBody, ResponseFuture};
 #[cfg(feature = "postgres")]
-pub use backends::postgres::{Postgres, PostgresError};
+pub use backends::postgres::{Postgres, PostgresError, Transaction, Transactions};
 pub use backends::rate_limit::RateLimit;
 #[cfg(feature = "redis")]
 pub use backends::redis::{Redis, RedisError};

@@ -1,36 +1,31 @@
-//! The manual's transaction for each call, on Postgres.
+//! A transaction for each call, on Postgres.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use deadpool_postgres::tokio_postgres::NoTls;
-use deadpool_postgres::{Manager, Object, Pool};
+use deadpool_postgres::{Manager, Pool};
+use mcp_tower::events::{Audience, Event};
 use mcp_tower::testing::TestClient;
-use mcp_tower::{CallInfo, Context, Error, Interceptor, Json, Next, NoArgs, Reply, Server, Tool};
-use scopeguard::ScopeGuard;
+use mcp_tower::{Builder, Context, Error, Json, NoArgs, Server, Tool, Transaction, Transactions};
 use serde_json::{Value, json};
 
 use crate::database::Database;
+use crate::eventually;
 
-type Db = ScopeGuard<Object, fn(Object)>;
+fn pool(database: &Database) -> Pool {
+    let manager = Manager::new(database.url().parse().unwrap(), NoTls);
+    Pool::builder(manager).max_size(1).build().unwrap()
+}
 
-struct Transactions(Pool);
+#[derive(serde::Deserialize, serde::Serialize, schemars::JsonSchema)]
+struct Noted {
+    note: String,
+}
 
-impl Interceptor for Transactions {
-    async fn around(&self, call: &CallInfo, next: Next<'_>) -> Result<Reply, Error> {
-        if call.has_value::<Db>() {
-            return next.run().await; // A nested call shares its caller's.
-        }
-        // If the call is dropped halfway, its connection is closed, which rolls it back.
-        let db: Arc<Db> = Arc::new(scopeguard::guard(self.0.get().await?, |db| drop(Object::take(db))));
-        db.batch_execute("BEGIN").await?;
-        let reply = next.run_with_value(&db).await;
-        // `SELECT` fails if the handler ignored an error, where `COMMIT` would roll back in silence.
-        db.batch_execute(if reply.is_ok() { "SELECT; COMMIT" } else { "ROLLBACK" })
-            .await?;
-        Arc::into_inner(db).map(ScopeGuard::into_inner);
-        reply
-    }
+fn books(pool: Pool) -> Builder {
+    Server::builder("books", "1.0")
+        .interceptor(Transactions::new(pool))
+        .event(Event::new("noted", "A note."), |_: &NoArgs, _: &Noted, _| true)
 }
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]
@@ -46,9 +41,10 @@ struct Invoice {
 }
 
 async fn invoice(Ending { how }: Ending, cx: Context) -> Result<Json<Invoice>, Error> {
-    let db = cx.value::<Db>()?;
+    let db = Transaction::of(&cx).await?;
     db.execute("insert into rows values ($1)", &[&how]).await?;
     cx.call_tool("line", json!({})).await?;
+    cx.emit("noted", Audience::everyone(), json!({ "note": how })).await?;
     let mut invoice = Invoice {
         id: 1,
         note: String::new(),
@@ -66,13 +62,11 @@ async fn invoice(Ending { how }: Ending, cx: Context) -> Result<Json<Invoice>, E
 }
 
 #[tokio::test]
-async fn a_call_and_the_calls_that_it_makes_are_committed_only_if_its_reply_is_sent() {
+async fn a_call_with_its_calls_and_its_events_is_committed_only_if_its_reply_is_sent() {
     let database = Database::up().await;
     database.ask("create table rows (name text)").await;
     // With one connection, whatever a call left open would be committed by the next.
-    let pool = Pool::builder(Manager::new(database.url().parse().unwrap(), NoTls)).max_size(1);
-    let server = Server::builder("books", "1.0")
-        .interceptor(Transactions(pool.build().unwrap()))
+    let server = books(pool(&database))
         .max_result_size(2000)
         .tool(
             Tool::new("invoice", "Invoice.").timeout(Duration::from_secs(3)),
@@ -80,12 +74,14 @@ async fn a_call_and_the_calls_that_it_makes_are_committed_only_if_its_reply_is_s
         )
         .tool(Tool::new("line", "Add a line."), async |_: NoArgs, cx| {
             Ok(Json(
-                cx.value::<Db>()?
+                Transaction::of(&cx)
+                    .await?
                     .execute("insert into rows values ('line')", &[])
                     .await?,
             ))
         });
     let client = TestClient::new(&server.build().unwrap());
+    let mut subscription = client.subscribe("noted", json!({})).await.unwrap();
     for how in ["error", "panic", "timeout", "ignored", "schema", "size"] {
         for how in [how, "well"] {
             let result = client.call::<Value>("invoice", json!({ "how": how })).await;
@@ -96,15 +92,81 @@ async fn a_call_and_the_calls_that_it_makes_are_committed_only_if_its_reply_is_s
         .ask("select name, count(*) from rows group by 1 order by 1")
         .await;
     assert_eq!(rows.trim(), "line|6\nwell|6");
+    assert_eq!(
+        subscription.events::<Value>().await.unwrap(),
+        vec![json!({ "note": "well" }); 6]
+    );
+    assert_eq!(database.ask("select count(*) from mcp_outbox").await.trim(), "0");
 }
 
-#[test]
-fn the_manual_shows_this_interceptor() {
-    let interceptor = |text: &str| {
-        let start = text.find("impl Interceptor for Transactions").unwrap();
-        let end = start + text[start..].find("\n}\n").unwrap();
-        text[start..end].split_whitespace().collect::<String>()
-    };
-    let manual = interceptor(include_str!("../../docs/around-calls.md"));
-    assert_eq!(manual, interceptor(include_str!("transactions.rs")));
+#[tokio::test]
+async fn a_call_that_asks_for_no_transaction_takes_no_connection() {
+    let database = Database::up().await;
+    let pool = pool(&database);
+    let _only_connection = pool.get().await.unwrap();
+    let server = books(pool.clone()).tool(Tool::new("note", "Note."), async |_: NoArgs, cx| {
+        cx.emit("noted", Audience::everyone(), json!({ "note": "at once" }))
+            .await
+    });
+    let client = TestClient::new(&server.build().unwrap());
+    let mut subscription = client.subscribe("noted", json!({})).await.unwrap();
+    client.call::<Value>("note", json!({})).await.unwrap();
+    assert_eq!(subscription.events::<Noted>().await.unwrap()[0].note, "at once");
+}
+
+#[tokio::test]
+async fn an_event_that_does_not_fit_its_type_rolls_its_cause_back() {
+    let database = Database::up().await;
+    database.ask("create table rows (name text)").await;
+    let server = books(pool(&database)).tool(Tool::new("note", "Note."), async |_: NoArgs, cx| {
+        Transaction::of(&cx)
+            .await?
+            .execute("insert into rows values ('x')", &[])
+            .await?;
+        cx.emit("noted", Audience::everyone(), json!({ "note": 7 })).await
+    });
+    let client = TestClient::new(&server.build().unwrap());
+    assert!(client.call::<Value>("note", json!({})).await.is_err());
+    assert_eq!(database.ask("select count(*) from rows").await.trim(), "0");
+}
+
+#[tokio::test]
+async fn a_nested_call_on_another_pool_has_a_transaction_of_its_own() {
+    let (here, there) = tokio::join!(Database::up(), Database::up());
+    there.ask("create table rows (name text)").await;
+    let far = Tool::new("far", "Write there.").interceptor(Transactions::new(pool(&there)));
+    let server = books(pool(&here))
+        .tool(far, async |_: NoArgs, cx| {
+            Ok(Json(
+                Transaction::of(&cx)
+                    .await?
+                    .execute("insert into rows values ('far')", &[])
+                    .await?,
+            ))
+        })
+        .tool(Tool::new("near", "Call far."), async |_: NoArgs, cx| {
+            Transaction::of(&cx).await?;
+            cx.call_tool("far", json!({})).await.map(drop)
+        });
+    let client = TestClient::new(&server.build().unwrap());
+    client.call::<Value>("near", json!({})).await.unwrap();
+    assert_eq!(there.ask("select name from rows").await.trim(), "far");
+}
+
+/// The sample is what a crash just after a commit leaves: a row of this server's, one of another's and one of a later version's.
+#[tokio::test]
+async fn events_of_format_1_that_a_crash_left_in_the_outbox_are_delivered() {
+    let database = Database::up().await;
+    let client = TestClient::new(&books(pool(&database)).build().unwrap());
+    let subscription = tokio::sync::Mutex::new(client.subscribe("noted", json!({})).await.unwrap());
+    database.ask(include_str!("../samples/outbox-1.sql")).await;
+    eventually("the event arrives", async || {
+        let events = subscription.lock().await.events::<Value>().await.unwrap();
+        events == [json!({ "note": "left behind" })]
+    })
+    .await;
+    eventually("only its row is deleted", async || {
+        database.ask("select id from mcp_outbox order by 1").await.trim() == "1\n2"
+    })
+    .await;
 }

@@ -6,6 +6,7 @@ use std::sync::{Arc, LazyLock};
 use http::Extensions;
 use serde::{Deserialize, Serialize};
 
+use crate::handler::error::Error;
 use crate::support::limits::Owner;
 
 /// Who is calling. Cloning is cheap.
@@ -189,6 +190,11 @@ impl Caller {
     /// The tenant given with [`with_tenant`](Self::with_tenant).
     pub fn tenant(&self) -> Option<&str> {
         self.0.tenant.as_deref()
+    }
+
+    /// Like [`tenant`](Self::tenant), for code that must not run without one. The error is a [denial](Error::denied).
+    pub fn require_tenant(&self) -> Result<&str, Error> {
+        self.tenant().ok_or_else(|| Error::denied("the caller has no tenant"))
     }
 
     /// The scopes granted with [`with_scopes`](Self::with_scopes).

@@ -90,7 +90,7 @@ pub(crate) trait Proceed: Sync {
     /// `arguments` is JSON to use in place of the call's own.
     fn proceed(&self, arguments: Option<String>) -> BoxFuture<'_, Result<Reply, Error>>;
 
-    fn proceed_lending(&self, value: Lent) -> BoxFuture<'_, Result<Reply, Error>>;
+    fn proceed_lending(&self, values: Vec<Lent>) -> BoxFuture<'_, Result<Reply, Error>>;
 }
 
 impl Next<'_> {
@@ -117,7 +117,7 @@ impl Next<'_> {
     /// Once a step or a nested write has used the value, the handler fails if it stops and would run again.
     pub async fn run_with_value<T: Send + Sync + 'static>(self, value: &Arc<T>) -> Result<Reply, Error> {
         let lent = Arc::downgrade(value);
-        self.0.proceed_lending(lent).await
+        self.0.proceed_lending(vec![lent]).await
     }
 }
 

@@ -108,8 +108,8 @@ impl Rest<'_, '_> {
         call
     }
 
-    async fn go_on_lending(self, value: Lent) -> Result<Reply, Error> {
-        let values = &self.values.with(value);
+    async fn go_on_lending(self, lent: Vec<Lent>) -> Result<Reply, Error> {
+        let values = &lent.into_iter().fold(self.values.clone(), Values::with);
         let reply = Rest { values, ..self }.go_on().await?;
         if reply.is_error() {
             let error = Error::tool(reply.text()).with_reason("the result is marked as an error");
@@ -203,7 +203,7 @@ impl Proceed for Rest<'_, '_> {
         }
     }
 
-    fn proceed_lending(&self, value: Lent) -> BoxFuture<'_, Result<Reply, Error>> {
-        Box::pin(self.go_on_lending(value))
+    fn proceed_lending(&self, values: Vec<Lent>) -> BoxFuture<'_, Result<Reply, Error>> {
+        Box::pin(self.go_on_lending(values))
     }
 }

@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
+use axum::extract::Query;
 use mcp_tower::tasks::{Status, TaskFilter};
 use mcp_tower::testing::TestClient;
 use mcp_tower::{Caller, Error, McpService, NoArgs, Server, Tasks, Tool};
@@ -67,6 +68,18 @@ async fn tasks_are_listed_by_status_tool_tenant_or_caller_a_page_at_a_time() {
     assert_eq!(pages.iter().map(Vec::len).collect::<Vec<_>>(), [2, 2, 1]);
     assert_eq!(pages.concat(), ids(&server, all()).await);
     assert!(server.list_tasks(all().after("7")).await.is_err());
+
+    let read = |query: &str| Query::<TaskFilter>::try_from_uri(&format!("/?{query}").parse().unwrap());
+    for wrong in ["after=7", "tennant=acme", "status=lost"] {
+        assert!(read(wrong).is_err(), "{wrong}");
+    }
+    let Query(filter) = read("status=queued&tenant=acme&tool=import&page_size=5").unwrap();
+    let page = json!(server.list_tasks(filter).await.unwrap());
+    let [task] = page["tasks"].as_array().unwrap().as_slice() else {
+        panic!("{page}");
+    };
+    assert_eq!(json!([task["id"], task["status"]]), json!([tasks[3].id(), "queued"]));
+    assert!(task["created_at"].as_str().unwrap().ends_with('Z'), "{task}");
 
     let failed = server.task(tasks[1].id()).await.unwrap().unwrap();
     assert_eq!(

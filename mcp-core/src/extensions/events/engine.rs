@@ -129,12 +129,7 @@ impl Engine {
         id: Option<&str>,
         data: Box<RawValue>,
     ) -> Result<(), Error> {
-        let id = match id {
-            Some(id) => id.to_owned(),
-            None => format!("evt_{}", random_text()?),
-        };
-        check_event(find(inventory, name, true)?, &id, data.get())?;
-        self.append(name, to, Some(&Logged { id, data })).await
+        self.append(name, to, Some(&checked(inventory, name, id, data)?)).await
     }
 
     pub(super) async fn announce(&self, inventory: &Inventory, name: &str, to: Audience) -> Result<(), Error> {
@@ -142,7 +137,7 @@ impl Engine {
         self.append(name, &to, None).await
     }
 
-    async fn append(&self, name: &str, to: &Audience, event: Option<&Logged>) -> Result<(), Error> {
+    pub(super) async fn append(&self, name: &str, to: &Audience, event: Option<&Logged>) -> Result<(), Error> {
         let due = self.log.append(name, to, event).await?;
         self.news.tell_here(&to.topic(name));
         if let Some(segment) = due {
@@ -177,4 +172,19 @@ fn find<'a>(inventory: &'a Inventory, name: &str, is_emitted: bool) -> Result<Op
         Some(_) => "is kept by the library; call `emit`",
     };
     Err(format!("the event `{}` {fix}", cut(name, 128)).into())
+}
+
+/// The event as a log is to have it, if it fits its type.
+pub(super) fn checked(
+    inventory: &Inventory,
+    name: &str,
+    id: Option<&str>,
+    data: Box<RawValue>,
+) -> Result<Logged, Error> {
+    let id = match id {
+        Some(id) => id.to_owned(),
+        None => format!("evt_{}", random_text()?),
+    };
+    check_event(find(inventory, name, true)?, &id, data.get())?;
+    Ok(Logged { id, data })
 }

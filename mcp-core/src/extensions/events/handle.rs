@@ -8,8 +8,9 @@ use serde_json::json;
 
 use super::audience::Audience;
 use super::definition::to_json;
-use super::engine::{Engine, ServerFacts};
+use super::engine::{Engine, ServerFacts, checked};
 use super::limits::{DAY, Limits, MAX_LIFETIME};
+use super::outbox::Outbox;
 use crate::backend::owner::short_digest;
 use crate::handler::context::Context;
 use crate::handler::error::{BoxError, Error};
@@ -128,10 +129,15 @@ fn plain(error: Error) -> BoxError {
 impl<S> Context<S> {
     /// Like [`Events::emit`]. As with a [`step`](Self::step), an event that has been emitted is not emitted again when the
     /// handler runs again. It is known by its type, its audience and its payload.
+    ///
+    /// Once the call's `Transaction` has begun, the event is stored only if that is committed.
     pub async fn emit(&self, name: &str, to: Audience, payload: impl Serialize) -> Result<(), Error> {
         let data = to_json(&payload)?;
         let inventory = Inventory::of(self)?;
         let engine = Engine::of(&inventory)?;
+        if let Some(outbox) = Outbox::open_for(self) {
+            return outbox.hold(name, to, checked(&inventory, name, None, data)?);
+        }
         let event = format!("mcp.emit.{}", short_digest(json!([to.topic(name), parse(data.get())?])));
         let repeats = {
             let mut made = lock(&self.memo().calls_made);

@@ -4,7 +4,7 @@
 //!
 //! | Files | Job |
 //! |---|---|
-//! | `handle`, `limits`, `audience`, `page`, `definition`, `engine` | What an application says, and emitting |
+//! | `handle`, `limits`, `audience`, `page`, `definition`, `engine`, `outbox` | What an application says, and emitting |
 //! | `store`, `log`, `replay`, `cursor`, `subscription` | What is stored |
 //! | `read` | One read, with its policy |
 //! | `params`, `methods`, `stream`, `key`, `admission`, `subscribe`, `error`, `dialect` | Clients |
@@ -26,6 +26,7 @@ mod limits;
 mod log;
 mod methods;
 mod news;
+mod outbox;
 mod page;
 mod params;
 mod read;
@@ -48,6 +49,7 @@ pub use self::definition::Event;
 pub(crate) use self::engine::{Engine, ServerFacts};
 pub use self::handle::Events;
 pub(crate) use self::methods::METHODS;
+pub use self::outbox::Outbox;
 pub use self::page::{Page, Query};
 pub use self::subscription::Grant;
 pub use self::webhook::{SendError, Sender};

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::SystemTime;
 
+use serde::{Deserialize, Serialize, Serializer};
+
 use super::delegation;
 use super::engine::{self, Engine};
 use super::part::{History, Part, Report};
@@ -15,10 +17,14 @@ use crate::handler::origin::Progress;
 use crate::handler::questions::INCOMPLETE;
 use crate::support::time::{now_millis, system_time};
 
+const DEFAULT_PAGE_SIZE: usize = 100;
 const MAX_PAGE_SIZE: usize = 1000;
 
 /// Which tasks to [list](crate::Server::list_tasks). Each setting narrows the list.
-#[derive(Clone, Debug)]
+///
+/// It can be read from a query, such as `status=failed&tool=export&tenant=acme&page_size=20&after=…`.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "FilterQuery")]
 #[must_use]
 pub struct TaskFilter {
     status: Option<Status>,
@@ -37,7 +43,7 @@ impl Default for TaskFilter {
             tenant: None,
             caller: None,
             before: None,
-            limit: 100,
+            limit: DEFAULT_PAGE_SIZE,
         }
     }
 }
@@ -85,8 +91,47 @@ impl TaskFilter {
     }
 }
 
+/// A misspelt `tenant` must not list everyone's tasks.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct FilterQuery {
+    status: Option<Status>,
+    tool: Option<String>,
+    tenant: Option<String>,
+    after: Option<String>,
+    page_size: Option<usize>,
+}
+
+impl TryFrom<FilterQuery> for TaskFilter {
+    type Error = BadCursor;
+
+    fn try_from(query: FilterQuery) -> Result<Self, BadCursor> {
+        check_cursor(query.after.as_deref())?;
+        let filter = Self {
+            status: query.status,
+            tool: query.tool,
+            tenant: query.tenant.map(|tenant| tenant_digest(Some(&tenant))),
+            before: query.after,
+            ..Self::default()
+        };
+        Ok(filter.page_size(query.page_size.unwrap_or(DEFAULT_PAGE_SIZE)))
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the cursor is not one that a page of tasks gave")]
+struct BadCursor;
+
+fn check_cursor(cursor: Option<&str>) -> Result<(), BadCursor> {
+    match cursor.map(|cursor| cursor.split_once('.')) {
+        None => Ok(()),
+        Some(Some((time, id))) if time.parse::<u64>().is_ok() && engine::is_id(id) => Ok(()),
+        Some(_) => Err(BadCursor),
+    }
+}
+
 /// One page of tasks. The one that expires last, which is the newest, comes first.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct TaskPage {
     /// The tasks.
@@ -95,8 +140,8 @@ pub struct TaskPage {
     pub next_cursor: Option<String>,
 }
 
-/// A task as its application sees it. It has no arguments and no result.
-#[derive(Clone, Debug)]
+/// A task as its application sees it. It has no arguments and no result. Its times are serialized as RFC 3339.
+#[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct TaskInfo {
     /// The id that its client has.
@@ -116,13 +161,24 @@ pub struct TaskInfo {
     /// How often a worker has taken it.
     pub attempts: u32,
     /// When it was accepted.
+    #[serde(serialize_with = "rfc3339")]
     pub created_at: SystemTime,
     /// When its status or its message last changed.
+    #[serde(serialize_with = "rfc3339")]
     pub updated_at: SystemTime,
     /// When it may next run, if it waits for a worker or a time.
+    #[serde(serialize_with = "rfc3339")]
     pub due_at: Option<SystemTime>,
     /// When it ceases to exist.
+    #[serde(serialize_with = "rfc3339")]
     pub expires_at: SystemTime,
+}
+
+fn rfc3339<S: Serializer>(time: &(impl Copy + Into<Option<SystemTime>>), serializer: S) -> Result<S::Ok, S::Error> {
+    let text = (*time)
+        .into()
+        .map(|time| humantime::format_rfc3339_millis(time).to_string());
+    text.serialize(serializer)
 }
 
 impl Engine {
@@ -153,13 +209,7 @@ impl Engine {
     }
 
     pub(crate) async fn list(&self, filter: &TaskFilter) -> Result<TaskPage, Error> {
-        let is_cursor = |text: &str| {
-            text.split_once('.')
-                .is_some_and(|(time, id)| time.parse::<u64>().is_ok() && engine::is_id(id))
-        };
-        if !filter.before.as_deref().is_none_or(is_cursor) {
-            return Err("the cursor is not one that a page of tasks gave".into());
-        }
+        check_cursor(filter.before.as_deref())?;
         let mut jobs = BTreeMap::new();
         // No backend can hold any other name, and some would fail on it.
         let can_match = filter
@@ -208,7 +258,8 @@ impl Engine {
         }
         let history = History::of(self.store.parts(&job, job.parts.clone()).await?)?;
         if history.steps.contains_key(INCOMPLETE) {
-            return Err("the task made more nested calls than it could store, and would make them again".into());
+            return Err("the task cannot run again, since its steps used an interceptor's value, such as a transaction, or it made \
+                 more nested calls than it could store".into());
         }
         let retried = self.change(job, |edit, now| {
             let has_failed = edit.job.status == Status::Failed;

@@ -184,7 +184,7 @@ impl CallInfo {
 
     /// Whether [`value`](Self::value) would succeed.
     pub fn has_value<T: Send + Sync + 'static>(&self) -> bool {
-        self.subject.values.has::<T>()
+        peek_value::<T>(self).is_some()
     }
 
     /// The request's id: a string or a number. In a task it is the task's id.
@@ -291,4 +291,9 @@ impl CallInfo {
     pub(crate) fn is_in_handler(&self) -> bool {
         self.subject.arguments.is_some()
     }
+}
+
+/// Like [`CallInfo::value`], for a reader that has no effect on the value, and so lets its handler run again.
+pub fn peek_value<T: Send + Sync + 'static>(call: &CallInfo) -> Option<Arc<T>> {
+    call.subject.values.peek()
 }

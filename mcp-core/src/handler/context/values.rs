@@ -18,11 +18,11 @@ struct Loan {
 }
 
 impl Values {
-    pub(crate) fn with(&self, value: Lent) -> Self {
+    pub(crate) fn with(self, value: Lent) -> Self {
         Self(Some(Arc::new(Loan {
             value,
             uses: AtomicUsize::new(0),
-            outer: self.clone(),
+            outer: self,
         })))
     }
 
@@ -35,8 +35,8 @@ impl Values {
             .find_map(|loan| Some((loan, loan.value.upgrade()?.downcast().ok()?)))
     }
 
-    pub(super) fn has<T: Send + Sync + 'static>(&self) -> bool {
-        self.find::<T>().is_some()
+    pub(super) fn peek<T: Send + Sync + 'static>(&self) -> Option<Arc<T>> {
+        Some(self.find()?.1)
     }
 
     pub(super) fn take<T: Send + Sync + 'static>(&self) -> Option<Arc<T>> {

@@ -114,7 +114,7 @@ pub(crate) fn task_error(tool: &str, revision: Revision, error: &Error, text: &s
         CallError::Internal | CallError::Panic(_) => Some(RpcError::internal(text.to_owned())),
         _ if error.effects().is_some() => None,
         CallError::Unknown => Some(RpcError::invalid_params(format!(
-            "the task's tool `{tool}` no longer exists"
+            "the task's tool `{tool}` no longer exists, or is hidden from its caller as `restore_caller` gives it"
         ))),
         _ => protocol_error(
             Asked {

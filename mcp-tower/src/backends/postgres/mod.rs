@@ -4,5 +4,7 @@ mod backend;
 mod database;
 mod definition;
 mod target;
+mod transactions;
 
 pub use definition::{Postgres, PostgresError};
+pub use transactions::{Transaction, Transactions};
