@@ -77,13 +77,19 @@ async fn a_period_that_runs_backwards_is_the_models_to_correct() {
 }
 
 #[tokio::test]
-async fn a_client_that_waits_sees_each_month_begin() {
+async fn a_client_that_waits_sees_the_progress() {
     let orders = start(&[]).await;
     let mut request = tool_call("export_orders", json!({ "from": "2026-03-01" }));
     request["params"]["_meta"]["progressToken"] = "export".into();
     let events = orders.client.post(&request).await.events().await;
-    assert_eq!(events[0]["params"]["message"], "Exporting 2026-03");
-    assert_eq!(events[0]["params"]["total"], 1.0);
+    // A report that is still unsent gives way to the next, so only the last is certain to arrive.
+    let [earlier @ .., last, _reply] = &events[..] else {
+        panic!("{events:?}");
+    };
+    assert_eq!([&last["params"]["progress"], &last["params"]["total"]], [1.0, 1.0]);
+    for report in earlier {
+        assert_eq!(report["params"]["message"], "Exporting 2026-03");
+    }
 }
 
 #[tokio::test]

@@ -63,7 +63,11 @@ impl Contract {
             prompts: list(client, "prompts/list", "prompts", "name").await?,
             resources: list(client, "resources/list", "resources", "uri").await?,
             resource_templates: list(client, "resources/templates/list", "resourceTemplates", "uriTemplate").await?,
-            events: list(client, "events/list", "events", "name").await?,
+            events: match list(client, "events/list", "events", "name").await {
+                // That is what an anonymous client is told of any method that the server lacks.
+                Err(error) if error.code() == Some(401) => Entries::new(),
+                events => events?,
+            },
         };
         if file.is_empty() {
             return Err(TestError::new("the server lists nothing for this client"));
