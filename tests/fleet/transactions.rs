@@ -41,10 +41,10 @@ struct Invoice {
 }
 
 async fn invoice(Ending { how }: Ending, cx: Context) -> Result<Json<Invoice>, Error> {
+    cx.emit("noted", Audience::everyone(), json!({ "note": how })).await?;
     let db = Transaction::of(&cx).await?;
     db.execute("insert into rows values ($1)", &[&how]).await?;
     cx.call_tool("line", json!({})).await?;
-    cx.emit("noted", Audience::everyone(), json!({ "note": how })).await?;
     let mut invoice = Invoice {
         id: 1,
         note: String::new(),
@@ -100,11 +100,11 @@ async fn a_call_with_its_calls_and_its_events_is_committed_only_if_its_reply_is_
 }
 
 #[tokio::test]
-async fn a_call_that_asks_for_no_transaction_takes_no_connection() {
+async fn a_task_that_asks_for_no_transaction_emits_without_a_connection() {
     let database = Database::up().await;
     let pool = pool(&database);
     let _only_connection = pool.get().await.unwrap();
-    let server = books(pool.clone()).tool(Tool::new("note", "Note."), async |_: NoArgs, cx| {
+    let server = books(pool.clone()).tool(Tool::new("note", "Note.").task(), async |_: NoArgs, cx| {
         cx.emit("noted", Audience::everyone(), json!({ "note": "at once" }))
             .await
     });
@@ -112,6 +112,24 @@ async fn a_call_that_asks_for_no_transaction_takes_no_connection() {
     let mut subscription = client.subscribe("noted", json!({})).await.unwrap();
     client.call::<Value>("note", json!({})).await.unwrap();
     assert_eq!(subscription.events::<Noted>().await.unwrap()[0].note, "at once");
+}
+
+#[tokio::test]
+async fn an_event_before_a_question_is_emitted_once_with_no_other_write() {
+    let database = Database::up().await;
+    let server = books(pool(&database)).tool(Tool::new("note", "Note."), async |_: NoArgs, cx| {
+        cx.emit("noted", Audience::everyone(), json!({ "note": "once" }))
+            .await?;
+        cx.elicit::<Noted>("why", "Why?").await.map(drop)
+    });
+    let client = TestClient::new(&server.build().unwrap())
+        .answer("why", json!({ "action": "accept", "content": { "note": "so" } }));
+    let mut subscription = client.subscribe("noted", json!({})).await.unwrap();
+    client.call::<Value>("note", json!({})).await.unwrap();
+    assert_eq!(
+        subscription.events::<Value>().await.unwrap(),
+        [json!({ "note": "once" })]
+    );
 }
 
 #[tokio::test]

@@ -130,7 +130,8 @@ impl<S> Context<S> {
     /// Like [`Events::emit`]. As with a [`step`](Self::step), an event that has been emitted is not emitted again when the
     /// handler runs again. It is known by its type, its audience and its payload.
     ///
-    /// Once the call's `Transaction` has begun, the event is stored only if that is committed.
+    /// Under `Transactions`, the event is stored only if the call is committed. In a task, that holds once its transaction
+    /// has begun.
     pub async fn emit(&self, name: &str, to: Audience, payload: impl Serialize) -> Result<(), Error> {
         let data = to_json(&payload)?;
         let inventory = Inventory::of(self)?;

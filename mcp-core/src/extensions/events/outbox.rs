@@ -12,6 +12,7 @@ use super::log::Logged;
 use crate::handler::context::{CallInfo, peek_value};
 use crate::handler::error::Error;
 use crate::handler::interceptor::Next;
+use crate::handler::item::TaskUse;
 use crate::handler::output::Reply;
 use crate::items::inventory::Inventory;
 use crate::support::util::{lock, opaque_debug};
@@ -26,10 +27,10 @@ struct Held {
     event: Logged,
 }
 
-/// The events that one call has emitted since its transaction began.
+/// The events that one call has emitted, until its transaction ends.
 pub struct Outbox {
     engine: Weak<Engine>,
-    /// `None` while there is no transaction.
+    /// `None` while events go straight to their logs.
     held: Mutex<Option<Vec<String>>>,
 }
 
@@ -39,9 +40,11 @@ impl Outbox {
     /// `None` if the call's server has no events.
     pub fn of(call: &CallInfo) -> Option<Arc<Self>> {
         let inventory = Inventory::of(call).ok()?;
+        // A task may run for hours, and many times, so it keeps its events back only if it has a transaction.
+        let is_task = call.item().is_some_and(|item| item.task != TaskUse::Never);
         Some(Arc::new(Self {
             engine: Arc::downgrade(Engine::of(&inventory).ok()?),
-            held: Mutex::default(),
+            held: Mutex::new((!is_task).then(Vec::new)),
         }))
     }
 
@@ -82,7 +85,9 @@ impl Outbox {
     /// The one that takes this call's events. A read has no write to commit them with.
     pub(super) fn open_for(call: &CallInfo) -> Option<Arc<Self>> {
         let is_write = call.item().is_none_or(|item| !item.is_read_only());
-        peek_value::<Self>(call).filter(|outbox| is_write && lock(&outbox.held).is_some())
+        peek_value::<Self>(call).filter(|outbox| is_write && lock(&outbox.held).is_some())?;
+        // Taking it keeps a step that emits from being recorded as done before it is committed.
+        call.value().ok()
     }
 
     pub(super) fn hold(&self, name: &str, to: Audience, event: Logged) -> Result<(), Error> {

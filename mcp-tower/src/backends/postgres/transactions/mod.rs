@@ -14,10 +14,13 @@ use mcp_core::{CallInfo, Error, Interceptor, Next, Reply};
 use scopeguard::ScopeGuard;
 use tokio::sync::OnceCell;
 
+/// `SELECT` fails if the handler ignored an error, where `COMMIT` would roll back in silence.
+const COMMIT: &str = "SELECT; COMMIT";
+
 /// An interceptor that gives each call a [`Transaction`], from a pool of `deadpool-postgres` 0.15.
 ///
 /// The transaction begins when the handler first asks for it, and the tools that it calls share it. It is committed if the
-/// reply is no error, and has passed the output guards, the schema and the size limit. What the handler emits meanwhile is
+/// reply is no error, and has passed the output guards, the schema and the size limit. What the handler emits is
 /// committed with it.
 ///
 /// ```
@@ -62,11 +65,11 @@ impl Interceptor for Transactions {
         #[cfg(feature = "events")]
         self.sweeper.start(&self.pool, call);
         let reply = loan.run(next).await;
-        match loan.transaction.get() {
-            Some(transaction) if reply.is_ok() => loan.commit(transaction).await?,
+        if reply.is_ok() {
+            loan.commit().await?;
+        } else if let Some(transaction) = loan.transaction.get() {
             // If this fails the connection is closed, which does the same.
-            Some(transaction) => _ = transaction.end("ROLLBACK").await,
-            None => {}
+            _ = transaction.end("ROLLBACK").await;
         }
         reply
     }
@@ -89,6 +92,10 @@ impl Loan {
         next.run_with_value(self).await
     }
 
+    async fn transaction(&self) -> Result<&Transaction, Error> {
+        self.transaction.get_or_try_init(|| self.begin()).await
+    }
+
     async fn begin(&self) -> Result<Transaction, Error> {
         let connection = Connection {
             client: self.pool.get().await?,
@@ -96,21 +103,25 @@ impl Loan {
         };
         let transaction = Transaction(Arc::new(scopeguard::guard(connection, Connection::release)));
         transaction.batch_execute("BEGIN").await?;
-        #[cfg(feature = "events")]
-        self.outbox.iter().for_each(|outbox| outbox.open());
         Ok(transaction)
     }
 
-    async fn commit(&self, transaction: &Transaction) -> Result<(), Error> {
+    async fn commit(&self) -> Result<(), Error> {
         #[cfg(feature = "events")]
-        let stored = outbox::store(transaction, self.outbox.as_deref()).await?;
-        // `SELECT` fails if the handler ignored an error, where `COMMIT` would roll back in silence.
-        transaction.end("SELECT; COMMIT").await?;
-        #[cfg(feature = "events")]
-        if let Some(outbox) = &self.outbox {
-            outbox::release(transaction, outbox, stored).await;
+        if let Some(outbox) = &self.outbox
+            && let events = outbox.close()
+            && !events.is_empty()
+        {
+            let transaction = self.transaction().await?;
+            let rows = outbox::store(transaction, outbox, &events).await?;
+            transaction.end(COMMIT).await?;
+            outbox::release(transaction, outbox, rows).await;
+            return Ok(());
         }
-        Ok(())
+        match self.transaction.get() {
+            Some(transaction) => transaction.end(COMMIT).await,
+            None => Ok(()),
+        }
     }
 }
 
@@ -128,7 +139,9 @@ impl Transaction {
         let loan = call
             .value::<Loan>()
             .or(Err("this call has no transaction; add the interceptor `Transactions`"))?;
-        loan.transaction.get_or_try_init(|| loan.begin()).await.cloned()
+        #[cfg(feature = "events")]
+        loan.outbox.iter().for_each(|outbox| outbox.open());
+        loan.transaction().await.cloned()
     }
 
     async fn end(&self, sql: &str) -> Result<(), Error> {

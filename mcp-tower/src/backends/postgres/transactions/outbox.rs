@@ -33,19 +33,13 @@ async fn has_table(client: &Object) -> Result<bool, Error> {
 }
 
 /// Writes the events that a call has emitted, in its transaction.
-pub(super) async fn store(transaction: &Object, outbox: Option<&Outbox>) -> Result<Vec<Row>, Error> {
-    let events = outbox.map(Outbox::close).unwrap_or_default();
-    if events.is_empty() {
-        return Ok(Vec::new());
-    }
+pub(super) async fn store(transaction: &Object, outbox: &Outbox, events: &[String]) -> Result<Vec<Row>, Error> {
     // Asking first lets a user who may not make tables use one that is there.
     if !has_table(transaction).await? {
         let one_at_a_time = "select pg_advisory_xact_lock(hashtext('mcp_outbox'));";
         transaction.batch_execute(&[one_at_a_time, TABLE].concat()).await?;
     }
-    Ok(transaction
-        .query(INSERT, &[&outbox.and_then(Outbox::queue), &events])
-        .await?)
+    Ok(transaction.query(INSERT, &[&outbox.queue(), &events]).await?)
 }
 
 /// Moves committed rows to their logs. The call has succeeded, whatever becomes of this.
