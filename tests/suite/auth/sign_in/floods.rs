@@ -2,7 +2,7 @@
 
 use axum::Router;
 use http::{HeaderMap, Uri};
-use mcp_tower::auth::SignIn;
+use mcp_tower::McpService;
 use serde_json::json;
 use tests::Client;
 use tokio::task::JoinSet;
@@ -12,8 +12,7 @@ use super::stand_in::{Account, Shape, StandIn};
 use crate::fixtures::backend::Remote;
 
 /// `app` from two addresses, which a header makes up.
-async fn stranger_and_user(sign_in: SignIn) -> [App; 2] {
-    let service = service(&Remote::new(), sign_in);
+async fn stranger_and_user(service: McpService) -> [App; 2] {
     let service = service.peer_address(|request| request.headers.get("x-peer")?.to_str().ok()?.parse().ok());
     let app = App::of(Client::of(Router::new().fallback_service(service)).await);
     ["192.0.2.1", "192.0.2.2"].map(|address| app.with("x-peer", address))
@@ -30,7 +29,7 @@ async fn documents_that_hang_do_not_lock_out_a_new_client() {
         json!({ "client_id": id, "redirect_uris": [REDIRECT] }).to_string()
     };
     let origin = format!("http://{}", Client::of(Router::new().fallback(publish)).await.address());
-    let [stranger, user] = stranger_and_user(login().allow_outbound([&origin])).await;
+    let [stranger, user] = stranger_and_user(service(&Remote::new(), login()).allow_outbound([&origin])).await;
     let mut flood = JoinSet::new();
     for number in 0..257 {
         let app = stranger.named(&format!("{origin}/{number}"), REDIRECT);
@@ -44,7 +43,7 @@ async fn documents_that_hang_do_not_lock_out_a_new_client() {
 #[tokio::test]
 async fn a_flood_of_failing_codes_is_kept_from_the_provider_and_locks_out_nobody_else() {
     let provider = StandIn::start(Shape::GitHub, Account::at_work()).await;
-    let [stranger, user] = stranger_and_user(provider.sign_in(&["anyone"])).await;
+    let [stranger, user] = stranger_and_user(service(&Remote::new(), provider.sign_in(&["anyone"]))).await;
     let mut browser = Browser::default();
     let callback = provider.callback(&mut browser, &stranger).await;
     provider.account().is_down = true;
