@@ -145,6 +145,21 @@ async fn a_read_does_not_queue_behind_all_of_another_tenants() {
     assert!(flood.len() > 150, "{}", flood.len());
 }
 
+#[tokio::test(start_paused = true)]
+async fn an_emit_does_not_queue_behind_all_of_another_tenants() {
+    let events = Events::new();
+    let _server = on_narrow_backend(&events);
+    let mut flood = JoinSet::new();
+    for number in 0..200 {
+        let (events, to) = (events.clone(), Audience::caller(&user(&number.to_string(), "zenith")));
+        flood.spawn(async move { events.emit(PAID, to, paid(1)).await.unwrap() });
+    }
+    flood.join_next().await;
+    emit(&events, [1]).await;
+    while flood.try_join_next().is_some() {}
+    assert!(flood.len() > 150, "{}", flood.len());
+}
+
 #[tokio::test]
 async fn a_read_of_large_events_among_many_small_ones_takes_about_a_page() {
     let (backend, events) = (Remote::new(), Events::new());

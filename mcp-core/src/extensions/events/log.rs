@@ -21,9 +21,11 @@ use super::audience::{Audience, Digests};
 use super::limits::Limits;
 use super::readers::Readers;
 use super::store::{MAX_CONFLICTS, Store, Stored, too_busy};
+use crate::backend::owner::owner;
 use crate::backend::{Job, Status};
 use crate::handler::error::{CallError, Error};
 use crate::handler::questions::random;
+use crate::support::limits::Turns;
 use crate::support::time::{millis, now_millis};
 
 const FORMAT: u8 = 1;
@@ -43,6 +45,9 @@ const QUIET: u64 = 200;
 
 /// How many events are read at once, to learn what dropping them frees.
 const TRIM_BATCH: u32 = 64;
+
+/// How many of one tenant's logs grow at once, so that no other's write queues behind more at the backend.
+const APPENDS_PER_TENANT: usize = 8;
 
 /// For how many logs the last head is remembered.
 const MAX_REMEMBERED: usize = 4096;
@@ -74,6 +79,7 @@ pub(super) struct Log {
     /// Tells a log in this process's memory from any other. It is 0 in a backend.
     pub(super) epoch: u64,
     pub(super) readers: Readers,
+    appends: Turns,
     max_size: u64,
     /// A process's appends to one log take turns, and each begins with the head that the last one left.
     heads: Cache<String, Arc<Mutex<Option<Job>>>>,
@@ -115,6 +121,7 @@ impl Log {
             age: millis(limits.log_age),
             epoch,
             readers: Readers::new(),
+            appends: Turns::default(),
             max_size: limits.max_log_size,
             heads: Cache::new(MAX_REMEMBERED),
         }
@@ -127,6 +134,8 @@ impl Log {
             .heads
             .get_or_insert_with(&topic, || Ok::<_, Infallible>(Arc::default()));
         let mut remembered = turn.lock().await;
+        let owner = owner(&to.0.tenant, &to.0.caller, false);
+        let _tenants_turn = self.appends.of(&owner, APPENDS_PER_TENANT).acquire_owned().await?;
         // A backend may make a write twice, and report the second as a conflict.
         let write_id = u32::from_le_bytes(random()?);
         for conflicts in 0..MAX_CONFLICTS {
