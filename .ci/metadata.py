@@ -39,7 +39,9 @@ def main(question: str, *names: str) -> None:
     metadata = json.load(sys.stdin)
     libraries = [next(package for package in metadata["packages"] if package["name"] == name) for name in names]
     if question == "features":
-        print(*(feature for library in libraries for feature in library["features"] if feature != "default"))
+        features = (feature for library in libraries for feature in library["features"])
+        # Those that begin with `__` are only parts of the others.
+        print(*(feature for feature in features if feature != "default" and not feature.startswith("__")))
     elif problems := [problem for library in libraries for problem in too_new(metadata, library)]:
         sys.exit("\n".join(problems))
 
