@@ -6,10 +6,10 @@
 //! |---|---|
 //! | `handle`, `limits`, `audience`, `page`, `definition`, `engine`, `outbox` | What an application says, and emitting |
 //! | `store`, `log`, `replay`, `cursor`, `subscription` | What is stored |
-//! | `read` | One read, with its policy |
+//! | `read`, `readers`, `room` | One read, with its policy, its turn and its memory |
 //! | `params`, `methods`, `stream`, `key`, `admission`, `subscribe`, `error`, `dialect` | Clients |
 //! | `webhook`, `round`, `delivery` | Sending |
-//! | `news`, `fan_out`, `workers` | Who reads, and when |
+//! | `news`, `fan_out`, `workers`, `rota` | Who reads, and when |
 
 mod admission;
 mod audience;
@@ -30,7 +30,10 @@ mod outbox;
 mod page;
 mod params;
 mod read;
+mod readers;
 mod replay;
+mod room;
+mod rota;
 mod round;
 mod store;
 mod stream;
