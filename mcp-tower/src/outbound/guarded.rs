@@ -1,6 +1,6 @@
 //! Requests to a URL that a stranger chose, which must not reach into the server's own network.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 use std::sync::{Arc, LazyLock};
 use std::task::{Context, Poll};
 use std::time::Duration;
@@ -8,15 +8,20 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::{Request, Response, Uri};
 use http_body_util::Full;
-use hyper_util::client::legacy::connect::dns::{GaiResolver, Name};
+use hyper_util::client::legacy::connect::dns::Name;
 use ipnet::IpNet;
 use mcp_core::BoxError;
+use tokio::sync::Semaphore;
+use tokio::task::spawn_blocking;
 use tower_service::Service;
 
 use super::client::Client;
 use crate::support::util::{BoxFuture, normalize_origin};
 
 pub(super) const TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Half of tokio's blocking threads, so that names which are slow to look up leave the application the rest.
+const MAX_LOOKUPS: usize = 256;
 
 /// From IANA's registries of special-purpose addresses, with multicast and Azure's platform address. Of IPv6, all but
 /// `2000::/3` is here, and so is each range that embeds an IPv4 address.
@@ -71,7 +76,11 @@ pub(crate) struct GuardedClient {
 
 impl GuardedClient {
     pub(crate) fn new(roots: Option<&[u8]>) -> Result<Self, BoxError> {
-        let lookup = |name| Box::pin(async { Ok(GaiResolver::new().call(name).await?.collect()) }) as _;
+        static THREADS: Semaphore = Semaphore::const_new(MAX_LOOKUPS);
+        let lookup = |name: Name| {
+            let ask_system = move || Ok((name.as_str(), 0).to_socket_addrs()?.collect());
+            Box::pin(on_one_of(&THREADS, ask_system)) as _
+        };
         Self::with_lookup(roots, Arc::new(lookup))
     }
 
@@ -117,6 +126,19 @@ impl GuardedClient {
                 .contains(&normalize_origin(&format!("{scheme}://{host}")))
         })
     }
+}
+
+/// The system's lookup cannot be cancelled, so it keeps its permit after whoever asked has given up.
+async fn on_one_of<T: Send + 'static>(
+    threads: &'static Semaphore,
+    work: impl FnOnce() -> Result<T, BoxError> + Send + 'static,
+) -> Result<T, BoxError> {
+    let permit = threads.acquire().await?;
+    let holding = move || {
+        let _permit = permit;
+        work()
+    };
+    spawn_blocking(holding).await?
 }
 
 /// An address in the URL is never shown to the resolver.
@@ -167,6 +189,17 @@ mod tests {
                 assert_eq!(listener.accept().unwrap_err().kind(), std::io::ErrorKind::WouldBlock);
             }
         }
+    }
+
+    #[tokio::test]
+    async fn a_lookup_that_was_given_up_counts_until_it_ends() {
+        static THREADS: Semaphore = Semaphore::const_new(1);
+        let (answer, answered) = std::sync::mpsc::channel::<()>();
+        let slow = on_one_of(&THREADS, move || Ok(answered.recv()?));
+        assert!(futures_util::future::poll_immediate(slow).await.is_none());
+        assert_eq!(THREADS.available_permits(), 0);
+        drop(answer);
+        on_one_of(&THREADS, || Ok(())).await.unwrap();
     }
 
     #[test]

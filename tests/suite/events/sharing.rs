@@ -1,29 +1,14 @@
 //! What one tenant's flood leaves of the workers, the backend and the memory.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 
-use mcp_tower::BoxError;
 use mcp_tower::backend::Memory;
-use tokio::sync::Mutex;
 use tokio::task::JoinSet;
 
 use super::receiver::{Receiver, URL, hook, subscribe};
 use super::streams::Stream;
 use super::*;
-use crate::fixtures::backend::{Network, Remote};
-
-/// Takes one call at a time, each for a millisecond.
-#[derive(Clone, Default)]
-struct Narrow(Arc<Mutex<()>>);
-
-impl Network for Narrow {
-    async fn pass<T: Send>(&self, call: impl Future<Output = Result<T, BoxError>> + Send) -> Result<T, BoxError> {
-        let _turn = self.0.lock().await;
-        tokio::time::sleep(Duration::from_millis(1)).await;
-        call.await
-    }
-}
+use crate::fixtures::backend::{Narrow, Remote};
 
 fn on_narrow_backend(events: &Events) -> Server {
     let backend = Remote::over(Memory::new(), Narrow::default());

@@ -3,6 +3,7 @@
 use std::future::pending;
 use std::time::Duration;
 
+use mcp_tower::backend::Memory;
 use mcp_tower::testing::TestClient;
 use mcp_tower::transport::{Call, Request};
 use mcp_tower::{Caller, Catalog, Json, NoArgs, Server, Tasks};
@@ -13,7 +14,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::{declaring, job, on};
 use crate::fixtures::access::{Id, Trail};
-use crate::fixtures::backend::Remote;
+use crate::fixtures::backend::{Narrow, Remote};
 use crate::fixtures::handlers::{Name, Probe};
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -29,6 +30,25 @@ fn slow(tasks: Tasks, trail: &Trail) -> mcp_tower::Builder<Trail> {
         sleep(60 * SECOND).await;
         Ok(())
     })
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_new_task_does_not_queue_behind_all_of_another_tenants() {
+    let backend = Remote::over(Memory::new(), Narrow::default());
+    let server = slow(Tasks::new(backend), &Trail::default()).build().unwrap();
+    let mut flood = JoinSet::new();
+    for caller in 0..200 {
+        let client = client(&server, "acme", &caller.to_string());
+        flood.spawn(async move { client.start_task("slow", json!({})).await.is_ok() });
+    }
+    flood.join_next().await;
+    client(&server, "bolt", "ada")
+        .start_task("slow", json!({}))
+        .await
+        .unwrap();
+    while flood.try_join_next().is_some() {}
+    assert!(flood.len() > 150, "{}", flood.len());
+    assert!(!flood.join_all().await.contains(&false));
 }
 
 #[tokio::test(start_paused = true)]

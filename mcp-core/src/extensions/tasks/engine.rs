@@ -28,6 +28,7 @@ use crate::handler::questions::{KeyRing, random};
 use crate::items::compile::SourceLocation;
 use crate::items::inventory::Inventory;
 use crate::items::registry::Entry;
+use crate::support::limits::Turns;
 use crate::support::time::{millis, now_millis};
 
 /// 144 bits, which base64 writes with no padding.
@@ -38,6 +39,9 @@ const MAX_LIFETIME: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 
 /// How many tasks a process remembers having woken for their clients.
 const MAX_WOKEN: usize = 10_000;
+
+/// How many of one tenant's tasks are being stored at once, so that no other's queues behind more at the backend.
+const CREATIONS_PER_TENANT: usize = 8;
 
 /// What tasks need to know of their server.
 pub(crate) struct ServerFacts<'a> {
@@ -70,6 +74,7 @@ pub(crate) struct Engine {
     pub(super) is_cut_short: watch::Sender<bool>,
     /// When this process last woke each task because its client asked about it.
     woken: OnceLock<Cache<String, u64>>,
+    creations: Turns,
 }
 
 #[derive(Default)]
@@ -140,6 +145,7 @@ impl Engine {
             pools: watch::Sender::default(),
             is_shut_down: watch::Sender::default(),
             woken: OnceLock::new(),
+            creations: Turns::default(),
         }
     }
 
@@ -171,6 +177,11 @@ impl Engine {
 
     /// Stores a task, due at once. Once this returns, any instance finds it.
     pub(super) async fn create(&self, origin: &Origin, entry: &Entry, arguments: &str) -> Result<Job, Error> {
+        let _turn = self
+            .creations
+            .of(origin.owner(), CREATIONS_PER_TENANT)
+            .acquire_owned()
+            .await?;
         let transcript = origin.conversation.transcript();
         transcript.check_answers()?;
         let steps = origin.conversation.with_journal(|journal| journal.records().clone());
