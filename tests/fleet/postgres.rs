@@ -125,6 +125,18 @@ async fn tables_of_version_1_are_read_and_their_task_goes_on() {
     assert_eq!(get().await.unwrap()["result"]["content"][0]["text"], "stored");
 }
 
+/// A connection keeps such a plan while the table grows, until that is next analyzed.
+#[tokio::test]
+async fn a_plan_made_for_an_empty_table_finds_a_job_by_its_key() {
+    let database = Database::up().await;
+    database.client().head("queue", "id").await.unwrap();
+    let explain = "set plan_cache_mode = force_generic_plan;
+        prepare find (text, text) as select head from mcp.jobs where queue = $1 and id = $2;
+        explain execute find ('queue', 'id')";
+    let plan = database.ask(explain).await;
+    assert!(plan.contains("jobs_pkey"), "{plan}");
+}
+
 #[tokio::test]
 async fn looking_for_due_jobs_reads_none_that_sleep() {
     let database = Database::up().await;

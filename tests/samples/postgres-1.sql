@@ -41,6 +41,7 @@ CREATE FUNCTION mcp.due_jobs(_queue text, _after text, _lanes bigint, _per_lane 
     LANGUAGE plpgsql STABLE
     SET enable_seqscan TO 'off'
     SET enable_sort TO 'off'
+    SET jit TO 'off'
     AS $$
 declare
   _few text[] := array(
@@ -176,8 +177,8 @@ CREATE INDEX jobs_by_caller ON mcp.jobs USING btree (queue, caller, status, plac
 CREATE INDEX jobs_by_due ON mcp.jobs USING btree (queue, ((due + 0))) WHERE (due IS NOT NULL);
 CREATE INDEX jobs_by_expiry ON mcp.jobs USING btree (expires);
 CREATE INDEX jobs_by_lane ON mcp.jobs USING btree (queue, lane, due) WHERE (due IS NOT NULL);
-CREATE INDEX jobs_by_status ON mcp.jobs USING btree (queue, status, place);
+CREATE INDEX jobs_by_status ON mcp.jobs USING btree (queue, status, place) WHERE (place IS NOT NULL);
 CREATE INDEX jobs_by_tenant ON mcp.jobs USING btree (queue, tenant, status, place) WHERE (tenant <> ''::text);
-CREATE INDEX jobs_by_tool ON mcp.jobs USING btree (queue, tool, status, place);
+CREATE INDEX jobs_by_tool ON mcp.jobs USING btree (queue, tool, status, place) WHERE (place IS NOT NULL);
 ALTER TABLE ONLY mcp.parts
     ADD CONSTRAINT parts_queue_id_fkey FOREIGN KEY (queue, id) REFERENCES mcp.jobs(queue, id) ON DELETE CASCADE;

@@ -26,10 +26,11 @@ create table if not exists "mcp".jobs (
 create index if not exists jobs_by_lane on "mcp".jobs (queue, lane, due) where due is not null;
 -- As an expression, it is never chosen for reading one lane.
 create index if not exists jobs_by_due on "mcp".jobs (queue, (due + 0)) where due is not null;
-create index if not exists jobs_by_status on "mcp".jobs (queue, status, place);
+-- All of these are partial, or a plan made while the table is small could use one to find a job by its id.
+create index if not exists jobs_by_status on "mcp".jobs (queue, status, place) where place is not null;
 create index if not exists jobs_by_tenant on "mcp".jobs (queue, tenant, status, place) where tenant <> '';
 create index if not exists jobs_by_caller on "mcp".jobs (queue, caller, status, place) where caller <> '';
-create index if not exists jobs_by_tool on "mcp".jobs (queue, tool, status, place);
+create index if not exists jobs_by_tool on "mcp".jobs (queue, tool, status, place) where place is not null;
 create index if not exists jobs_by_expiry on "mcp".jobs (expires);
 
 create table if not exists "mcp".parts (
@@ -116,9 +117,9 @@ begin
 end $$;
 
 -- It steps from lane to lane through the index, so a long lane costs no more than a short one. While few jobs are
--- due, it finds their lanes by time instead, so those that sleep cost nothing.
+-- due, it finds their lanes by time instead, so those that sleep cost nothing. In a large table, JIT would compile each call.
 create or replace function "mcp".due_jobs(_queue text, _after text, _lanes bigint, _per_lane bigint, _now bigint)
-returns setof bytea language plpgsql stable set enable_seqscan = off set enable_sort = off as $$
+returns setof bytea language plpgsql stable set enable_seqscan = off set enable_sort = off set jit = off as $$
 declare
   _few text[] := array(
     select lane from "mcp".jobs
