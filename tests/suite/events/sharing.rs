@@ -35,6 +35,34 @@ async fn emit_large(events: &Events, invoices: impl IntoIterator<Item = u32>, by
     }
 }
 
+/// One of these renewals moves its subscription to the next period of eight days.
+#[tokio::test(start_paused = true)]
+async fn a_renewal_whose_place_is_taken_meanwhile_stays_within_the_quota() {
+    let events = Events::new().max_subscriptions(1).subscription_lifetime(Duration::MAX);
+    let slow_for_some = event().authorize(async |cx| {
+        if cx.caller().extra::<()>().is_some() {
+            wait(2).await;
+        }
+        Ok(true)
+    });
+    let server = billing(&events, slow_for_some).build().unwrap();
+    Receiver::default().serve(&server).finish().await;
+    let (quick, hook) = (client(&server, 0, "acme"), |number: u32| {
+        hook(&format!("{URL}{number}"))
+    });
+    let slow = TestClient::new(&server).caller(user("0", "acme").with_extra(()));
+    ask(&quick, "subscribe", hook(0)).await.unwrap();
+    for number in 0..2 {
+        wait(5 * 24 * 3600).await;
+        let (renewal, ()) = tokio::join!(ask(&slow, "subscribe", hook(number)), async {
+            wait(1).await;
+            ask(&quick, "unsubscribe", hook(number)).await.unwrap();
+            ask(&quick, "subscribe", hook(number + 1)).await.unwrap();
+        });
+        assert_eq!(renewal.unwrap_err().code(), Some(-32025));
+    }
+}
+
 #[tokio::test(start_paused = true)]
 async fn subscriptions_that_are_revived_at_once_stay_within_the_quota() {
     let (server, receiver) = (

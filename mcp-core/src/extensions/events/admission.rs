@@ -73,7 +73,7 @@ impl Engine {
     }
 
     /// The backend's own count is exact, but comes only once the endpoint has been troubled.
-    async fn check_quota(&self, key: &Key<'_>) -> Result<(), Error> {
+    pub(super) async fn check_quota(&self, key: &Key<'_>) -> Result<(), Error> {
         let (caller, max) = (caller_digest(Some(key.caller)), self.limits.max_subscriptions);
         let (label, mut ids) = (Job::caller_label(&caller), HashSet::new());
         for status in [Status::Queued, Status::Running, Status::Sleeping] {

@@ -77,8 +77,18 @@ impl Engine {
             let quota = begins.then_some(self.limits.max_subscriptions as u64);
             match self.save(&key, period, current.as_ref(), &subscription, quota).await? {
                 Stored::As(job) => {
-                    if let Some(earlier) = earlier {
-                        self.store.update(earlier, |job, now| Ok(cancel(job, now))).await?;
+                    let was_earlier_open = match earlier {
+                        Some(earlier) => self.end(earlier).await?,
+                        None => false,
+                    };
+                    // If the job that it moves from has ended meanwhile, another may have taken that place.
+                    let has_moved = current.is_none() && !begins;
+                    if has_moved
+                        && !was_earlier_open
+                        && let Err(error) = self.check_quota(&key).await
+                    {
+                        self.end(*job).await?;
+                        return Err(error);
                     }
                     if job.status == Status::Queued {
                         self.wake(&job).await;
@@ -90,6 +100,11 @@ impl Engine {
             }
         }
         Err(too_busy())
+    }
+
+    /// Returns whether it was open.
+    async fn end(&self, job: Job) -> Result<bool, Error> {
+        Ok(self.store.update(job, |job, now| Ok(cancel(job, now))).await?.is_some())
     }
 
     async fn save(
@@ -143,7 +158,7 @@ impl Engine {
         for period in period - 1..=period + 1 {
             if let Some(job) = self.store.head(&job_id(&key.id, period)).await? {
                 has_found |= Subscription::open(&self.store, &job).is_some_and(|known| known.is_live());
-                self.store.update(job, |job, now| Ok(cancel(job, now))).await?;
+                self.end(job).await?;
             }
         }
         if !has_found && !key.dialect.can_unsubscribe_from_nothing() {
