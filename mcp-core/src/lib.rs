@@ -63,6 +63,8 @@ pub use handler::questions::{Answer, Root, Sampled, Sampling};
 pub use items::catalogs::Catalog;
 pub use items::compile::BuildError;
 pub use items::definition::{Arguments, Completion, Icon, Method, NoArgs, Prompt, Resource, ResourceTemplate, Tool};
+#[cfg(feature = "folders")]
+pub use items::folder::Folder;
 pub use items::group::Group;
 pub use protocol::{Capability, LogLevel, Revision};
 pub use server::Server;
@@ -144,15 +146,12 @@ pub mod transport {
 #[doc(hidden)]
 pub mod internal {
     #[cfg(feature = "events")]
-    pub use crate::extensions::events::{Grant, Outbox, SendError, Sender};
-    pub use crate::handler::context::peek_value;
+    pub use crate::extensions::events::{Grant, Outbox};
     pub use crate::items::definition::Relay;
-    pub use crate::schema::{References, UNPUBLISHED};
+    pub use crate::schema::References;
     pub use crate::server::builder::Overrides;
     #[cfg(feature = "events")]
     pub use crate::server::events::Webhooks;
     pub use crate::support::limits::Errands;
-    pub use crate::support::media_type::can_be_text;
     pub use crate::support::unwind::Panic;
-    pub use crate::support::uri_path::encode_path;
 }

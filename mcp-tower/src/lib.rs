@@ -30,8 +30,6 @@ pub mod auth;
 mod backends;
 mod config;
 pub mod endpoint;
-#[cfg(feature = "folders")]
-mod folder;
 pub mod guards;
 mod http;
 #[cfg(feature = "__tls")]
@@ -50,8 +48,6 @@ pub use backends::rate_limit::RateLimit;
 #[cfg(feature = "redis")]
 pub use backends::redis::{Redis, RedisError};
 pub use config::{Config, ConfigError};
-#[cfg(feature = "folders")]
-pub use folder::Folder;
 #[cfg(feature = "__tls")]
 #[doc(hidden)] // For mcp-lambda, which pins this crate's version.
 pub use outbound::tls::crypto_provider;

@@ -159,8 +159,7 @@ impl<S: Send + Sync + 'static> Group<S> {
     }
 
     /// Says that the item which was added last holds as much as this, for the limit on cached catalogs.
-    #[doc(hidden)] // For mcp-tower, which pins this crate's version.
-    pub fn weigh_last_item(mut self, bytes: usize) -> Self {
+    pub(crate) fn weigh_last_item(mut self, bytes: usize) -> Self {
         if let Some(draft) = self.drafts.last_mut() {
             draft.held_bytes = bytes;
         }

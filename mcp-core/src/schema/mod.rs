@@ -49,7 +49,6 @@ pub(crate) use hazards::{Hazards, Origin};
 pub use inline::References;
 pub(crate) use node::{choices, is_blank};
 pub(crate) use path::Path;
-pub(crate) use publish::Removed;
-pub use publish::UNPUBLISHED;
+pub(crate) use publish::{Removed, UNPUBLISHED};
 
 pub(crate) type Object = serde_json::Map<String, serde_json::Value>;

@@ -11,7 +11,7 @@ use super::walk::{self, list};
 use super::{Object, dialect, formats};
 
 /// Marks an optional field that is accepted, and that clients are not told of.
-pub const UNPUBLISHED: &str = "x-mcp-tower-unpublished";
+pub(crate) const UNPUBLISHED: &str = "x-mcp-tower-unpublished";
 
 /// What was taken out of a schema, and is worth a warning.
 #[derive(Default)]

@@ -1,6 +1,10 @@
 //! What the crate that has the HTTP client does with a server's events.
 
+use std::io;
 use std::sync::Arc;
+
+use bytes::Bytes;
+use http::{Request, Response, Uri};
 
 use super::Server;
 use crate::extensions::events::{Engine, Grant, Sender};
@@ -34,9 +38,17 @@ impl<'a> Webhooks<'a> {
         self.0.sender().is_some()
     }
 
-    /// Sends them with this from now on.
-    pub fn send_with(self, sender: impl Sender) {
-        self.0.set_sender(Arc::new(sender));
+    /// Sends them with `send` from now on. It must keep to public addresses, follow no redirect, and end within 5
+    /// seconds. A failure of TLS has the kind `InvalidData`.
+    ///
+    /// `check` fails if nothing would ever be sent to a URL, with a reason that the client may read.
+    pub fn send_with(
+        self,
+        check: impl Fn(&Uri) -> Result<(), BoxError> + Send + Sync + 'static,
+        send: impl Fn(Request<Bytes>) -> BoxFuture<'static, io::Result<Response<Bytes>>> + Send + Sync + 'static,
+    ) {
+        let (check, send) = (Box::new(check), Box::new(send));
+        self.0.set_sender(Arc::new(Sender { check, send }));
     }
 
     /// Adds a check of whether a subscriber's grant is still in force. One that no check knows is not.

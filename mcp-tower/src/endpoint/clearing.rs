@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::fmt;
 
-use mcp_core::internal::UNPUBLISHED;
+use mcp_core::internal::Relay;
 use serde_json::{Map, Value, json};
 
 use super::reference::{has_type, items};
@@ -261,7 +261,7 @@ impl<'a> Graph<'a> {
                 let (schemas, is_optional) = listed.entry(name.as_str()).or_default();
                 schemas.push(schema);
                 let is_required = required.contains(name.as_str()) || always_required.contains(name.as_str());
-                *is_optional |= !is_required && schema.get(UNPUBLISHED).is_none();
+                *is_optional |= !is_required && schema.get(Relay::UNPUBLISHED).is_none();
             }
         }
         let mut node = Node {

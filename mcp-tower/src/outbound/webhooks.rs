@@ -1,17 +1,18 @@
 //! Sends a server's webhooks through the guarded client.
 
 use std::error::Error;
-use std::io;
+use std::io::{self, ErrorKind};
+use std::sync::Arc;
 
 use bytes::Bytes;
-use http::{Request, Response, Uri};
+use http::{Request, Response};
 use http_body_util::Full;
-use mcp_core::internal::{SendError, Sender, Webhooks};
-use mcp_core::{BoxError, Server};
+use mcp_core::Server;
+use mcp_core::internal::Webhooks;
 use tokio::time::{Instant, timeout_at};
 
 use super::guarded::{GuardedClient, TIMEOUT};
-use crate::support::util::{BoxFuture, normalize_origin};
+use crate::support::util::normalize_origin;
 
 /// Only the echo of a challenge is ever looked at.
 const MAX_BODY_BYTES: usize = 4096;
@@ -33,41 +34,35 @@ pub(crate) fn attach(server: &Server, exempt: impl IntoIterator<Item: AsRef<str>
             client
                 .exempt_origins
                 .extend(exempt.into_iter().map(|origin| normalize_origin(origin.as_ref())));
-            webhooks.send_with(client);
+            let client = Arc::new(client);
+            let checker = client.clone();
+            webhooks.send_with(
+                move |url| checker.check(url),
+                move |request| Box::pin(send(client.clone(), request)),
+            );
         }
         Err(error) => tracing::error!(target: "mcp_tower::events", cause = %error, "webhooks cannot be sent"),
     }
 }
 
-impl Sender for GuardedClient {
-    fn check(&self, url: &Uri) -> Result<(), BoxError> {
-        Self::check(self, url)
-    }
-
-    fn send(&self, request: Request<Bytes>) -> BoxFuture<'_, Result<Response<Bytes>, SendError>> {
-        Box::pin(async {
-            let deadline = Instant::now() + TIMEOUT;
-            let sent = timeout_at(deadline, self.start(request.map(Full::new), MAX_BODY_BYTES)).await;
-            let response = sent
-                .map_err(|_| SendError::Timeout)?
-                .map_err(|error| category(&*error))?;
-            let (head, body) = response.into_parts();
-            // The status has already said whether the message was taken.
-            let body = timeout_at(deadline, body).await.ok().and_then(Result::ok);
-            Ok(Response::from_parts(head, body.unwrap_or_default()))
-        })
-    }
+async fn send(client: Arc<GuardedClient>, request: Request<Bytes>) -> io::Result<Response<Bytes>> {
+    let deadline = Instant::now() + TIMEOUT;
+    let sent = timeout_at(deadline, client.start(request.map(Full::new), MAX_BODY_BYTES)).await?;
+    let (head, body) = sent.map_err(|error| kind(&*error))?.into_parts();
+    // The status has already said whether the message was taken.
+    let body = timeout_at(deadline, body).await.ok().and_then(Result::ok);
+    Ok(Response::from_parts(head, body.unwrap_or_default()))
 }
 
-fn category(error: &(dyn Error + 'static)) -> SendError {
+fn kind(error: &(dyn Error + 'static)) -> ErrorKind {
     // An `io::Error` leaves the error that it wraps out of its sources.
     let inner = match error.downcast_ref::<io::Error>() {
         Some(error) => error.get_ref().map(|inner| inner as _),
         None => error.source(),
     };
     if error.is::<rustls::Error>() {
-        SendError::TlsError
+        ErrorKind::InvalidData
     } else {
-        inner.map_or(SendError::ConnectionRefused, category)
+        inner.map_or(ErrorKind::ConnectionRefused, kind)
     }
 }

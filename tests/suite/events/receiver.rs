@@ -1,16 +1,17 @@
 //! A webhook's endpoint that tests can look into and break, in place of the HTTP client.
 
+use std::io;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
-use http::{HeaderMap, Request, Response, Uri};
-use mcp_tower::internal::{SendError, Sender, Webhooks};
+use http::{HeaderMap, Request, Response};
+use mcp_tower::Server;
+use mcp_tower::internal::Webhooks;
 use mcp_tower::testing::{TestClient, TestError};
 use mcp_tower::transport::Serving;
-use mcp_tower::{BoxError, Server};
 use ring::hmac;
 use serde_json::{Value, json};
 
@@ -67,7 +68,10 @@ impl Received {
 impl Receiver {
     /// Gets the server's webhooks, for as long as its workers are kept.
     pub(super) fn serve(&self, server: &Server) -> Serving {
-        Webhooks::of(server).unwrap().send_with(self.clone());
+        let receiver = self.clone();
+        Webhooks::of(server)
+            .unwrap()
+            .send_with(|_| Ok(()), move |request| receiver.receive(request));
         server.serve()
     }
 
@@ -90,17 +94,8 @@ impl Receiver {
     pub(super) async fn invoices_after(&self, seconds: u64) -> Vec<u64> {
         invoices(&self.after(seconds).await)
     }
-}
 
-impl Sender for Receiver {
-    fn check(&self, _: &Uri) -> Result<(), BoxError> {
-        Ok(())
-    }
-
-    fn send(
-        &self,
-        request: Request<Bytes>,
-    ) -> Pin<Box<dyn Future<Output = Result<Response<Bytes>, SendError>> + Send + '_>> {
+    fn receive(&self, request: Request<Bytes>) -> Pin<Box<dyn Future<Output = io::Result<Response<Bytes>>> + Send>> {
         let (head, bytes) = request.into_parts();
         let mut message = Received {
             url: head.uri.to_string(),
@@ -121,7 +116,7 @@ impl Sender for Receiver {
         Box::pin(async move {
             let Some(status) = status else {
                 wait(5).await;
-                return Err(SendError::Timeout);
+                return Err(io::ErrorKind::TimedOut.into());
             };
             Ok(Response::builder().status(status).body(echo.into()).unwrap())
         })

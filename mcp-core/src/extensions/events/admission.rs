@@ -34,12 +34,7 @@ const CHALLENGES_PER_HOST: u64 = 3000;
 const RESERVED_CHALLENGES: u64 = 3;
 
 impl Engine {
-    pub(super) async fn admit(
-        &self,
-        key: &Key<'_>,
-        subscription: &Subscription,
-        sender: &dyn Sender,
-    ) -> Result<(), Error> {
+    pub(super) async fn admit(&self, key: &Key<'_>, subscription: &Subscription, sender: &Sender) -> Result<(), Error> {
         self.check_quota(key).await?;
         self.verify(key, subscription, sender).await?;
         let max = (self.limits.max_subscriptions as u64).saturating_mul(TURNOVER);
@@ -93,7 +88,7 @@ impl Engine {
     }
 
     /// Makes sure that the endpoint wants this caller's deliveries.
-    async fn verify(&self, key: &Key<'_>, subscription: &Subscription, sender: &dyn Sender) -> Result<(), Error> {
+    async fn verify(&self, key: &Key<'_>, subscription: &Subscription, sender: &Sender) -> Result<(), Error> {
         let day = now_millis() / CONSENT_PERIOD;
         let name = json!([key.caller.who(), key.delivery.url, day]).to_string();
         let consent = RecordKey::new("webhook", &name, Some(key.caller), (day + 2) * CONSENT_PERIOD).expendable();

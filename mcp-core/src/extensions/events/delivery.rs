@@ -83,7 +83,7 @@ impl Engine {
     pub(super) async fn deliver(
         &self,
         catalogs: &Catalogs,
-        sender: &dyn Sender,
+        sender: &Sender,
         Claim { job, worker }: Claim,
         until: Instant,
     ) -> Result<Option<Job>, Error> {
@@ -118,7 +118,7 @@ impl Engine {
     async fn send_page(
         &self,
         catalogs: &Catalogs,
-        sender: &dyn Sender,
+        sender: &Sender,
         job: &Job,
         subscription: &Subscription,
         until: Instant,

@@ -57,7 +57,7 @@ pub(crate) struct Engine {
     pub(super) restore: Option<Restore>,
     /// For this process's workers: a job has become due.
     pub(super) changed: Notify,
-    sender: Mutex<Option<Arc<dyn Sender>>>,
+    sender: Mutex<Option<Arc<Sender>>>,
     grant_checks: Mutex<Vec<GrantCheck>>,
 }
 
@@ -100,11 +100,11 @@ impl Engine {
         Ok(engine.ok_or("the server has no events; add one with `Builder::event`, or call `Builder::events`")?)
     }
 
-    pub(crate) fn sender(&self) -> Option<Arc<dyn Sender>> {
+    pub(crate) fn sender(&self) -> Option<Arc<Sender>> {
         lock(&self.sender).clone()
     }
 
-    pub(crate) fn set_sender(&self, sender: Arc<dyn Sender>) {
+    pub(crate) fn set_sender(&self, sender: Arc<Sender>) {
         *lock(&self.sender) = Some(sender);
     }
 

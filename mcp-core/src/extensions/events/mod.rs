@@ -55,7 +55,7 @@ pub(crate) use self::methods::METHODS;
 pub use self::outbox::Outbox;
 pub use self::page::{Page, Query};
 pub use self::subscription::Grant;
-pub use self::webhook::{SendError, Sender};
+pub(crate) use self::webhook::Sender;
 use super::extension::{Answer, Extension, Incoming};
 use crate::handler::error::Error;
 use crate::items::catalogs::Catalogs;

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::audience::{Audience, Digests};
 use super::engine::Engine;
 use super::log::Logged;
-use crate::handler::context::{CallInfo, peek_value};
+use crate::handler::context::CallInfo;
 use crate::handler::error::Error;
 use crate::handler::interceptor::Next;
 use crate::handler::item::TaskUse;
@@ -85,9 +85,9 @@ impl Outbox {
     /// The one that takes this call's events. A read has no write to commit them with.
     pub(super) fn open_for(call: &CallInfo) -> Option<Arc<Self>> {
         let is_write = call.item().is_none_or(|item| !item.is_read_only());
-        peek_value::<Self>(call).filter(|outbox| is_write && lock(&outbox.held).is_some())?;
+        let is_open = is_write && call.has_value_where(|outbox: &Self| lock(&outbox.held).is_some());
         // Taking it keeps a step that emits from being recorded as done before it is committed.
-        call.value().ok()
+        is_open.then(|| call.value().ok())?
     }
 
     pub(super) fn hold(&self, name: &str, to: Audience, event: Logged) -> Result<(), Error> {

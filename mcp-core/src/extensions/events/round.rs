@@ -42,7 +42,7 @@ pub(super) enum Remaining {
 }
 
 impl<'a> Round<'a> {
-    pub(super) fn new(name: &'a str, subscription: &'a Subscription, sender: &'a dyn Sender) -> Self {
+    pub(super) fn new(name: &'a str, subscription: &'a Subscription, sender: &'a Sender) -> Self {
         Self {
             name,
             subscription,

@@ -26,7 +26,7 @@ const ROTATION: u64 = 300_000;
 
 impl Engine {
     /// `None` where a webhook would never be sent.
-    pub(super) fn sender_for(&self, request: Incoming<'_>) -> Option<Arc<dyn Sender>> {
+    pub(super) fn sender_for(&self, request: Incoming<'_>) -> Option<Arc<Sender>> {
         let has_workers = request.host != Host::Serverless || self.waker.is_some();
         self.sender()
             .filter(|_| has_workers && request.origin.caller().is_some())
@@ -42,7 +42,7 @@ impl Engine {
             return Err(key.error(EventError::UnsupportedMode(mode.chars().take(32).collect())));
         };
         let refused = |cause| RpcError::invalid_params(format!("`delivery.url` is refused, as {cause}"));
-        sender.check(&key.url).map_err(refused)?;
+        (sender.check)(&key.url).map_err(refused)?;
         let mut fresh = key.subscription(self.limits.subscription_lifetime)?;
 
         let period = now_millis() / PERIOD;
@@ -63,7 +63,7 @@ impl Engine {
         match &known {
             Some(known) => fresh.progress.clone_from(&known.progress),
             None => {
-                self.admit(&key, &fresh, &*sender).await?;
+                self.admit(&key, &fresh, &sender).await?;
                 fresh.progress.cursor = start.cursor;
             }
         }

@@ -111,7 +111,7 @@ impl Subscription {
         now_millis() < self.terms.expires
     }
 
-    pub(super) fn endpoint<'a>(&'a self, sender: &'a dyn Sender) -> Endpoint<'a> {
+    pub(super) fn endpoint<'a>(&'a self, sender: &'a Sender) -> Endpoint<'a> {
         let old = self.old_secret.iter().filter(|(_, until)| now_millis() < *until);
         Endpoint {
             sender,

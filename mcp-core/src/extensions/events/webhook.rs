@@ -1,5 +1,7 @@
 //! One signed request to a subscriber's endpoint, as Standard Webhooks has it.
 
+use std::io;
+
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, STANDARD_PAD_INDIFFERENT, URL_SAFE_NO_PAD};
 use bytes::Bytes;
@@ -16,33 +18,38 @@ use crate::handler::questions::random;
 use crate::support::time::now_millis;
 use crate::support::util::BoxFuture;
 
-/// Makes the requests. It must keep to public addresses, follow no redirect, and end within 5 seconds.
-pub trait Sender: Send + Sync + 'static {
-    /// Fails if it would never send anything to this URL, with a reason that the client may read.
-    fn check(&self, url: &Uri) -> Result<(), BoxError>;
+type CheckUrl = dyn Fn(&Uri) -> Result<(), BoxError> + Send + Sync;
+type SendRequest = dyn Fn(Request<Bytes>) -> BoxFuture<'static, io::Result<Response<Bytes>>> + Send + Sync;
 
-    /// The response, whatever its status. A long body may be left out.
-    fn send(&self, request: Request<Bytes>) -> BoxFuture<'_, Result<Response<Bytes>, SendError>>;
+/// The HTTP client, which is outside the core.
+pub(crate) struct Sender {
+    pub(crate) check: Box<CheckUrl>,
+    pub(crate) send: Box<SendRequest>,
+}
+
+impl Sender {
+    async fn send(&self, request: Request<Bytes>) -> Result<Response<Bytes>, SendError> {
+        (self.send)(request).await.map_err(|error| match error.kind() {
+            io::ErrorKind::TimedOut => SendError::Timeout,
+            io::ErrorKind::InvalidData => SendError::TlsError,
+            _ => SendError::ConnectionRefused,
+        })
+    }
 }
 
 /// All that a client is told of why its endpoint was not reached, or took nothing.
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum SendError {
+pub(super) enum SendError {
     /// There was no connection, or it broke.
     ConnectionRefused,
-    /// There was no answer in time.
     Timeout,
-    /// The handshake failed.
     TlsError,
     /// The status was neither a success nor a server's error.
     #[serde(rename = "http_4xx")]
     Http4xx,
-    /// The status was a server's error.
     #[serde(rename = "http_5xx")]
     Http5xx,
-    /// It did not echo the challenge.
     ChallengeFailed,
 }
 
@@ -66,7 +73,7 @@ impl Secret {
 
 /// Where one subscription's messages go.
 pub(super) struct Endpoint<'a> {
-    pub(super) sender: &'a dyn Sender,
+    pub(super) sender: &'a Sender,
     pub(super) url: &'a str,
     pub(super) subscription_id: &'a str,
     /// There are two for a while after a rotation.

@@ -43,7 +43,7 @@ const LAST_MESSAGE: Duration = Duration::from_secs(6);
 /// A job that this worker has taken.
 enum Taken {
     News(Job),
-    Delivery(Claim, Arc<dyn Sender>),
+    Delivery(Claim, Arc<Sender>),
 }
 
 struct Pool {
@@ -78,7 +78,7 @@ impl Engine {
             Taken::News(segment) => self.fan_out(&segment).await,
             Taken::Delivery(claim, sender) => {
                 // One that sleeps is left to the sweep. Each run would otherwise begin another chain of wake-ups.
-                let left = self.deliver(catalogs, &*sender, claim, until).await?;
+                let left = self.deliver(catalogs, &sender, claim, until).await?;
                 if let Some(job) = left.filter(|job| job.status == Status::Queued) {
                     self.wake(&job).await;
                 }

@@ -1,8 +1,6 @@
 //! A set of skills, and who may see them.
 
-use std::collections::BTreeSet;
 use std::convert::Infallible;
-use std::fmt::Display;
 use std::path::{Component, Path};
 
 use bytes::Bytes;
@@ -26,7 +24,7 @@ use crate::support::util::opaque_debug;
 /// # Ok::<(), mcp_tower::BuildError>(())
 /// ```
 ///
-/// `mcp_tower::Folder` reads them from disk. A skill that cannot be served is left out, and
+/// [`Folder`](crate::Folder) reads them from disk. A skill that cannot be served is left out, and
 /// [`Server::warnings`](crate::Server::warnings) says why.
 #[derive(Clone)]
 #[must_use]
@@ -80,26 +78,6 @@ impl Skills {
         skills
             .found
             .add(&paths, |path| Ok::<_, Infallible>(by_path[path].clone()));
-        skills
-    }
-
-    /// The skills among `files`, each of which is a path to `read`, or says why something was left out.
-    #[doc(hidden)] // For mcp-tower, which pins this crate's version.
-    #[track_caller]
-    pub fn read<E: Display>(
-        files: Result<impl Iterator<Item = Result<String, impl Display>>, impl Display>,
-        read: impl FnMut(&str) -> Result<Bytes, E>,
-    ) -> Self {
-        let mut skills = Self::default();
-        let files = files.map_err(|error| skills.mistakes.push(error.to_string()));
-        let mut paths = BTreeSet::new();
-        for file in files.into_iter().flatten() {
-            match file {
-                Ok(path) => drop(paths.insert(path)),
-                Err(omission) => skills.found.omissions.push(omission.to_string()),
-            }
-        }
-        skills.found.add(&paths, read);
         skills
     }
 

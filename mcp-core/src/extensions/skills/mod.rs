@@ -3,6 +3,7 @@
 mod compile;
 mod definition;
 mod discovery;
+mod folder;
 mod front_matter;
 mod manifest;
 mod methods;

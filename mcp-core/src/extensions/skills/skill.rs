@@ -11,9 +11,9 @@ use sha2::{Digest, Sha256};
 use crate::handler::error::Error;
 use crate::handler::item::{ListedResource, Listing};
 use crate::handler::output::{Output, ResourceContents};
+use crate::items::folder::media_type;
 use crate::items::registry::entry::Bundle;
 use crate::items::registry::{Entry, Registry};
-use crate::support::media_type::can_be_text;
 
 pub(super) struct Skill {
     /// As a JSON object. A tree of it could take a hundred times the memory.
@@ -63,11 +63,13 @@ impl SkillFile {
             .iter()
             .map(|byte| format!("{byte:02x}"))
             .collect();
-        let guess = mime_guess::from_path(path).first_raw();
-        let mime_type = match str::from_utf8(&bytes) {
-            Ok(text) if !text.contains('\0') => guess.filter(|guess| can_be_text(guess)).unwrap_or("text/plain"),
-            _ => guess.unwrap_or("application/octet-stream"),
+        let is_text = str::from_utf8(&bytes).is_ok_and(|text| !text.contains('\0'));
+        let unknown = if is_text {
+            "text/plain"
+        } else {
+            "application/octet-stream"
         };
+        let mime_type = media_type(path, || is_text).unwrap_or(unknown);
         Self {
             name: path.rsplit('/').next().unwrap_or(path).to_owned(),
             mime_type,

@@ -184,7 +184,12 @@ impl CallInfo {
 
     /// Whether [`value`](Self::value) would succeed.
     pub fn has_value<T: Send + Sync + 'static>(&self) -> bool {
-        peek_value::<T>(self).is_some()
+        self.has_value_where(|_: &T| true)
+    }
+
+    /// Whether [`value`](Self::value) would give one that passes this test, such as being from a certain pool.
+    pub fn has_value_where<T: Send + Sync + 'static>(&self, test: impl FnOnce(&T) -> bool) -> bool {
+        self.subject.values.peek().is_some_and(|value| test(&value))
     }
 
     /// The request's id: a string or a number. In a task it is the task's id.
@@ -291,9 +296,4 @@ impl CallInfo {
     pub(crate) fn is_in_handler(&self) -> bool {
         self.subject.arguments.is_some()
     }
-}
-
-/// Like [`CallInfo::value`], for a reader that has no effect on the value, and so lets its handler run again.
-pub fn peek_value<T: Send + Sync + 'static>(call: &CallInfo) -> Option<Arc<T>> {
-    call.subject.values.peek()
 }

@@ -7,7 +7,7 @@ mod step;
 mod values;
 
 pub use handle::Context;
-pub use info::{CallInfo, peek_value};
+pub use info::CallInfo;
 pub(crate) use info::{Items, Nesting, Subject};
 pub(crate) use step::{record_if_room, record_provisional};
 pub(crate) use values::{Lent, Values};

@@ -15,6 +15,8 @@ pub use method::Method;
 pub use prompt::Prompt;
 pub(crate) use relay::Clearing;
 pub use relay::Relay;
+#[cfg(feature = "folders")]
+pub(crate) use resource::Listed;
 pub(crate) use resource::Lister;
 pub use resource::{Resource, ResourceTemplate};
 pub use tool::Tool;

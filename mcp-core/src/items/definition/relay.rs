@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::handler::error::BoxError;
 use crate::handler::output::{Content, ToolResult};
-use crate::schema::Wrap;
+use crate::schema::{self, Wrap};
 use crate::support::util::opaque_debug;
 
 /// Makes an output schema, if there is to be one.
@@ -37,6 +37,9 @@ pub(crate) struct Clearing {
 }
 
 impl Relay {
+    /// The keyword of a field that the other system takes, but that clients are not told of.
+    pub const UNPUBLISHED: &str = schema::UNPUBLISHED;
+
     /// Adds a block of text to a result, after the text that its data gets where it has no blocks.
     pub fn add_note(mut result: ToolResult, note: String) -> ToolResult {
         if let Some(json) = result.structured.as_ref().filter(|_| result.content.is_empty()) {

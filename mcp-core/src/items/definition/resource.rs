@@ -14,6 +14,7 @@ use crate::support::util::{BoxFuture, opaque_debug};
 pub(crate) type Lister = Arc<dyn Fn(Context, &str, usize) -> BoxFuture<'static, Result<Listed, Error>> + Send + Sync>;
 
 /// What a lister found.
+#[derive(Default)]
 pub(crate) struct Listed {
     pub(crate) resources: Vec<Resource>,
     /// The URI after which there may be more.
@@ -154,28 +155,5 @@ impl ResourceTemplate {
             })
         }));
         self
-    }
-
-    /// Like [`list`](Self::list), for a lister that takes a URI and a count, and returns that many of the resources after
-    /// the URI, in order. Fewer mean that there are no more.
-    #[doc(hidden)] // For mcp-tower, which pins this crate's version.
-    pub fn list_pages<Fut>(mut self, lister: impl Fn(&str, usize) -> Fut + Send + Sync + 'static) -> Self
-    where
-        Fut: Future<Output = Result<Vec<Resource>, Error>> + Send + 'static,
-    {
-        self.lister = Some(Arc::new(move |_, after, count| {
-            let listing = lister(after, count);
-            Box::pin(async move {
-                let resources = listing.await?;
-                let stopped_at = resources.get(count - 1).map(|last| last.uri.clone());
-                Ok(Listed { resources, stopped_at })
-            })
-        }));
-        self
-    }
-
-    /// The template as it was given.
-    pub fn text(&self) -> &str {
-        &self.template
     }
 }

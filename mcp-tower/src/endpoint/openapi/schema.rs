@@ -7,7 +7,7 @@ use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::ptr;
 
-use mcp_core::internal::{References, UNPUBLISHED};
+use mcp_core::internal::{References, Relay};
 use serde_json::{Map, Value, json};
 
 use super::access::{self, Access, Restricted};
@@ -429,7 +429,7 @@ impl<'a> Converter<'a> {
         Ok(Some(match access {
             None => self.inner(schema)?,
             Some(Access::Omitted) => return Ok(None),
-            Some(Access::Unpublished) => self.copy(&json!({ UNPUBLISHED: true }))?,
+            Some(Access::Unpublished) => self.copy(&json!({ Relay::UNPUBLISHED: true }))?,
             Some(Access::Optional) => {
                 let mut field = self.inner(schema)?;
                 if field.is_object() {

@@ -9,7 +9,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use deadpool_postgres::{Object, Pool};
-use mcp_core::internal::peek_value;
 use mcp_core::{CallInfo, Error, Interceptor, Next, Reply};
 use scopeguard::ScopeGuard;
 use tokio::sync::OnceCell;
@@ -52,8 +51,7 @@ impl Transactions {
 
 impl Interceptor for Transactions {
     async fn around(&self, call: &CallInfo, next: Next<'_>) -> Result<Reply, Error> {
-        let is_ours = |outer: Arc<Loan>| std::ptr::eq(outer.pool.manager(), self.pool.manager());
-        if peek_value(call).is_some_and(is_ours) {
+        if call.has_value_where(|outer: &Loan| std::ptr::eq(outer.pool.manager(), self.pool.manager())) {
             return next.run().await;
         }
         let loan = Arc::new(Loan {

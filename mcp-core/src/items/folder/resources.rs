@@ -3,14 +3,18 @@
 use std::io::ErrorKind;
 use std::sync::Arc;
 
-use mcp_core::internal::encode_path;
-use mcp_core::{Context, Error, Group, Resource, ResourceContents, ResourceTemplate};
 use serde_json::Value;
 use tokio::sync::Semaphore;
 
 use super::listing::{FileInfo, Found, Lister, Query};
 use super::media_type::{as_text, media_type};
 use super::root::{ReadError, Root, RootOptions};
+use crate::handler::context::Context;
+use crate::handler::error::Error;
+use crate::handler::output::ResourceContents;
+use crate::items::definition::{Listed, Resource, ResourceTemplate};
+use crate::items::group::Group;
+use crate::support::uri_path::encode_path;
 
 /// How many threads one folder may keep busy. This also bounds the memory of the files being read.
 const MAX_THREADS: usize = 8;
@@ -33,7 +37,7 @@ struct Files {
     threads: Arc<Semaphore>,
 }
 
-pub(super) fn serve(folder: RootOptions, base: String, template: ResourceTemplate) -> Group {
+pub(super) fn serve(folder: RootOptions, base: String, mut template: ResourceTemplate) -> Group {
     let files = Files {
         folder: Arc::new(folder),
         lister: Arc::default(),
@@ -41,11 +45,12 @@ pub(super) fn serve(folder: RootOptions, base: String, template: ResourceTemplat
         threads: Arc::new(Semaphore::new(MAX_THREADS)),
     };
     let (listed, completed) = (files.clone(), files.clone());
-    let template = template
-        .list_pages(move |after, count| listed.clone().list(after.to_owned(), count))
-        .complete("path", async move |typed, cx| {
-            completed.complete(typed.value(), &cx).await
-        });
+    template.lister = Some(Arc::new(move |_, after, count| {
+        Box::pin(listed.clone().list(after.to_owned(), count))
+    }));
+    let template = template.complete("path", async move |typed, cx| {
+        completed.complete(typed.value(), &cx).await
+    });
     let group = Group::new().resource_template(template, async move |placeholders: Value, _| {
         let path = placeholders["path"].as_str().ok_or_else(Error::not_found)?.to_owned();
         files.blocking(move |lister, root| read(lister, root, &path)).await
@@ -76,7 +81,7 @@ impl Files {
             .await?;
         Ok(found.into_iter().filter_map(|Found { path, file }| {
             if let Err(error @ ReadError::Link(_)) = &file {
-                tracing::warn!(path, "a file is left out, because it {error}");
+                tracing::warn!(target: "mcp_tower::folder", path, "a file is left out, because it {error}");
             }
             Some((path, file.ok()?))
         }))
@@ -86,11 +91,12 @@ impl Files {
         format!("{}{}", self.base, encode_path(path))
     }
 
-    async fn list(self, after: String, count: usize) -> Result<Vec<Resource>, Error> {
+    /// Up to `count` of the files after this URI, in order.
+    async fn list(self, after: String, count: usize) -> Result<Listed, Error> {
         let after = match after.strip_prefix(&*self.base) {
             Some(path) => path.to_owned(),
             None if *after < *self.base => String::new(),
-            None => return Ok(Vec::new()),
+            None => return Ok(Listed::default()),
         };
         let query = Query {
             prefix: String::new(),
@@ -105,7 +111,9 @@ impl Files {
                 None => resource,
             }
         });
-        Ok(resources.collect())
+        let resources: Vec<_> = resources.collect();
+        let stopped_at = resources.get(count - 1).map(|last| last.uri.clone());
+        Ok(Listed { resources, stopped_at })
     }
 
     async fn complete(&self, typed: &str, cx: &Context) -> Result<Vec<String>, Error> {

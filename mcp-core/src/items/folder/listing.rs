@@ -6,11 +6,11 @@ use std::time::{Duration, SystemTime};
 
 use cap_fs_ext::MetadataExt;
 use cap_std::fs::Dir;
-use mcp_core::internal::encode_path;
 use quick_cache::sync::Cache;
 
 use super::media_type::{HEAD_SIZE, begins_text, media_type};
 use super::root::{MAX_DEPTH, OpenFolder, ReadError, Root, Target};
+use crate::support::uri_path::encode_path;
 
 /// A file system gives names in no order, so each page of a folder would read them all. Those of this many large folders
 /// are cached instead.
@@ -21,26 +21,26 @@ const LARGE: usize = 1000;
 const COARSEST_CLOCK: Duration = Duration::from_secs(2);
 
 /// The first `count` files whose encoded paths begin with `prefix` and come after `after`.
-pub(super) struct Query {
-    pub(super) prefix: String,
-    pub(super) after: String,
-    pub(super) count: usize,
+pub(crate) struct Query {
+    pub(crate) prefix: String,
+    pub(crate) after: String,
+    pub(crate) count: usize,
     /// Whether to find their media types, for which some must be opened.
-    pub(super) wants_types: bool,
+    pub(crate) wants_types: bool,
 }
 
-pub(super) struct Found {
-    pub(super) path: String,
+pub(crate) struct Found {
+    pub(crate) path: String,
     /// An error for what is there but cannot be served, such as a pipe or a link that leads outside.
-    pub(super) file: Result<FileInfo, ReadError>,
+    pub(crate) file: Result<FileInfo, ReadError>,
 }
 
-pub(super) struct FileInfo {
-    pub(super) size: u64,
-    pub(super) media_type: Option<&'static str>,
+pub(crate) struct FileInfo {
+    pub(crate) size: u64,
+    pub(crate) media_type: Option<&'static str>,
 }
 
-pub(super) struct Lister {
+pub(crate) struct Lister {
     /// The names in large folders, by device and inode.
     cache: Cache<(u64, u64), Listing>,
 }
@@ -89,7 +89,7 @@ struct Name {
 
 impl Lister {
     /// What cannot be served is among what is found, but does not count towards the query's `count`.
-    pub(super) fn find(&self, root: &Root, query: &Query) -> io::Result<Vec<Found>> {
+    pub(crate) fn find(&self, root: &Root, query: &Query) -> io::Result<Vec<Found>> {
         let mut search = Search {
             lister: self,
             root,
@@ -102,7 +102,7 @@ impl Lister {
     }
 
     /// Whether `folder` lists this very name, byte for byte.
-    pub(super) fn lists(&self, root: &Root, folder: &OpenFolder, name: &str) -> io::Result<bool> {
+    pub(crate) fn lists(&self, root: &Root, folder: &OpenFolder, name: &str) -> io::Result<bool> {
         if Version::of(&folder.dir)?.has_settled() {
             let names = self.names(root, folder)?;
             let has = |key: String| names.binary_search_by(|listed| listed.key.cmp(&key)).is_ok();
@@ -149,7 +149,9 @@ impl Lister {
                     names.push(Name { key, text });
                 }
                 Ok(_) => {}
-                Err(name) => tracing::warn!(?name, "a file is left out, because its name is not Unicode"),
+                Err(name) => {
+                    tracing::warn!(target: "mcp_tower::folder", ?name, "a file is left out, because its name is not Unicode")
+                }
             }
         }
         names.sort_unstable_by(|a, b| a.key.cmp(&b.key));

@@ -10,36 +10,36 @@ use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncEx
 use cap_std::fs::{Dir, File, Metadata, OpenOptions};
 
 /// How many folders may lie between the root and a file.
-pub(super) const MAX_DEPTH: usize = 64;
+pub(crate) const MAX_DEPTH: usize = 64;
 
 /// How many of those may be links. Each can multiply the paths to list.
 const MAX_FOLDER_LINKS: usize = 2;
 
 /// Where a folder is, and what may be read there.
 #[derive(Clone, Debug)]
-pub(super) struct RootOptions {
-    pub(super) path: PathBuf,
-    pub(super) max_file_size: u64,
-    pub(super) has_dot_files: bool,
+pub(crate) struct RootOptions {
+    pub(crate) path: PathBuf,
+    pub(crate) max_file_size: u64,
+    pub(crate) has_dot_files: bool,
 }
 
-pub(super) struct Root {
-    pub(super) top: OpenFolder,
+pub(crate) struct Root {
+    pub(crate) top: OpenFolder,
     max_file_size: u64,
     has_dot_files: bool,
 }
 
 #[derive(Clone)]
-pub(super) struct OpenFolder {
-    pub(super) dir: Arc<Dir>,
+pub(crate) struct OpenFolder {
+    pub(crate) dir: Arc<Dir>,
     /// For asking where a link leads. Nothing is opened by it.
-    pub(super) path: PathBuf,
+    pub(crate) path: PathBuf,
     /// How many links led here.
     links: usize,
 }
 
 /// What a name in a folder stands for. It was no link when it was looked at.
-pub(super) struct Target {
+pub(crate) struct Target {
     parent: Arc<Dir>,
     name: OsString,
     metadata: Metadata,
@@ -48,10 +48,10 @@ pub(super) struct Target {
 
 #[derive(Debug, thiserror::Error)]
 #[error("the folder {0:?} cannot be opened: {1}")]
-pub(super) struct OpenError(PathBuf, io::Error);
+pub(crate) struct OpenError(PathBuf, io::Error);
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum ReadError {
+pub(crate) enum ReadError {
     /// Also what a hidden file gives.
     #[error("is no longer there")]
     NotFound,
@@ -67,7 +67,7 @@ pub(super) enum ReadError {
 
 /// Why a link is not followed.
 #[derive(Debug, thiserror::Error)]
-pub(super) enum LinkError {
+pub(crate) enum LinkError {
     #[error("that leads nowhere: {0}")]
     Broken(io::Error),
     #[error("that leads outside the folder; copy its target there")]
@@ -97,7 +97,7 @@ impl From<io::Error> for ReadError {
 }
 
 impl RootOptions {
-    pub(super) fn open(&self) -> Result<Root, OpenError> {
+    pub(crate) fn open(&self) -> Result<Root, OpenError> {
         let dir = Dir::open_ambient_dir(&self.path, cap_std::ambient_authority());
         Ok(Root {
             top: OpenFolder {
@@ -113,7 +113,7 @@ impl RootOptions {
 
 impl Root {
     /// Whether this is one plain name on this system, and not a hidden one.
-    pub(super) fn admits(&self, name: &str) -> bool {
+    pub(crate) fn admits(&self, name: &str) -> bool {
         let is_one_name = Path::new(name).components().eq([Component::Normal(name.as_ref())]);
         is_one_name && !self.hides(name.as_ref())
     }
@@ -127,7 +127,7 @@ impl Root {
     /// A file system may open a file under many names: in another case or Unicode form, with a dot at the end, or by a
     /// short name. Access rules go by name, so only the one that its folder lists is accepted. `is_listed` is asked
     /// that, with the open folder and the name.
-    pub(super) fn read(
+    pub(crate) fn read(
         &self,
         path: &str,
         is_listed: impl Fn(&OpenFolder, &str) -> io::Result<bool>,
@@ -174,7 +174,7 @@ impl Root {
         target.open()
     }
 
-    pub(super) fn enter(&self, folder: &OpenFolder, name: &str) -> Result<OpenFolder, ReadError> {
+    pub(crate) fn enter(&self, folder: &OpenFolder, name: &str) -> Result<OpenFolder, ReadError> {
         let target = self.target(folder, name)?;
         let links = folder.links + usize::from(target.is_linked);
         if !target.metadata.is_dir() {
@@ -190,7 +190,7 @@ impl Root {
         })
     }
 
-    pub(super) fn target(&self, folder: &OpenFolder, name: &str) -> Result<Target, ReadError> {
+    pub(crate) fn target(&self, folder: &OpenFolder, name: &str) -> Result<Target, ReadError> {
         let metadata = folder.dir.symlink_metadata(name)?;
         if metadata.is_symlink() {
             return self.follow(folder, name);
@@ -245,11 +245,11 @@ impl Root {
 }
 
 impl Target {
-    pub(super) fn size(&self) -> Result<u64, ReadError> {
+    pub(crate) fn size(&self) -> Result<u64, ReadError> {
         size_of_file(&self.metadata)
     }
 
-    pub(super) fn open(&self) -> Result<File, ReadError> {
+    pub(crate) fn open(&self) -> Result<File, ReadError> {
         // Opening a pipe or a device has effects of its own, so the name has been looked at first.
         self.size()?;
         // It may have been replaced since. These options keep that harmless, and what was opened is checked again.

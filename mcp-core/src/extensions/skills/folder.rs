@@ -1,27 +1,41 @@
 //! Reads a folder of skills into memory.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::path::PathBuf;
 
-use mcp_core::Skills;
-
-use super::Folder;
-use super::listing::{Found, Lister, Query};
-use super::root::{OpenError, ReadError, Root, RootOptions};
+use super::definition::Skills;
+use crate::items::folder::Folder;
+use crate::items::folder::listing::{Found, Lister, Query};
+use crate::items::folder::root::{OpenError, Root, RootOptions};
 
 /// Reads the skills now, and blocks while it does. Later changes on disk are not served, so digests stay true.
 impl From<Folder> for Skills {
     #[track_caller]
     fn from(folder: Folder) -> Self {
-        let (root, paths) = match list(&folder.0) {
-            Ok((root, found)) => (Some(root), Ok(found.into_iter().map(path_of_file))),
-            Err(error) => (None, Err(error)),
+        let mut skills = Self::default();
+        let (root, files) = match list(&folder.0) {
+            Ok(listed) => listed,
+            Err(error) => {
+                skills.mistakes.push(error.to_string());
+                return skills;
+            }
         };
-        Self::read(paths, |path| {
-            // Each path is as the folder has listed it.
-            let root = root.as_ref().ok_or(ReadError::NotFound)?;
-            root.read(path, |_, _| Ok(true)).map(Into::into)
-        })
+        let mut paths = BTreeSet::new();
+        for Found { path, file } in files {
+            match file {
+                Ok(_) => drop(paths.insert(path)),
+                Err(error) => skills
+                    .found
+                    .omissions
+                    .push(format!("{path:?} is left out of the skills: it {error}")),
+            }
+        }
+        // Each path is as the folder has listed it.
+        skills
+            .found
+            .add(&paths, |path| root.read(path, |_, _| Ok(true)).map(Into::into));
+        skills
     }
 }
 
@@ -33,17 +47,6 @@ enum SkillsError {
     List(PathBuf, io::Error),
     #[error("the folder of skills {0:?} has no `SKILL.md`, unless under a name that begins with a dot; check the path")]
     NoManifest(PathBuf),
-}
-
-#[derive(Debug, thiserror::Error)]
-#[error("{0:?} is left out of the skills: it {1}")]
-struct LeftOut(String, ReadError);
-
-fn path_of_file(Found { path, file }: Found) -> Result<String, LeftOut> {
-    match file {
-        Ok(_) => Ok(path),
-        Err(error) => Err(LeftOut(path, error)),
-    }
 }
 
 /// Opens the folder, and lists its files.

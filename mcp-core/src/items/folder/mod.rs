@@ -1,21 +1,22 @@
 //! A folder on disk, served as resources or read as skills.
 
-mod listing;
+pub(crate) mod listing;
 mod media_type;
 mod resources;
-mod root;
-#[cfg(feature = "skills")]
-mod skills;
+pub(crate) mod root;
 
 use std::path::PathBuf;
 
-use mcp_core::{Group, ResourceTemplate};
-
+#[cfg(feature = "skills")]
+pub(crate) use self::media_type::media_type;
 use self::root::RootOptions;
+use super::definition::ResourceTemplate;
+use super::group::Group;
 
 /// A folder whose files clients may read. Nothing outside it can be reached, even through a symbolic link.
 ///
 /// ```no_run
+/// # use mcp_core as mcp_tower;
 /// use mcp_tower::{Folder, ResourceTemplate, Server};
 ///
 /// let articles = ResourceTemplate::new("articles:///{+path}", "articles").scope("articles:read");
@@ -26,7 +27,7 @@ use self::root::RootOptions;
 /// With the feature `skills`, `Builder::skills` takes a folder too.
 #[derive(Clone, Debug)]
 #[must_use]
-pub struct Folder(RootOptions);
+pub struct Folder(pub(crate) RootOptions);
 
 impl Folder {
     /// The folder at this path. If it cannot be opened, `build()` says so.
@@ -56,7 +57,7 @@ impl Folder {
     /// listed, and `path` is completed. Reading them needs a tokio runtime.
     #[track_caller]
     pub fn serve(self, template: ResourceTemplate) -> Group {
-        let text = template.text();
+        let text = &template.template;
         let Some(base) = text.strip_suffix("{+path}").filter(|base| !base.contains('{')) else {
             return Group::new().mistake(format_args!(
                 "a folder has the template `{text}`; end it with `{{+path}}`, and use no other placeholder"

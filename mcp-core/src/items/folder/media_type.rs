@@ -2,7 +2,24 @@
 
 use std::borrow::Cow;
 
-use mcp_core::internal::can_be_text;
+/// The subtypes and suffixes of text whose type is not `text`. Some may be binary too.
+const TEXT_SUBTYPES: [&str; 15] = [
+    "javascript",
+    "json",
+    "pdf",
+    "postscript",
+    "rfc822",
+    "rtf",
+    "sql",
+    "toml",
+    "x-csh",
+    "x-latex",
+    "x-sh",
+    "x-sql",
+    "x-tex",
+    "xml",
+    "yaml",
+];
 
 /// How much of a file a listing reads, if its extension leaves its type in doubt.
 pub(super) const HEAD_SIZE: u64 = 1024;
@@ -19,11 +36,9 @@ pub(super) fn begins_text(head: &[u8]) -> bool {
 }
 
 /// The extension decides, unless it suggests a binary format for text, as those of `a.ts` and `go.mod` do.
-pub(super) fn media_type(path: &str, is_text: impl FnOnce() -> bool) -> Option<&'static str> {
+pub(crate) fn media_type(path: &str, is_text: impl FnOnce() -> bool) -> Option<&'static str> {
     let guess = mime_guess::from_path(path).first_raw()?;
-    Some(if can_be_text(guess) || !is_text() {
-        guess
-    } else {
-        "text/plain"
-    })
+    let last_part = guess.rsplit(['/', '+']).next().unwrap_or_default();
+    let can_be_text = guess.starts_with("text/") || TEXT_SUBTYPES.contains(&last_part);
+    Some(if can_be_text || !is_text() { guess } else { "text/plain" })
 }
