@@ -15,6 +15,7 @@ from harness.workloads import POLL, WORKLOADS
 
 START = "start"
 STARTS_PER_ROUND = 4
+WARM_UP_SECONDS = 0.1
 
 
 class Cell(NamedTuple):
@@ -43,16 +44,26 @@ def measure(names: list[str], eras: list[str], workloads: list[str], rounds: int
             if is_measured(Cell(era, START, name))
         }
         figures |= interleave(starts, rounds * STARTS_PER_ROUND)
+    costs = {
+        cell: partial(_cpu_micros, cell, binaries, seconds)
+        for era in eras
+        for workload in workloads
+        for name in names
+        if workload != START and is_measured(cell := Cell(era, workload, name))
+    }
+    return figures | interleave(costs, rounds)
+
+
+def _cpu_micros(cell: Cell, binaries: dict[str, Path], seconds: float) -> float:
+    """In a new process, since where its memory happens to lie makes each one faster or slower for all of its life."""
+    names = [cell.server]
+    if cell.server == "floor":
+        names += [name for name in binaries if name != "floor" and is_measured(cell._replace(server=name))][:1]
     with ExitStack() as stack:
-        servers = {name: stack.enter_context(serving([binary])) for name, binary in binaries.items()}
-        costs = {
-            Cell(era, workload, name): partial(load.cpu_micros, seconds)
-            for era in eras
-            for workload in workloads
-            if workload != START
-            for name, load in loads(servers, era, workload).items()
-        }
-        return figures | interleave(costs, rounds)
+        servers = {name: stack.enter_context(serving([binaries[name]])) for name in names}
+        load = loads(servers, cell.era, cell.workload)[cell.server]
+        load.run(WARM_UP_SECONDS)
+        return load.cpu_micros(seconds)
 
 
 def show(figures: Figures, names: list[str], eras: list[str], workloads: list[str]) -> None:

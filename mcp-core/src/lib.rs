@@ -149,7 +149,7 @@ pub mod internal {
     pub use crate::extensions::events::{Grant, Outbox};
     pub use crate::items::definition::Relay;
     pub use crate::schema::References;
-    pub use crate::server::builder::Overrides;
+    pub use crate::server::builder::overrides::Overrides;
     #[cfg(feature = "events")]
     pub use crate::server::events::Webhooks;
     pub use crate::support::limits::Errands;

@@ -2,13 +2,12 @@
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use serde_path_to_error::Segment;
 
-use super::aliases::Repeating;
 use super::formats;
 use super::node::{Branch, Document, Node};
 use super::path::Path;
-use crate::support::json::{self, without_position};
+use super::probe::{Probe, Read};
+use crate::support::json::{self, Step, without_position};
 use crate::support::util::cut;
 
 /// A path or a message of serde's is cut to this many characters in an error.
@@ -17,40 +16,34 @@ const MAX_QUOTED_CHARS: usize = 200;
 /// Why valid JSON did not fit its Rust type.
 pub(crate) struct DecodeError {
     error: serde_json::Error,
-    /// Reads the value again, to find where it fails. Tracking the path costs time, so the first reading does not.
-    locate: fn(&Value) -> Option<serde_path_to_error::Path>,
-    /// [`Repeating::find_alias`] for the type.
-    pub(super) find_alias: fn(Repeating<'_>) -> Option<&'static str>,
+    /// Reads the value again. Tracking the path costs time, so the first reading does not.
+    pub(super) read: Read,
 }
 
 pub(crate) fn decode<T: DeserializeOwned>(text: &str) -> Result<T, DecodeError> {
-    // Each type gets its own copy of this code, and that for a tree is smaller than that for text.
-    let locate = |value: &Value| Some(serde_path_to_error::deserialize::<_, T>(value).err()?.path().clone());
     // With its digits kept, a float in text looks like a map to an enum or a flattened struct. One in a tree does not.
-    let decoded = match json::keeps_digits().then(|| json::parse(text)) {
-        Some(Ok(value)) => serde_path_to_error::deserialize(&value).map_err(|error| error.into_inner()),
-        _ => serde_json::from_str(text),
+    let decoded = if json::KEEPS_DIGITS
+        && let Ok(value) = json::parse(text)
+    {
+        T::deserialize(&value)
+    } else {
+        serde_json::from_str(text)
     };
     decoded.map_err(|error| DecodeError {
         error,
-        locate,
-        find_alias: |value| value.find_alias::<T>(),
+        read: |probe| probe.read::<T>(),
     })
 }
 
 impl DecodeError {
     /// The line that refuses `value`, which `schema` allows.
     pub(super) fn describe(&self, schema: &Value, value: &Value) -> String {
-        let location = (self.locate)(value);
-        let way: Vec<_> = location.iter().flatten().collect();
+        let way = Probe::locate(value, self.read);
         let document = Document::new(schema);
         if let Some(line) = unusual_string(vec![document.root()], value, &Path::Root, &way) {
             return line;
         }
-        let path = match &location {
-            Some(location) if !way.is_empty() => location.to_string(),
-            _ => Path::Root.to_string(),
-        };
+        let path = Path::Root.below(&way);
         let message = without_position(&self.error);
         // These messages of serde's name Rust types. Any other was written for people.
         let names_types = [
@@ -70,12 +63,12 @@ impl DecodeError {
     }
 }
 
-/// The line that refuses the first string that strays from its format, at or below the end of `way`.
+/// The line that refuses the first string that strays from its format, at or below `way`, whose innermost step is first.
 ///
 /// A parser of dates says only `trailing input`, and serde loses its way inside a flattened struct or a tagged enum.
-fn unusual_string(nodes: Vec<Node<'_>>, value: &Value, path: &Path<'_>, way: &[&Segment]) -> Option<String> {
+fn unusual_string(nodes: Vec<Node<'_>>, value: &Value, path: &Path<'_>, way: &[Step]) -> Option<String> {
     let nodes = applying(nodes, value);
-    let further = way.get(1..).unwrap_or_default();
+    let further = &way[..way.len().saturating_sub(1)];
     match value {
         Value::String(text) => {
             let mut named = nodes.iter().filter_map(|node| node.get("format")?.as_str());
@@ -83,7 +76,7 @@ fn unusual_string(nodes: Vec<Node<'_>>, value: &Value, path: &Path<'_>, way: &[&
             Some(format!("{path}: must be a valid {}", formats::describe(format)))
         }
         Value::Object(fields) => fields.iter().find_map(|(name, field)| {
-            if let Some(Segment::Map { key } | Segment::Enum { variant: key }) = way.first()
+            if let Some(Step::Field(key)) = way.last()
                 && key != name
             {
                 return None;
@@ -92,7 +85,7 @@ fn unusual_string(nodes: Vec<Node<'_>>, value: &Value, path: &Path<'_>, way: &[&
             unusual_string(inner, field, &Path::Field(path, name), further)
         }),
         Value::Array(items) => items.iter().enumerate().find_map(|(at, item)| {
-            if let Some(Segment::Seq { index }) = way.first()
+            if let Some(Step::Item(index)) = way.last()
                 && *index != at
             {
                 return None;

@@ -272,7 +272,7 @@ pub(super) fn document(generate: Generate, usage: Use) -> Value {
     let mut schema = generate(&mut generator);
     schema.insert("$defs".into(), generator.take_definitions(true).into());
     let mut schema = schema.into();
-    if json::keeps_digits() {
+    if json::KEEPS_DIGITS {
         widen_floats(&mut schema);
         json::round_numbers(&mut schema);
     }
@@ -338,9 +338,9 @@ fn shape_root(schema: &mut Object) {
 
 /// The fields of a struct in the order they are declared, which a schema's `properties` does not keep.
 pub(crate) fn field_order<T: DeserializeOwned>() -> &'static [&'static str] {
-    struct Probe<'a>(&'a mut &'static [&'static str]);
+    struct FieldNames<'a>(&'a mut &'static [&'static str]);
 
-    impl<'de> de::Deserializer<'de> for Probe<'_> {
+    impl<'de> de::Deserializer<'de> for FieldNames<'_> {
         type Error = de::value::Error;
 
         fn deserialize_any<V: de::Visitor<'de>>(self, _: V) -> Result<V::Value, Self::Error> {
@@ -364,7 +364,7 @@ pub(crate) fn field_order<T: DeserializeOwned>() -> &'static [&'static str] {
     }
 
     let mut fields: &[&str] = &[];
-    // The probe always fails, once it has recorded the names.
-    let _ = T::deserialize(Probe(&mut fields));
+    // It always fails, once it has recorded the names.
+    let _ = T::deserialize(FieldNames(&mut fields));
     fields
 }

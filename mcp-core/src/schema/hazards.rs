@@ -1,6 +1,7 @@
 //! Finds what some client or host is known to refuse in a published schema, and rewriting has not taken out.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeSet, HashSet};
+use std::mem::discriminant;
 
 use serde_json::Value;
 
@@ -15,7 +16,7 @@ const MAX_NAME: usize = 64;
 
 const MAX_QUOTED_CHARS: usize = 100;
 
-const REWRITE: &str = "call `Tool::rewrite_given_schemas`";
+const REWRITE: &str = "which some clients refuse; call `Tool::rewrite_given_schemas`";
 
 /// How a published schema came about, which decides what can be done about it.
 #[derive(Clone, Copy, PartialEq)]
@@ -26,56 +27,79 @@ pub(crate) enum Origin {
     Explicit,
 }
 
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Kind {
-    Name,
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
+pub(crate) enum Hazard {
+    #[error(
+        "has the argument `{}`, whose name some clients refuse; \
+         rename it with up to {MAX_NAME} ASCII letters, digits, `_`, `-` or `.`",
+        cut(.0, MAX_QUOTED_CHARS)
+    )]
+    Name(String),
+    #[error("has a recursive input, whose `$ref` some clients refuse; take a flat list with parent ids")]
+    Recursion,
+    #[error("has a `$ref` in its input, {REWRITE}")]
     Reference,
+    #[error(
+        "has an input with no type, which some clients refuse; replace `Value` with a concrete type, \
+         or give its schema a `type`"
+    )]
     Untyped,
-    Pattern,
+    #[error(
+        "has the pattern `{}`, which some clients refuse, so it is enforced but only described; \
+         write it without lookaround, backreferences, `\\b` or Unicode classes",
+        cut(.0, MAX_QUOTED_CHARS)
+    )]
+    DescribedPattern(String),
+    #[error(
+        "has the pattern `{}` in its {side}, which some clients cannot compile; write it {}",
+        cut(.pattern, MAX_QUOTED_CHARS),
+        portable_spelling(.pattern)
+    )]
+    Pattern { pattern: String, side: &'static str },
+    #[error("has `patternProperties` in its input, which some clients refuse; use `additionalProperties`")]
     PatternProperties,
-    NonStringChoice,
-    NoChoice,
+    #[error(
+        "has an `enum` with the value {} in its input, where some clients take only strings; \
+         use strings, or a range of numbers",
+        cut(.0, MAX_QUOTED_CHARS)
+    )]
+    NonStringChoice(String),
+    #[error(
+        "has an empty `enum` in its {side}, or parts that contradict each other, so no value fits there and \
+         some clients refuse it; correct or remove the field"
+    )]
+    NoChoice { side: &'static str },
+    #[error("has an `enum` with a repeated value in its input, {REWRITE}")]
     RepeatedChoice,
-    Format,
+    #[error("has the format `{}` in its input, {REWRITE}", cut(.0, MAX_QUOTED_CHARS))]
+    Format(String),
+    #[error(
+        "has `anyOf`, `oneOf` or `allOf` at the root of its input, which some clients refuse; move it into a field"
+    )]
     Union,
+    #[error("has a list of types in its input, {REWRITE}")]
     TypeList,
 }
 
-/// The first hazard of each kind, worded to complete the sentence "the tool …".
+/// The first hazard of each kind.
 #[derive(Default)]
-pub(crate) struct Hazards(BTreeMap<Kind, String>);
+pub(crate) struct Hazards(pub(crate) BTreeSet<Hazard>);
 
 impl Hazards {
     pub(crate) fn of_input(schema: &Value, origin: Origin, removed: &Removed) -> Self {
         let mut hazards = Self::default();
         if removed.has_empty_enum {
-            hazards.add_no_choice("input");
+            hazards.add(Hazard::NoChoice { side: "input" });
         }
         let mut names = schema["properties"].as_object().into_iter().flat_map(Object::keys);
         if let Some(name) = names.find(|name| !is_portable_name(name)) {
-            hazards.add(Kind::Name, || {
-                format!(
-                    "has the argument `{}`, whose name some clients refuse; \
-                     rename it with up to {MAX_NAME} ASCII letters, digits, `_`, `-` or `.`",
-                    quote(name)
-                )
-            });
+            hazards.add(Hazard::Name(name.clone()));
         }
         if let Some(pattern) = removed.patterns.first() {
-            hazards.add(Kind::Pattern, || {
-                format!(
-                    "has the pattern `{}`, which some clients refuse, so it is enforced but only described; \
-                     write it without lookaround, backreferences, `\\b` or Unicode classes",
-                    quote(pattern)
-                )
-            });
+            hazards.add(Hazard::DescribedPattern(pattern.clone()));
         }
         if origin != Origin::Rewritten && ["anyOf", "oneOf", "allOf"].iter().any(|key| schema.get(key).is_some()) {
-            hazards.add(Kind::Union, || {
-                "has `anyOf`, `oneOf` or `allOf` at the root of its input, which some clients refuse; \
-                 move it into a field"
-                    .into()
-            });
+            hazards.add(Hazard::Union);
         }
         walk::each(schema, &mut |schema| hazards.input(schema, origin));
         hazards
@@ -88,36 +112,17 @@ impl Hazards {
             walk::each(schema, &mut |schema| {
                 hazards.patterns(schema, Use::Output);
                 if schema.get("enum").and_then(Value::as_array).is_some_and(Vec::is_empty) {
-                    hazards.add_no_choice("output");
+                    hazards.add(Hazard::NoChoice { side: "output" });
                 }
             });
         }
         hazards
     }
 
-    pub(crate) fn add_untyped(&mut self) {
-        self.add(Kind::Untyped, || {
-            "has an input with no type, which some clients refuse; replace `Value` with a concrete type, \
-             or give its schema a `type`"
-                .into()
-        });
-    }
-
-    fn add_no_choice(&mut self, side: &str) {
-        self.add(Kind::NoChoice, || {
-            format!(
-                "has an empty `enum` in its {side}, or parts that contradict each other, so no value fits there and \
-                 some clients refuse it; correct or remove the field"
-            )
-        });
-    }
-
-    pub(crate) fn into_warnings(self) -> impl Iterator<Item = String> {
-        self.0.into_values()
-    }
-
-    fn add(&mut self, kind: Kind, warning: impl FnOnce() -> String) {
-        self.0.entry(kind).or_insert_with(warning);
+    pub(crate) fn add(&mut self, hazard: Hazard) {
+        if self.0.iter().all(|other| discriminant(other) != discriminant(&hazard)) {
+            self.0.insert(hazard);
+        }
     }
 
     fn input(&mut self, schema: &Object, origin: Origin) {
@@ -126,25 +131,15 @@ impl Hazards {
         }
         for (keyword, value) in schema {
             match (keyword.as_str(), value) {
-                ("$ref", _) if origin == Origin::Rewritten => self.add(Kind::Reference, || {
-                    "has a recursive input, whose `$ref` some clients refuse; take a flat list with parent ids".into()
-                }),
+                ("$ref", _) if origin == Origin::Rewritten => self.add(Hazard::Recursion),
                 ("properties" | "items" | "additionalProperties", _) if has_untyped_part(keyword, value) => {
-                    self.add_untyped();
+                    self.add(Hazard::Untyped);
                 }
-                ("patternProperties", _) => self.add(Kind::PatternProperties, || {
-                    "has `patternProperties` in its input, which some clients refuse; use `additionalProperties`".into()
-                }),
-                ("enum", Value::Array(values)) if values.is_empty() => self.add_no_choice("input"),
+                ("patternProperties", _) => self.add(Hazard::PatternProperties),
+                ("enum", Value::Array(values)) if values.is_empty() => self.add(Hazard::NoChoice { side: "input" }),
                 ("enum", Value::Array(values)) => {
                     if let Some(value) = values.iter().find(|value| !value.is_string() && !value.is_null()) {
-                        self.add(Kind::NonStringChoice, || {
-                            format!(
-                                "has an `enum` with the value {} in its input, where some clients take only strings; \
-                                 use strings, or a range of numbers",
-                                quote(&value.to_string())
-                            )
-                        });
+                        self.add(Hazard::NonStringChoice(value.to_string()));
                     }
                 }
                 _ => {}
@@ -157,49 +152,39 @@ impl Hazards {
 
     /// What rewriting would have taken out.
     fn rewritable(&mut self, schema: &Object) {
-        let mut add = |kind, what: &str| {
-            self.add(kind, || {
-                format!("has {what} in its input, which some clients refuse; {REWRITE}")
-            });
-        };
         if schema.contains_key("$ref") {
-            add(Kind::Reference, "a `$ref`");
+            self.add(Hazard::Reference);
         }
         if !list(schema, "type").is_empty() {
-            add(Kind::TypeList, "a list of types");
+            self.add(Hazard::TypeList);
         }
         let values = list(schema, "enum");
         if values.iter().collect::<HashSet<_>>().len() < values.len() {
-            add(Kind::RepeatedChoice, "an `enum` with a repeated value");
+            self.add(Hazard::RepeatedChoice);
         }
         if let Some(Value::String(format)) = schema.get("format")
             && walk::has_type(schema, "string")
             && !formats::is_standard(format)
         {
-            add(Kind::Format, &format!("the format `{}`", quote(format)));
+            self.add(Hazard::Format(format.clone()));
         }
     }
 
     fn patterns(&mut self, schema: &Object, usage: Use) {
-        let Some(source) = walk::patterns(schema).find(|source| !dialect::compiles_everywhere(source, usage)) else {
-            return;
-        };
-        self.add(Kind::Pattern, || {
-            let side = if usage == Use::Output { "output" } else { "input" };
-            let fix = match dialect::portable(source) {
-                Some(portable) => format!("write it as `{portable}`"),
-                None => "write it without flags, lookaround, backreferences or Unicode classes".into(),
-            };
-            format!(
-                "has the pattern `{}` in its {side}, which some clients cannot compile; {fix}",
-                quote(source)
-            )
-        });
+        if let Some(source) = walk::patterns(schema).find(|source| !dialect::compiles_everywhere(source, usage)) {
+            self.add(Hazard::Pattern {
+                pattern: source.to_owned(),
+                side: if usage == Use::Output { "output" } else { "input" },
+            });
+        }
     }
 }
 
-fn quote(text: &str) -> std::borrow::Cow<'_, str> {
-    cut(text, MAX_QUOTED_CHARS)
+fn portable_spelling(pattern: &str) -> String {
+    match dialect::portable(pattern) {
+        Some(portable) => format!("as `{portable}`"),
+        None => "without flags, lookaround, backreferences or Unicode classes".into(),
+    }
 }
 
 fn is_portable_name(name: &str) -> bool {

@@ -9,7 +9,6 @@
 //! Imports point from those stages down to [`inline`], [`node`] and [`walk`], which know only the shape of a schema.
 
 mod additional;
-mod aliases;
 mod backtracking;
 mod contract;
 mod cost;
@@ -30,6 +29,7 @@ mod path;
 mod patterns;
 mod plain;
 mod portable;
+mod probe;
 mod publish;
 mod reading;
 mod repair;
@@ -45,7 +45,7 @@ pub(crate) use cost::compiled_size;
 pub(crate) use decode::{DecodeError, decode};
 pub(crate) use derive::{Generate, Leniency, Schemas, Source, Wrap, field_order};
 pub(crate) use error::{ArgumentsError, SchemaError};
-pub(crate) use hazards::{Hazards, Origin};
+pub(crate) use hazards::{Hazard, Hazards, Origin};
 pub use inline::References;
 pub(crate) use node::{choices, is_blank};
 pub(crate) use path::Path;

@@ -72,7 +72,7 @@ impl Path<'_> {
         }
     }
 
-    fn below(&self, steps: &[Step]) -> String {
+    pub(super) fn below(&self, steps: &[Step]) -> String {
         match steps {
             [] => self.to_string(),
             [inner @ .., Step::Field(name)] => Path::Field(self, name).below(inner),

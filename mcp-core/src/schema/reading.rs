@@ -4,12 +4,12 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::aliases::Repeating;
 use super::decode::DecodeError;
 use super::error::ArgumentsError;
 use super::floats::{self, Float};
 use super::node::{Document, Node, address, narrow};
 use super::path::Path;
+use super::probe::Probe;
 use super::{variants, walk};
 use crate::support::json;
 
@@ -90,9 +90,9 @@ impl Reading {
         if unlisted.is_empty() {
             return Ok(());
         }
-        let repeating = Repeating::new(&value, &unlisted).ok_or(ArgumentsError::TooManyNestedMaps)?;
+        let probe = Probe::repeating(&value, &unlisted).ok_or(ArgumentsError::TooManyNestedMaps)?;
         // `decode` hides its type. Its error does not, and empty text gives one for any type that reads something.
-        match decode("").err().and_then(|error| (error.find_alias)(repeating)) {
+        match decode("").err().and_then(|error| probe.find_alias(error.read)) {
             Some(field) => Err(ArgumentsError::Alias { field }),
             None => Ok(()),
         }

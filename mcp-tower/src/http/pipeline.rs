@@ -1,6 +1,7 @@
 //! One HTTP request's way: origin, media types, authentication, rate limit, the body, and then the core.
 
 use std::mem::take;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -29,7 +30,7 @@ static SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
 
 /// Answers one request.
 ///
-/// Later steps borrow the request's parts. Each `async fn` that owned them would add a copy to this future.
+/// Later steps borrow the request's parts and body. Each `async fn` that owned them would add a copy to this future.
 pub(super) fn respond<B>(settings: Arc<ServiceSettings>, request: http::Request<B>) -> impl Future<Output = Response>
 where
     B: Body + Send,
@@ -53,7 +54,7 @@ where
             Err(error) => return error.into(),
         };
         let response = match parts.method {
-            Method::POST => post(&settings, &mut parts, body).await,
+            Method::POST => post(&settings, &mut parts, pin!(body)).await,
             Method::OPTIONS if cors.is_some() => Ok(origin::preflight(&parts, methods(&settings))),
             Method::GET | Method::DELETE if settings.has_full_sessions() && parts.headers.contains_key(&SESSION_ID) => {
                 out_of_line(in_session(&settings, &mut parts)).await

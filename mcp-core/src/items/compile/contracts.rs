@@ -60,7 +60,7 @@ impl Check<'_> {
         let input_type = (!self.handler.untyped).then_some(input_type);
         let schemas = self.schema("input", Schemas::input(source, input_type, leniency))?;
         if is_untrusted {
-            self.compiler.schema_bytes += self.schema("input", schema::compiled_size(&schemas.enforced.schema))?;
+            self.findings.schema_bytes += self.schema("input", schema::compiled_size(&schemas.enforced.schema))?;
         }
         self.input = self.schema("input", Contract::new(schemas.enforced, &self.compiler.patterns));
         Some((schemas.published, schemas.removed))
@@ -78,16 +78,15 @@ impl Check<'_> {
             wrap,
         ) = schemas?;
         if is_untrusted {
-            self.compiler.schema_bytes += self.schema("output", schema::compiled_size(&enforced.schema))?;
+            self.findings.schema_bytes += self.schema("output", schema::compiled_size(&enforced.schema))?;
         }
         let contract = self.schema("output", Contract::new(enforced, &self.compiler.patterns))?;
         self.output = Some(OutputContract {
             contract,
             wrap: (origin != schema::Origin::Explicit).then_some(wrap),
         });
-        Hazards::of_output(&published, origin)
-            .into_warnings()
-            .for_each(|warning| self.warn(warning));
+        let hazards = Hazards::of_output(&published, origin);
+        hazards.0.iter().for_each(|hazard| self.warn(hazard));
         Some(published)
     }
 }

@@ -11,7 +11,7 @@ use crate::items::definition::{Completer, Completion, Method, Prompt, Resource, 
 use crate::items::registry::{Contents, Details, Entry, EventDetails, ToolDetails, UriTemplate, is_uri};
 use crate::protocol::Op;
 use crate::protocol::routing::Mirrored;
-use crate::schema::{self, Generate, Hazards, Source, Wrap};
+use crate::schema::{self, Generate, Hazard, Hazards, Source, Wrap};
 
 impl Check<'_> {
     pub(super) fn tool(mut self, tool: Tool, input_type: Generate, output_type: Option<Generate>) -> Option<Entry> {
@@ -35,9 +35,9 @@ impl Check<'_> {
             .unwrap_or_default();
         let mut hazards = Hazards::of_input(&input, origin, &removed);
         if is_derived && self.handler.untyped {
-            hazards.add_untyped();
+            hazards.add(Hazard::Untyped);
         }
-        hazards.into_warnings().for_each(|warning| self.warn(warning));
+        hazards.0.iter().for_each(|hazard| self.warn(hazard));
         let mirrored = self.schema("input", Mirrored::find(&input)).unwrap_or_default();
         let mut output = match (tool.output_schema, output_type) {
             (Some(schema), _) => self.output(given(schema, tool.rewrite_output)),
@@ -331,7 +331,7 @@ fn strings<'a>(fields: impl Iterator<Item = (&'a String, Option<&'a String>, boo
     Source::Imported(json!({ "type": "object", "properties": properties, "required": required }))
 }
 
-/// A schema that the application gave in location of the derived one.
+/// A schema that the application gave in place of the derived one.
 fn given(schema: Value, is_rewritten: bool) -> Source {
     if is_rewritten {
         Source::Imported(schema)

@@ -12,12 +12,12 @@ pub(crate) use error::{Asked, Challenger, ErrorReply, task_error};
 
 use crate::handler::error::Error;
 use crate::handler::item::ItemKind;
-use crate::handler::output::{Content, Output, PromptMessage, ResourceContents, ToolResult};
+use crate::handler::output::{Output, PromptMessage, ResourceContents, ToolResult};
 use crate::items::registry::Entry;
 use crate::protocol::{Cache, Message, Recipient, Revision, Writer};
 
-/// What wrapping adds to a result that is not an object.
-const WRAPPER_BYTES: usize = 11;
+/// Escaping a longer text reserves its own room, and would only copy a buffer that had been made for it.
+const SMALL_RESULT_BYTES: usize = 256;
 
 /// `uri` is the one that was read, as the client wrote it. Contents that depend on answers are not worth keeping.
 pub(crate) fn output(to: Recipient<'_>, entry: &Entry, output: &Output, uri: &str, has_answers: bool) -> Message {
@@ -37,12 +37,7 @@ pub(crate) fn output(to: Recipient<'_>, entry: &Entry, output: &Output, uri: &st
 }
 
 pub(crate) fn tool_result(to: Recipient<'_>, result: &ToolResult) -> Message {
-    // The text copy escapes every quote, so it is the larger of the two.
-    let structured_size = result
-        .structured
-        .as_ref()
-        .map_or(0, |json| (json.len() + WRAPPER_BYTES) * 5 / 2);
-    let mut reply = to.reply(structured_size + result.content.iter().map(Content::size).sum::<usize>());
+    let mut reply = to.reply(SMALL_RESULT_BYTES);
     tool_fields(&mut reply, result);
     if result.meta.is_empty() {
         return reply.finish();

@@ -2,6 +2,7 @@
 
 #[cfg(feature = "events")]
 mod events;
+pub(crate) mod overrides;
 mod parts;
 
 use std::panic::Location;
@@ -489,43 +490,5 @@ impl<S> Builder<S> {
     /// How long a client has to answer a round of questions. The default is 10 minutes.
     pub fn answer_timeout(self, timeout: Duration) -> Self {
         self.set(|settings| settings.answer_timeout = timeout)
-    }
-}
-
-/// What a configuration does to a builder that no public method does.
-pub struct Overrides<'a> {
-    /// The tools to allow, unless it is empty, and where to correct a wrong name.
-    pub allow: (&'static str, &'a [String]),
-    /// The same for the tools to deny.
-    pub deny: (&'static str, &'a [String]),
-    /// Changes the settings of the server's tasks.
-    pub tasks: &'a dyn Fn(Tasks) -> Tasks,
-    /// Whether to refuse HTTP requests that no authenticator has seen.
-    pub expects_authenticator: bool,
-}
-
-impl std::fmt::Debug for Overrides<'_> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Overrides").finish_non_exhaustive()
-    }
-}
-
-impl Overrides<'_> {
-    /// The name of the server that is being built.
-    pub fn name_of<S>(builder: &Builder<S>) -> &str {
-        builder.parts.settings.name()
-    }
-
-    /// The builder with these changes.
-    #[track_caller]
-    pub fn apply<S>(self, mut builder: Builder<S>) -> Builder<S> {
-        let parts = &mut builder.parts;
-        if !self.allow.1.is_empty() {
-            parts.filter.add(ListKind::Allow, self.allow.0, self.allow.1);
-        }
-        parts.filter.add(ListKind::Deny, self.deny.0, self.deny.1);
-        parts.tasks = (self.tasks)(std::mem::take(&mut parts.tasks));
-        parts.settings.expects_authenticator = self.expects_authenticator;
-        builder
     }
 }

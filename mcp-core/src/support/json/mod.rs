@@ -20,7 +20,7 @@ pub(crate) use finite::Finite;
 pub(crate) use keys::{Keys, refuse_reserved_keys};
 pub(crate) use number::{Numbers, Rounding};
 pub(crate) use parse::{parse, parse_exact, read};
-pub(crate) use precision::{keeps_digits, round_numbers};
+pub(crate) use precision::{KEEPS_DIGITS, round_numbers};
 pub(crate) use scan::Scan;
 pub(crate) use shared::{HoldsJson, SharedJson};
 pub(crate) use strings::strings;

@@ -4,7 +4,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::error::JsonError;
-use super::precision::{keeps_digits, round_numbers};
+use super::precision::{KEEPS_DIGITS, round_numbers};
 use super::vet::{vet, vet_exact};
 
 /// The one way from text to a tree. Refuses whatever [`vet`] does.
@@ -22,10 +22,14 @@ pub(crate) fn parse_exact(text: &str) -> Result<Value, JsonError> {
 /// Reads text that this crate wrote as a type of the application's.
 pub(crate) fn read<T: DeserializeOwned>(text: &str) -> serde_json::Result<T> {
     // With its digits kept, a float in text looks like a map to an enum or a flattened struct. One in a tree does not.
-    serde_json::from_str(text).or_else(|error| match keeps_digits().then(|| parse(text)) {
-        Some(Ok(value)) => serde_json::from_value(value),
-        _ => Err(error),
-    })
+    let read = serde_json::from_str(text);
+    if KEEPS_DIGITS
+        && read.is_err()
+        && let Ok(value) = parse(text)
+    {
+        return serde_json::from_value(value);
+    }
+    read
 }
 
 fn build(vetted: &str) -> Result<Value, JsonError> {

@@ -2,19 +2,14 @@
 //!
 //! With it a tree holds a number as it was written. So `1.50` differs from `1.5`, and `1e999` is no error.
 
-use std::sync::LazyLock;
-
 use serde_json::{Number, Value};
 
-/// Whether the feature is on.
-pub(crate) fn keeps_digits() -> bool {
-    static IS_ON: LazyLock<bool> = LazyLock::new(|| "1e999".parse::<Number>().is_ok());
-    *IS_ON
-}
+/// Whether the feature is on, in which case a number owns its text. As a constant, it spares other builds the code for that.
+pub(crate) const KEEPS_DIGITS: bool = std::mem::needs_drop::<Number>();
 
 /// Makes each number what it is without the feature: an integer of 64 bits, or else the nearest `f64`.
 pub(crate) fn round_numbers(value: &mut Value) {
-    if keeps_digits() {
+    if KEEPS_DIGITS {
         round_within(value);
     }
 }

@@ -1,23 +1,24 @@
-//! Finds a field that serde reads under a name that the schema does not have, such as an `alias`.
+//! Reads a value into its type once more, to learn where that fails, or whether it reads a field under an `alias`.
 //!
-//! Nothing lists those names once serde has buffered a value, as it does for `flatten` and for most enums. But a struct
-//! refuses a field that is given twice, while a map takes it and an unknown field is ignored. So the value is read once
-//! more, with each field that the schema does not list given twice.
+//! Each type is compiled for every deserializer that reads it, so this one serves both purposes.
 //!
-//! serde discards errors in a flattened `Option` and in an untagged enum, so the error is recorded as it is made.
+//! Nothing lists a field's aliases once serde has buffered a value, as it does for `flatten` and for most enums. But a
+//! struct refuses a field that is given twice, while a map takes it and an unknown field is ignored. So each field that
+//! the schema does not list is given twice. serde discards errors in a flattened `Option` and in an untagged enum, so
+//! the error is recorded as it is made.
 
 use std::cell::Cell;
 use std::collections::HashSet;
-use std::fmt;
+use std::{fmt, iter, slice};
 
-use serde::de::value::{BorrowedStrDeserializer, MapAccessDeserializer, MapDeserializer, SeqDeserializer};
-use serde::de::{self, DeserializeOwned, Deserializer, Error as _, IntoDeserializer, Visitor};
+use serde::de::value::{BorrowedStrDeserializer, MapAccessDeserializer};
+use serde::de::{self, DeserializeOwned, DeserializeSeed, Deserializer, Error as _, MapAccess, SeqAccess, Visitor};
 use serde::forward_to_deserialize_any;
 use serde_json::Value;
 
 use super::flatten::size;
 use super::node::address;
-use crate::support::json;
+use crate::support::json::{self, Step};
 
 /// How many times larger repeats may make a value. A field in a field that is repeated is repeated once more.
 const MAX_GROWTH: usize = 16;
@@ -28,17 +29,29 @@ thread_local! {
     static DUPLICATE: Cell<Option<&'static str>> = const { Cell::new(None) };
 }
 
-/// Deserializes a value with some of its fields given twice.
+/// [`Probe::read`] for one type.
+pub(super) type Read = fn(Probe<'_>) -> Result<(), ProbeError>;
+
+/// Deserializes a value, with some of its fields given twice.
 #[derive(Clone, Copy)]
-pub(super) struct Repeating<'a> {
+pub(super) struct Probe<'a> {
     value: &'a Value,
     /// The addresses of the values of those fields.
     repeated: Option<&'a HashSet<usize>>,
 }
 
-impl<'a> Repeating<'a> {
+impl<'a> Probe<'a> {
+    pub(super) fn read<T: DeserializeOwned>(self) -> Result<(), ProbeError> {
+        T::deserialize(self).map(drop)
+    }
+
+    /// The path at which reading `value` fails, innermost step first.
+    pub(super) fn locate(value: &'a Value, read: Read) -> Vec<Step> {
+        read(Self { value, repeated: None }).err().unwrap_or_default().0
+    }
+
     /// `None` if the repeats make `value` too large.
-    pub(super) fn new(value: &'a Value, repeated: &'a HashSet<usize>) -> Option<Self> {
+    pub(super) fn repeating(value: &'a Value, repeated: &'a HashSet<usize>) -> Option<Self> {
         let limit = size(value).saturating_mul(MAX_GROWTH).max(MIN_LIMIT);
         (size_with_repeats(value, repeated, 1) <= limit).then_some(Self {
             value,
@@ -46,21 +59,25 @@ impl<'a> Repeating<'a> {
         })
     }
 
-    /// The field of a struct in `T` that one of the repeated fields is read into.
-    pub(super) fn find_alias<T: DeserializeOwned>(self) -> Option<&'static str> {
+    /// The field of a struct that one of the repeated fields is read into.
+    pub(super) fn find_alias(self, read: Read) -> Option<&'static str> {
         DUPLICATE.set(None);
         // Any other error is no sign of an alias: a map of the application's own may refuse a repeated key.
-        let _ = T::deserialize(self);
+        let _ = read(self);
         DUPLICATE.take()
     }
 
-    fn fields(self) -> impl Iterator<Item = (Key<'a>, Self)> {
+    fn fields(self) -> Fields<'a> {
         let fields = self.value.as_object().into_iter().flatten();
-        fields.flat_map(move |(name, value)| {
+        let fields = fields.flat_map(move |(name, value)| {
             let is_repeated = self.repeated.is_some_and(|repeated| repeated.contains(&address(value)));
-            let copy = is_repeated.then_some((Key(name), Self { value, repeated: None }));
-            copy.into_iter().chain([(Key(name), Self { value, ..self })])
-        })
+            let copy = is_repeated.then_some((&**name, Self { value, repeated: None }));
+            copy.into_iter().chain([(&**name, Self { value, ..self })])
+        });
+        Fields {
+            rest: Box::new(fields),
+            current: ("", self),
+        }
     }
 }
 
@@ -77,16 +94,21 @@ fn size_with_repeats(value: &Value, repeated: &HashSet<usize>, copies: usize) ->
     }
 }
 
-impl<'de> Deserializer<'de> for Repeating<'de> {
+impl<'de> Deserializer<'de> for Probe<'de> {
     type Error = ProbeError;
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ProbeError> {
         match self.value {
-            Value::Object(_) => MapDeserializer::new(self.fields()).deserialize_any(visitor),
-            Value::Array(items) => {
-                SeqDeserializer::new(items.iter().map(|value| Self { value, ..self })).deserialize_any(visitor)
-            }
-            scalar => scalar.deserialize_any(visitor).map_err(ProbeError::custom),
+            Value::Null => visitor.visit_unit(),
+            Value::Bool(value) => visitor.visit_bool(*value),
+            Value::Number(number) => match (number.as_u64(), number.as_i64()) {
+                (Some(unsigned), _) => visitor.visit_u64(unsigned),
+                (_, Some(signed)) => visitor.visit_i64(signed),
+                _ => visitor.visit_f64(number.as_f64().unwrap_or_default()),
+            },
+            Value::String(text) => visitor.visit_borrowed_str(text),
+            Value::Array(items) => visitor.visit_seq(Items(self, items.iter().enumerate())),
+            Value::Object(_) => visitor.visit_map(self.fields()),
         }
     }
 
@@ -115,13 +137,52 @@ impl<'de> Deserializer<'de> for Repeating<'de> {
     fn deserialize_enum<V: Visitor<'de>>(self, _: &str, _: &[&str], visitor: V) -> Result<V::Value, ProbeError> {
         match self.value {
             Value::String(variant) => visitor.visit_enum(BorrowedStrDeserializer::new(variant)),
-            _ => visitor.visit_enum(MapAccessDeserializer::new(MapDeserializer::new(self.fields()))),
+            _ => visitor.visit_enum(MapAccessDeserializer::new(self.fields())),
         }
     }
 
     forward_to_deserialize_any! {
         bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf unit unit_struct
         seq tuple tuple_struct map struct identifier ignored_any
+    }
+}
+
+struct Fields<'a> {
+    rest: Box<dyn Iterator<Item = (&'a str, Probe<'a>)> + 'a>,
+    current: (&'a str, Probe<'a>),
+}
+
+impl<'de> MapAccess<'de> for Fields<'de> {
+    type Error = ProbeError;
+
+    fn next_key_seed<K: DeserializeSeed<'de>>(&mut self, seed: K) -> Result<Option<K::Value>, ProbeError> {
+        let Some((name, value)) = self.rest.next() else {
+            return Ok(None);
+        };
+        self.current = (name, value);
+        seed.deserialize(Key(name))
+            .map(Some)
+            .map_err(|error| error.in_field(name))
+    }
+
+    fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, ProbeError> {
+        let (name, value) = self.current;
+        seed.deserialize(value).map_err(|error| error.in_field(name))
+    }
+}
+
+/// A list, and the items that are yet to be read.
+struct Items<'a>(Probe<'a>, iter::Enumerate<slice::Iter<'a, Value>>);
+
+impl<'de> SeqAccess<'de> for Items<'de> {
+    type Error = ProbeError;
+
+    fn next_element_seed<T: DeserializeSeed<'de>>(&mut self, seed: T) -> Result<Option<T::Value>, ProbeError> {
+        let Some((index, value)) = self.1.next() else {
+            return Ok(None);
+        };
+        let item = seed.deserialize(Probe { value, ..self.0 });
+        item.map(Some).map_err(|error| error.within(Step::Item(index)))
     }
 }
 
@@ -166,33 +227,29 @@ impl<'de> Deserializer<'de> for Key<'de> {
     }
 }
 
-impl<'de> IntoDeserializer<'de, ProbeError> for Repeating<'de> {
-    type Deserializer = Self;
+/// Where reading failed, innermost step first.
+#[derive(Debug, Default, thiserror::Error)]
+#[error("the value cannot be read")]
+pub(super) struct ProbeError(Vec<Step>);
 
-    fn into_deserializer(self) -> Self {
+impl ProbeError {
+    fn within(mut self, step: Step) -> Self {
+        self.0.push(step);
         self
     }
-}
 
-impl<'de> IntoDeserializer<'de, ProbeError> for Key<'de> {
-    type Deserializer = Self;
-
-    fn into_deserializer(self) -> Self {
-        self
+    fn in_field(self, name: &str) -> Self {
+        self.within(Step::Field(name.to_owned()))
     }
 }
-
-#[derive(Debug, thiserror::Error)]
-#[error("the value cannot be read with repeated fields")]
-pub(super) struct ProbeError;
 
 impl de::Error for ProbeError {
     fn custom<T: fmt::Display>(_: T) -> Self {
-        Self
+        Self::default()
     }
 
     fn duplicate_field(field: &'static str) -> Self {
         DUPLICATE.set(DUPLICATE.get().or(Some(field)));
-        Self
+        Self::default()
     }
 }
