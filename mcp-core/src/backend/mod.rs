@@ -9,6 +9,7 @@ pub(crate) mod job;
 mod lanes;
 mod memory;
 pub(crate) mod owner;
+pub(crate) mod queue;
 pub(crate) mod records;
 pub(crate) mod storage;
 

@@ -20,7 +20,7 @@ pub(crate) fn short_digest(value: serde_json::Value) -> String {
 }
 
 /// The queue for one kind of job of the server with this name.
-pub(crate) fn queue_of(kind: &str, server: &str) -> String {
+pub(super) fn queue_of(kind: &str, server: &str) -> String {
     let readable: String = server
         .chars()
         .filter(char::is_ascii_alphanumeric)

@@ -4,37 +4,28 @@
 //! the state keys. The associated data binds it to its job's queue, id and version.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
-use tokio::time::timeout;
 
 use super::erased::SharedBackend;
-use super::interface::{Write, Written};
+use super::interface::Written;
 use super::job::{Job, Status};
 use super::memory::Memory;
-use super::owner::{caller_digest, queue_of, short_digest, tenant_digest};
-use super::storage;
+use super::owner::short_digest;
+use super::queue::{JobKind, JobQueue, WriteId, count_error, outage};
 use crate::handler::caller::Caller;
-use crate::handler::error::{BoxError, CallError, Error};
-use crate::handler::questions::{KeyRing, random};
-use crate::protocol::AdmissionError;
+use crate::handler::error::{CallError, Error};
+use crate::handler::questions::KeyRing;
 use crate::support::time::now_millis;
-use crate::support::unwind::{Panic, describe};
+use crate::support::unwind::describe;
 use crate::support::util::opaque_debug;
 
 const FORMAT: u8 = 1;
 
-/// How long a backend may take to answer.
-const TIMEOUT: Duration = Duration::from_secs(10);
-
 /// How many times a read or a change is tried again after another's change got in first.
 const MAX_CONFLICTS: usize = 64;
-
-/// How many of its latest writes a head remembers.
-const REMEMBERED_WRITES: usize = 4;
 
 /// Records get one part in this many of the backend's capacity, on top of the tasks.
 const CAPACITY_DIVISOR: u64 = 4;
@@ -47,9 +38,8 @@ const MAX_LIFETIME: u64 = 365 * 24 * 3600 * 1000;
 /// What it stores is sealed with the state keys, and takes its owner's share of the backend.
 #[derive(Clone)]
 pub struct RecordStore {
-    backend: SharedBackend,
+    queue: Arc<JobQueue<RecordJobs>>,
     is_per_process: bool,
-    queue: Arc<str>,
     keys: Arc<KeyRing>,
 }
 
@@ -102,34 +92,24 @@ fn binding(job: &Job) -> String {
     format!("record v1 {} {} {}", job.queue, job.id, job.version)
 }
 
-pub(crate) fn unavailable(cause: impl Into<BoxError>) -> Error {
-    Error::from(cause).meaning(CallError::Refused(AdmissionError::Unavailable).into())
-}
+#[derive(Default)]
+struct RecordJobs;
 
-/// Awaits the backend. Any failure makes the server unavailable, and the request's log line has its cause.
-pub(crate) async fn call<T>(
-    operation: &'static str,
-    answer: impl Future<Output = Result<T, BoxError>>,
-) -> Result<T, Error> {
-    let cause = match timeout(TIMEOUT, Panic::catch_future(answer)).await {
-        Ok(Ok(Ok(value))) => return Ok(value),
-        Ok(Ok(Err(error))) => describe(&*error),
-        Ok(Err(panic)) => panic.to_string(),
-        Err(_elapsed) => format!("no answer within {TIMEOUT:?}"),
-    };
-    #[cfg(feature = "metrics")]
-    Panic::catch_and_log("the metrics recorder", || {
-        metrics::counter!("mcp_backend_errors", "operation" => operation).increment(1);
-    });
-    Err(unavailable(format!("the backend failed at a {operation}: {cause}")))
+impl JobKind for RecordJobs {
+    const PREFIX: &str = "records";
+    const MALFORMED_HEAD: &str = "a record's head is malformed, or has a format that this version does not know";
+
+    fn report(&self, _: &'static str, _: Option<&str>, cause: String) -> String {
+        count_error("record");
+        format!("the backend failed at a record: {cause}")
+    }
 }
 
 impl RecordStore {
     pub(crate) fn new(backend: SharedBackend, server: &str, keys: Arc<KeyRing>) -> Self {
         Self {
-            backend,
+            queue: Arc::new(JobQueue::new(backend, server)),
             is_per_process: false,
-            queue: queue_of("records", server).into(),
             keys,
         }
     }
@@ -162,13 +142,13 @@ impl RecordStore {
     }
 
     fn carried_binding(&self, purpose: &str) -> String {
-        format!("carried v1 {} {purpose}", self.queue)
+        format!("carried v1 {} {purpose}", self.queue.name)
     }
 
     /// How many bytes of JSON a value may have.
     pub(crate) fn max_size(&self) -> usize {
         const SEALING: usize = 64;
-        self.backend.max_part_size().saturating_sub(SEALING)
+        self.queue.backend.max_part_size().saturating_sub(SEALING)
     }
 
     /// `None` if there is no such record. One that has expired may linger for a while.
@@ -184,10 +164,10 @@ impl RecordStore {
         mut change: impl FnMut(Option<T>) -> Option<T>,
     ) -> Result<Option<Versioned<T>>, Error> {
         // A backend may make a write twice, and report the second as a conflict.
-        let write_id = u32::from_le_bytes(random()?);
+        let write_id = WriteId::new()?;
         for _ in 0..MAX_CONFLICTS {
             let (previous, value) = match self.find(key).await? {
-                Some((job, Some(value))) if job.writes.contains(&write_id) => {
+                Some((job, Some(value))) if write_id.has_landed(&job) => {
                     let version = job.version;
                     return Ok(Some(Versioned { version, value }));
                 }
@@ -198,8 +178,7 @@ impl RecordStore {
             };
             let mut job = previous.clone().unwrap_or_else(|| self.new_job(key));
             job.version += 1;
-            job.writes.insert(0, write_id);
-            job.writes.truncate(REMEMBERED_WRITES);
+            write_id.mark(&mut job);
             let part = [
                 &[FORMAT],
                 &*self.keys.seal(&serde_json::to_vec(&value)?, &binding(&job))?,
@@ -210,15 +189,14 @@ impl RecordStore {
                 return Ok(Some(Versioned { version, value }));
             }
         }
-        Err(unavailable("a record is changed too often"))
+        Err(outage("a record is changed too often"))
     }
 
     fn new_job(&self, key: &RecordKey) -> Job {
         let now = now_millis();
         let expires = key.expires.min(now + MAX_LIFETIME);
-        let mut job = Job::new(&self.queue, key.id.clone(), key.kind, now, expires);
         let caller = key.caller.as_ref();
-        (job.tenant, job.caller) = (tenant_digest(caller.and_then(Caller::tenant)), caller_digest(caller));
+        let mut job = self.queue.new_job(key.id.clone(), key.kind, caller, now, expires);
         job.is_sole = Caller::owner(caller).is_sole();
         job.enter(Status::Completed, None, now);
         job
@@ -226,13 +204,11 @@ impl RecordStore {
 
     async fn find<T: DeserializeOwned>(&self, key: &RecordKey) -> Result<Option<(Job, Option<T>)>, Error> {
         for _ in 0..MAX_CONFLICTS {
-            let Some(head) = call("record", self.backend.head(&self.queue, &key.id)).await? else {
+            let Some(job) = self.queue.stored_head(&key.id).await? else {
                 return Ok(None);
             };
-            let job = Job::from_bytes(&head).filter(|job| job.queue == *self.queue && job.id == key.id);
-            let job = job.ok_or("a record's head is malformed, or has a format that this version does not know")?;
             // The part is gone if the record has changed meanwhile.
-            if let Some(part) = call("record", self.backend.parts(&job, job.parts.clone())).await?.pop() {
+            if let Some(part) = self.queue.parts(&job, job.parts.clone()).await?.pop() {
                 let json = part
                     .strip_prefix(&[FORMAT])
                     .and_then(|part| self.keys.open(part, &binding(&job)));
@@ -243,27 +219,19 @@ impl RecordStore {
                 return Ok(Some((job, value)));
             }
         }
-        Err(unavailable("a record has no value"))
+        Err(outage("a record has no value"))
     }
 
     /// Makes `part` the job's only one. Returns `false` if `previous` is not what is stored.
     async fn write(&self, mut job: Job, previous: Option<&Job>, part: Vec<u8>) -> Result<bool, Error> {
         job.drop_parts();
         (job.parts.end, job.size) = (job.parts.end + 1, part.len() as u64);
-        let write = Write {
-            job: &job,
-            previous,
-            parts: &[part.into()],
-            quota: None,
-            now: now_millis(),
-        };
-        if let Ok(growth @ 1..) = u64::try_from(write.growth()) {
-            let held = call("record", self.backend.stored_bytes(&job, write.now)).await?;
-            if !storage::has_room(&job, growth, held, self.backend.capacity() / CAPACITY_DIVISOR) {
-                return Err(CallError::NoStorage.into());
-            }
+        let has_grown = job.charge() > previous.map_or(0, Job::charge);
+        let capacity = self.queue.backend.capacity() / CAPACITY_DIVISOR;
+        if has_grown && !self.queue.has_room(&job, previous, capacity).await? {
+            return Err(CallError::NoStorage.into());
         }
-        match call("record", self.backend.write(write)).await? {
+        match self.queue.write(&job, previous, &[part.into()], None).await? {
             Written::Stored => Ok(true),
             Written::Conflict => Ok(false),
             Written::OverQuota => Err("the backend applied a quota to a record".into()),

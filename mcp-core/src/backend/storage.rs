@@ -16,8 +16,11 @@ pub(crate) fn needs_check(job: &Job, previous: Option<&Job>) -> bool {
     previous.is_none_or(|previous| job.size / CHECK_EVERY > previous.size / CHECK_EVERY)
 }
 
-/// Whether the job's owner may store `growth` more, given what its [accounts](Job::accounts) hold.
-pub(crate) fn has_room(job: &Job, growth: u64, [all, tenant, caller]: [u64; 3], capacity: u64) -> bool {
+/// Whether the job's owner may store what it has grown by, given what its [accounts](Job::accounts) hold.
+pub(super) fn has_room(job: &Job, previous: Option<&Job>, [all, tenant, caller]: [u64; 3], capacity: u64) -> bool {
+    // A job with no caller, such as a log, is nobody's within its tenant.
+    let caller = if job.caller.is_empty() { tenant } else { caller };
+    let growth = job.charge().saturating_sub(previous.map_or(0, Job::charge));
     let size = |bytes| usize::try_from(bytes).unwrap_or(usize::MAX);
     let (owner, mut shares) = (owner_of(job), Shares::default());
     shares.add(&owner, size(caller));

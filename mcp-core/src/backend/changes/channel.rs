@@ -14,15 +14,13 @@ use tokio::time::{Instant, sleep, timeout};
 use super::{Change, Listeners};
 use crate::backend::erased::SharedBackend;
 use crate::backend::interface::{Signal, Signals};
+use crate::backend::queue::TIMEOUT;
 use crate::handler::error::BoxError;
 use crate::support::unwind::describe;
 use crate::support::util::lock;
 
 /// How long a backend is left alone after a failure.
 const PAUSE: Duration = Duration::from_millis(250);
-
-/// How long a backend may take to answer.
-const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// What is published. This is format 1 of the change channel.
 #[derive(Deserialize, Serialize)]

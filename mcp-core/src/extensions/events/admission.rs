@@ -9,12 +9,10 @@ use super::engine::Engine;
 use super::error::EventError;
 use super::key::Key;
 use super::limits::DAY;
-use super::store::OPERATION;
 use super::subscription::Subscription;
 use super::webhook::Sender;
 use crate::backend::counts::Allowance;
 use crate::backend::owner::{caller_digest, short_digest};
-use crate::backend::records::call;
 use crate::backend::{Job, Listing, RecordKey, Status};
 use crate::handler::error::Error;
 use crate::support::time::now_millis;
@@ -52,8 +50,10 @@ impl Engine {
         max: u64,
         window: Duration,
     ) -> Result<u64, Error> {
-        let name = format!("events:{}", short_digest(json!([self.store.queue, limit, whose])));
-        let usage = call(OPERATION, self.store.backend.count(Allowance::new(&name, max, window))).await?;
+        let queue = &self.store.queue;
+        let name = format!("events:{}", short_digest(json!([queue.name, limit, whose])));
+        let counting = queue.backend.count(Allowance::new(&name, max, window));
+        let usage = queue.call("count", None, counting).await?;
         if usage.requests() > max {
             return Err(key.error(EventError::Exhausted { limit, max: Some(max) }));
         }
@@ -75,9 +75,9 @@ impl Engine {
             let listing = Listing {
                 caller: Some(&caller),
                 label: Some(&label),
-                ..Listing::new(&self.store.queue, status, max.max(1), now_millis())
+                ..self.store.queue.listing(status, max.max(1))
             };
-            let others = self.store.list(listing).await?.into_iter().map(|job| job.id);
+            let others = self.store.queue.list(listing).await?.into_iter().map(|job| job.id);
             ids.extend(others.filter(|id| !id.starts_with(&key.id)));
         }
         if ids.len() >= max {

@@ -11,11 +11,10 @@ use super::limits::Limits;
 use super::log::{Log, Logged};
 use super::news::News;
 use super::read::check_event;
-use super::store::{OPERATION, Store};
+use super::store::Store;
 use super::subscription::Grant;
 use super::webhook::{Sender, random_text};
-use crate::backend::owner::queue_of;
-use crate::backend::records::call;
+use crate::backend::queue::JobQueue;
 use crate::backend::{Job, Memory, RecordStore, SharedBackend};
 use crate::extensions::tasks::{Restore, Tasks, WakeUp, Waker};
 use crate::handler::error::{BoxError, Error};
@@ -69,8 +68,7 @@ impl Engine {
             .cloned()
             .unwrap_or_else(|| SharedBackend::new(Memory::new()));
         let store = Arc::new(Store {
-            backend: backend.clone(),
-            queue: queue_of("events", server.name),
+            queue: JobQueue::new(backend.clone(), server.name),
             keys: server.keys.clone(),
         });
         let epoch = if is_shared {
@@ -162,7 +160,8 @@ impl Engine {
             task_id: job.id.clone(),
             delay: Duration::from_millis(job.due.unwrap_or(0).saturating_sub(now_millis())),
         };
-        call(OPERATION, async { waker(wake_up).await }).await.is_ok()
+        let sending = async { waker(wake_up).await };
+        self.store.queue.call("wake", Some(&job.id), sending).await.is_ok()
     }
 }
 

@@ -11,7 +11,6 @@ use super::engine::Engine;
 use super::log::subject_of;
 use crate::backend::{Job, Listing, Status};
 use crate::handler::error::Error;
-use crate::support::time::now_millis;
 
 /// How many subscriptions are listed, and woken, at once.
 const PAGE: usize = 256;
@@ -62,9 +61,9 @@ impl Engine {
                 tool: Some(name),
                 label: Some(&label),
                 before: &before,
-                ..Listing::new(&self.store.queue, status, PAGE, now_millis())
+                ..self.store.queue.listing(status, PAGE)
             };
-            let mut jobs = self.store.list(listing).await?;
+            let mut jobs = self.store.queue.list(listing).await?;
             let next = jobs.get(PAGE - 1).map(Job::position);
             jobs.retain(&mut is_chosen);
             for batch in jobs.chunks(BATCH) {

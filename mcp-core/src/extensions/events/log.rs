@@ -22,6 +22,7 @@ use super::limits::Limits;
 use super::readers::Readers;
 use super::store::{MAX_CONFLICTS, Store, Stored, too_busy};
 use crate::backend::owner::owner;
+use crate::backend::queue::WriteId;
 use crate::backend::{Job, Status};
 use crate::handler::error::{CallError, Error};
 use crate::handler::questions::random;
@@ -137,15 +138,15 @@ impl Log {
         let owner = owner(&to.0.tenant, &to.0.caller, false);
         let _tenants_turn = self.appends.of(&owner, APPENDS_PER_TENANT).acquire_owned().await?;
         // A backend may make a write twice, and report the second as a conflict.
-        let write_id = u32::from_le_bytes(random()?);
+        let write_id = WriteId::new()?;
         for conflicts in 0..MAX_CONFLICTS {
             let now = now_millis();
             let id = segment_id(&topic, now / PERIOD);
             let previous = match remembered.take().filter(|job| job.id == id) {
                 Some(job) => Some(job),
-                None => self.store.head(&id).await?,
+                None => self.store.queue.head(&id).await?,
             };
-            if previous.as_ref().is_some_and(|job| job.writes.contains(&write_id)) {
+            if previous.as_ref().is_some_and(|job| write_id.has_landed(job)) {
                 return Ok(previous);
             }
             let mut job = match previous.clone() {
@@ -154,8 +155,7 @@ impl Log {
             };
             let was_due = previous.as_ref().is_some_and(|job| job.due.is_some());
             job.enter(Status::Sleeping, job.due.or(Some(now.max(job.woken + QUIET))), now);
-            job.writes.insert(0, write_id);
-            job.writes.truncate(4);
+            write_id.mark(&mut job);
             let part = match event {
                 Some(event) => Some(self.add(&topic, &mut job, previous.as_ref(), event).await?),
                 None => None,
@@ -174,7 +174,8 @@ impl Log {
 
     fn new_segment(&self, id: String, name: &str, to: &Audience, now: u64) -> Result<Job, Error> {
         let expires = (now / PERIOD + 1) * PERIOD + self.age + SETTLING * 2;
-        let mut job = Job::new(&self.store.queue, id, &format!("{TOOL_PREFIX}{name}"), now, expires);
+        let tool = format!("{TOOL_PREFIX}{name}");
+        let mut job = self.store.queue.new_job(id, &tool, None, now, expires);
         let owner = [&to.0.tenant, &to.0.caller]
             .into_iter()
             .find(|digest| !digest.is_empty());
@@ -212,7 +213,7 @@ impl Log {
 
     /// Drops all of a segment's events, and returns whether it had any.
     async fn empty(&self, id: &str) -> Result<bool, Error> {
-        let Some(segment) = self.store.head(id).await? else {
+        let Some(segment) = self.store.queue.head(id).await? else {
             return Ok(false);
         };
         let empty = |job: &mut Job, _| {
@@ -227,7 +228,7 @@ impl Log {
     async fn trim(&self, job: &mut Job, goal: u64, last: u32) -> Result<(), Error> {
         while job.size > goal && job.parts.start < last {
             let numbers = job.parts.start..last.min(job.parts.start.saturating_add(TRIM_BATCH));
-            let parts = self.store.parts(job, numbers).await?;
+            let parts = self.store.queue.parts(job, numbers).await?;
             // Another instance has dropped them, so this write will meet a conflict.
             if parts.is_empty() {
                 break;

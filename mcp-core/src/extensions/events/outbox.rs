@@ -50,7 +50,7 @@ impl Outbox {
 
     /// What tells this server's events from another's. `None` once the server is gone.
     pub fn queue(&self) -> Option<String> {
-        Some(self.engine.upgrade()?.store.queue.clone())
+        Some(self.engine.upgrade()?.store.queue.name.clone())
     }
 
     /// Like [`Next::run_with_value`], and lends this too.

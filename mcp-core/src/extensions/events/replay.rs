@@ -104,7 +104,7 @@ impl Log {
     async fn latest(&self, topics: &[String], now: u64) -> Result<Position, Error> {
         let mut position = self.start_of(open_period(now));
         let (slots, ids): (Vec<_>, Vec<_>) = Self::segments(topics, position.period, now).unzip();
-        let heads = try_join_all(ids.iter().map(|id| self.store.head(id))).await?;
+        let heads = try_join_all(ids.iter().map(|id| self.store.queue.head(id))).await?;
         for ((row, column), head) in slots.into_iter().zip(heads) {
             position.next[row][column] = head.map_or_else(Mark::default, |head| Mark(head.parts.end, birth(&head)));
         }
@@ -173,7 +173,7 @@ impl Log {
     ) -> Result<Unread, Error> {
         // Parts are missing if they were dropped after the head was read.
         for _ in 0..3 {
-            let head = self.store.head(&id).await?;
+            let head = self.store.queue.head(&id).await?;
             let kept = head.as_ref().map_or(0..0, |head| head.parts.clone());
             let birth = head.as_ref().map_or(0, birth);
             let gap = (next < kept.start || next > kept.end || (next > 0 && born != birth)).then_some(kept.start);
@@ -201,7 +201,7 @@ impl Log {
         let affordable = READ_BYTES * head.parts.len() as u64 / head.size.max(1);
         let count = affordable.clamp(1, limit as u64) as u32;
         let numbers = first..next_stop(head, first).min(first.saturating_add(count));
-        let parts = self.store.parts(head, numbers.clone()).await?;
+        let parts = self.store.queue.parts(head, numbers.clone()).await?;
         turn.before_opening(parts.iter().map(Bytes::len).sum()).await?;
         let is_whole = parts.len() == numbers.len();
         let open = |(number, part): (u32, Bytes)| self.open(head, number, &part);

@@ -1,12 +1,11 @@
 //! Reads and writes the jobs of a server's events, which are the segments of its logs and its subscriptions.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
 
-use crate::backend::records::call;
-use crate::backend::{Due, Job, Listing, SharedBackend, Write, Written, storage};
+use crate::backend::queue::{JobKind, JobQueue, count_error, outage};
+use crate::backend::{Job, Written, storage};
 use crate::handler::error::Error;
 use crate::handler::questions::KeyRing;
 use crate::support::time::now_millis;
@@ -14,16 +13,26 @@ use crate::support::unwind::describe;
 
 pub(super) const LOG_TARGET: &str = "mcp_tower::events";
 
-/// What a failure of the backend is counted under.
-pub(super) const OPERATION: &str = "event";
-
 /// Events get one part in this many of the backend's capacity, on top of the tasks.
 const CAPACITY_DIVISOR: u64 = 4;
 
 pub(super) struct Store {
-    pub(super) backend: SharedBackend,
-    pub(super) queue: String,
+    pub(super) queue: JobQueue<EventJobs>,
     pub(super) keys: Arc<KeyRing>,
+}
+
+#[derive(Default)]
+pub(super) struct EventJobs;
+
+impl JobKind for EventJobs {
+    const PREFIX: &str = "events";
+    const MALFORMED_HEAD: &str =
+        "the head of an event's job is malformed, or has a format that this version does not know";
+
+    fn report(&self, _: &'static str, _: Option<&str>, cause: String) -> String {
+        count_error("event");
+        format!("the backend failed at a event: {cause}")
+    }
 }
 
 /// What became of a write.
@@ -34,48 +43,10 @@ pub(super) enum Stored {
 }
 
 impl Store {
-    /// `None` if there is no such job, or it has expired.
-    pub(super) async fn head(&self, id: &str) -> Result<Option<Job>, Error> {
-        let Some(bytes) = call(OPERATION, self.backend.head(&self.queue, id)).await? else {
-            return Ok(None);
-        };
-        let job = Job::from_bytes(&bytes).filter(|job| job.queue == self.queue && job.id == id);
-        let job =
-            job.ok_or("the head of an event's job is malformed, or has a format that this version does not know")?;
-        Ok((now_millis() < job.expires).then_some(job))
-    }
-
-    /// Fewer, if some have been dropped since the head was read.
-    pub(super) async fn parts(&self, job: &Job, numbers: Range<u32>) -> Result<Vec<Bytes>, Error> {
-        call(OPERATION, self.backend.parts(job, numbers)).await
-    }
-
-    pub(super) async fn due(&self, after: &str, lanes: usize, per_lane: usize) -> Result<Vec<Job>, Error> {
-        let due = Due {
-            queue: &self.queue,
-            after,
-            lanes,
-            per_lane,
-            now: now_millis(),
-        };
-        Ok(decode(&call(OPERATION, self.backend.due(due)).await?))
-    }
-
-    pub(super) async fn list(&self, listing: Listing<'_>) -> Result<Vec<Job>, Error> {
-        Ok(decode(&call(OPERATION, self.backend.list(listing)).await?))
-    }
-
     /// Whether the job's owner may store it as it now is.
     pub(super) async fn has_room(&self, job: &Job, previous: Option<&Job>) -> Result<bool, Error> {
-        if !storage::needs_check(job, previous) {
-            return Ok(true);
-        }
-        let [all, tenant, caller] = call(OPERATION, self.backend.stored_bytes(job, now_millis())).await?;
-        // A log is nobody's within its tenant.
-        let caller = if job.caller.is_empty() { tenant } else { caller };
-        let growth = job.charge().saturating_sub(previous.map_or(0, Job::charge));
-        let capacity = self.backend.capacity() / CAPACITY_DIVISOR;
-        Ok(storage::has_room(job, growth, [all, tenant, caller], capacity))
+        let capacity = self.queue.backend.capacity() / CAPACITY_DIVISOR;
+        Ok(!storage::needs_check(job, previous) || self.queue.has_room(job, previous, capacity).await?)
     }
 
     pub(super) async fn write(
@@ -86,14 +57,7 @@ impl Store {
         quota: Option<u64>,
     ) -> Result<Stored, Error> {
         job.version += 1;
-        let write = Write {
-            job: &job,
-            previous,
-            parts,
-            quota,
-            now: now_millis(),
-        };
-        match call(OPERATION, self.backend.write(write)).await? {
+        match self.queue.write(&job, previous, parts, quota).await? {
             Written::Stored => Ok(Stored::As(Box::new(job))),
             Written::Conflict => Ok(Stored::Conflict),
             Written::OverQuota => Ok(Stored::OverQuota),
@@ -118,7 +82,7 @@ impl Store {
             if let Stored::As(job) = self.write(job, Some(&latest), &[], None).await? {
                 return Ok(Some(*job));
             }
-            match self.head(&latest.id).await? {
+            match self.queue.head(&latest.id).await? {
                 Some(job) => latest = job,
                 None => return Ok(None),
             }
@@ -131,10 +95,5 @@ impl Store {
 pub(super) const MAX_CONFLICTS: usize = 256;
 
 pub(super) fn too_busy() -> Error {
-    crate::backend::records::unavailable("other writes kept getting to an event's job first")
-}
-
-/// Heads of a later format are left to the instances that know it.
-fn decode(heads: &[Bytes]) -> Vec<Job> {
-    heads.iter().filter_map(|head| Job::from_bytes(head)).collect()
+    outage("other writes kept getting to an event's job first")
 }

@@ -13,7 +13,6 @@ use super::read::check_mirrored;
 use super::store::{LOG_TARGET, MAX_CONFLICTS, Stored, too_busy};
 use super::subscription::{PERIOD, Subscription, Terms, cancel, job_id};
 use super::webhook::Sender;
-use crate::backend::owner::{caller_digest, tenant_digest};
 use crate::backend::{Job, Status};
 use crate::extensions::{Host, Incoming};
 use crate::handler::error::{CallError, Error};
@@ -47,7 +46,8 @@ impl Engine {
 
         let period = now_millis() / PERIOD;
         let (current, earlier) = (job_id(&key.id, period), job_id(&key.id, period - 1));
-        let (mut current, earlier) = tokio::try_join!(self.store.head(&current), self.store.head(&earlier))?;
+        let (mut current, earlier) =
+            tokio::try_join!(self.store.queue.head(&current), self.store.queue.head(&earlier))?;
         let live = |job: Option<&Job>| Subscription::open(&self.store, job?).filter(Subscription::is_live);
         let known = live(current.as_ref()).or_else(|| live(earlier.as_ref()));
 
@@ -96,7 +96,7 @@ impl Engine {
                     return Ok(reply(request, &subscription, truncated, known.is_some()));
                 }
                 Stored::OverQuota => return Err(self.too_many(&key)),
-                Stored::Conflict => current = self.store.head(&job_id(&key.id, period)).await?,
+                Stored::Conflict => current = self.store.queue.head(&job_id(&key.id, period)).await?,
             }
         }
         Err(too_busy())
@@ -117,14 +117,10 @@ impl Engine {
     ) -> Result<Stored, Error> {
         let (store, now) = (&self.store, now_millis());
         let mut job = previous.cloned().unwrap_or_else(|| {
-            let mut job = Job::new(
-                &store.queue,
-                job_id(&key.id, period),
-                &key.params.name,
-                now,
-                (period + 2) * PERIOD,
-            );
-            (job.tenant, job.caller) = (tenant_digest(key.caller.tenant()), caller_digest(Some(key.caller)));
+            let (id, expires) = (job_id(&key.id, period), (period + 2) * PERIOD);
+            let mut job = store
+                .queue
+                .new_job(id, &key.params.name, Some(key.caller), now, expires);
             (job.is_sole, job.has_labels) = (key.request.origin.owner().is_sole(), true);
             job
         });
@@ -156,7 +152,7 @@ impl Engine {
         let (period, mut has_found) = (now_millis() / PERIOD, false);
         // Another instance's clock may be ahead.
         for period in period - 1..=period + 1 {
-            if let Some(job) = self.store.head(&job_id(&key.id, period)).await? {
+            if let Some(job) = self.store.queue.head(&job_id(&key.id, period)).await? {
                 has_found |= Subscription::open(&self.store, &job).is_some_and(|known| known.is_live());
                 self.end(job).await?;
             }

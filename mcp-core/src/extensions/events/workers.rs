@@ -90,7 +90,7 @@ impl Engine {
     /// Returns whether the wake-up has done its job.
     pub(crate) async fn on_wake_up(&self, catalogs: &Catalogs, id: &str, deadline: Instant) -> bool {
         let running = async {
-            let Some(job) = self.store.head(id).await? else {
+            let Some(job) = self.store.queue.head(id).await? else {
                 return Ok(true);
             };
             if job.status == Status::Running && !job.is_due(now_millis()) {
@@ -113,7 +113,7 @@ impl Engine {
     pub(crate) async fn sweep(&self) -> Result<(), Error> {
         let mut after = String::new();
         loop {
-            let jobs = self.store.due(&after, LANES, SWEPT_PER_LANE).await?;
+            let jobs = self.store.queue.due(&after, LANES, SWEPT_PER_LANE).await?;
             for batch in jobs.chunks(PER_LANE) {
                 join_all(batch.iter().map(|job| self.wake(job))).await;
             }
@@ -172,7 +172,7 @@ impl Pool {
             }
         }
         let engine = self.engine.clone();
-        let jobs = engine.store.due(&self.lap.after, LANES, PER_LANE).await?;
+        let jobs = engine.store.queue.due(&self.lap.after, LANES, PER_LANE).await?;
         let lanes: Vec<_> = jobs.chunk_by(|a, b| a.lane() == b.lane()).collect();
         let mut has_full_lane = false;
         // The first job of every lane, then the second, and so on.

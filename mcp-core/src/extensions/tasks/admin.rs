@@ -15,7 +15,7 @@ use crate::handler::caller::Caller;
 use crate::handler::error::Error;
 use crate::handler::origin::Progress;
 use crate::handler::questions::INCOMPLETE;
-use crate::support::time::{now_millis, system_time};
+use crate::support::time::system_time;
 
 const DEFAULT_PAGE_SIZE: usize = 100;
 const MAX_PAGE_SIZE: usize = 1000;
@@ -220,7 +220,7 @@ impl Engine {
         // In their order, so that a task which moves on meanwhile is met again.
         for &status in Status::ALL {
             if can_match && filter.status.is_none_or(|wanted| wanted == status) {
-                let all = Listing::new(&self.store.queue, status, filter.limit + 1, now_millis());
+                let all = self.store.queue.listing(status, filter.limit + 1);
                 let listing = Listing {
                     tenant: filter.tenant.as_deref(),
                     caller: filter.caller.as_deref(),
@@ -228,13 +228,8 @@ impl Engine {
                     before: filter.before.as_deref().unwrap_or(all.before),
                     ..all
                 };
-                jobs.extend(
-                    self.store
-                        .list(listing)
-                        .await?
-                        .into_iter()
-                        .map(|job| (job.position(), job)),
-                );
+                let listed = self.store.queue.list(listing).await?;
+                jobs.extend(listed.into_iter().map(|job| (job.position(), job)));
             }
         }
         let has_more = jobs.len() > filter.limit;

@@ -9,10 +9,10 @@ use tokio::time::timeout;
 
 use super::engine::{self, Engine};
 use super::part::{Dialog, Note, Part};
-use super::store::{is_outage, unavailable};
 use super::view::{Content, Snapshot};
 use super::watch::Watch;
 use crate::backend::owner::caller_digest;
+use crate::backend::queue::{is_outage, outage, unavailable};
 use crate::backend::{Job, JobError, Status};
 use crate::handler::caller::Caller;
 use crate::handler::error::{CallError, Error};
@@ -57,7 +57,7 @@ impl Opened {
         if self.is_permitted {
             Ok(self.job)
         } else {
-            Err(Error::from("this instance lacks the task's tool").meaning(unavailable()))
+            Err(outage("this instance lacks the task's tool"))
         }
     }
 }

@@ -15,10 +15,10 @@ use super::import::Importer;
 use super::options::{DEFAULT_WORKERS, Location, Tasks, WakeUp};
 use super::part::{Call, Note, Part, raw};
 use super::seal::Sealer;
-use super::store::{Edit, Store, WriteId};
+use super::store::{Edit, Store};
 use super::view::has_extension;
 use super::workers::Workers;
-use crate::backend::owner::{caller_digest, queue_of, tenant_digest};
+use crate::backend::queue::{JobQueue, WriteId};
 use crate::backend::{Job, Memory, SharedBackend, Status};
 use crate::handler::caller::{Caller, StoredCaller};
 use crate::handler::error::Error;
@@ -122,13 +122,11 @@ impl Engine {
                 .min(options.max_size)
                 .min(backend.max_part_size()),
             store: Arc::new(Store {
-                backend,
-                queue: queue_of("tasks", server.name),
+                queue: JobQueue::new(backend, server.name),
                 sealer: Sealer(is_shared.then(|| server.keys.clone())),
                 max_size: options.max_size,
                 max_stored_bytes: options.max_stored_bytes,
                 watchers: Default::default(),
-                last_failure: Default::default(),
             }),
             // A process that runs no tasks still has the requests of clients that cannot follow one.
             workers: Workers::new(if options.workers == 0 {
@@ -192,9 +190,10 @@ impl Engine {
         origin.note_task(&id);
         let now = now_millis();
         let expires = now + millis(self.options.lifetime.min(MAX_LIFETIME));
-        let mut edit = self.store.edit(Job::new(&self.store.queue, id, tool, now, expires));
+        let mut edit = self
+            .store
+            .edit(self.store.queue.new_job(id, tool, caller, now, expires));
         let job = &mut edit.job;
-        (job.tenant, job.caller) = (tenant_digest(tenant), caller_digest(caller));
         job.is_sole = origin.owner().is_sole();
         job.is_from_catalog = self.is_from_catalog(tool);
         job.is_repeatable = entry.is_repeatable();
@@ -237,7 +236,7 @@ impl Engine {
         if !is_id(id) {
             return Ok(None);
         }
-        match self.store.head(id).await? {
+        match self.store.queue.head(id).await? {
             None => self.import(id, |_| true).await,
             found => Ok(found),
         }
@@ -302,7 +301,7 @@ impl Engine {
             delay,
         };
         let sending = async { waker(wake_up).await };
-        self.store.call("wake", Some(&job.id), sending).await.is_ok()
+        self.store.queue.call("wake", Some(&job.id), sending).await.is_ok()
     }
 }
 

@@ -11,8 +11,8 @@ use serde::Deserialize;
 
 use super::delegation::DELEGATING;
 use super::part::{Asked, Call, Dialog, Note, Part, Raw, Report};
-use super::store::{Edit, Store, unavailable};
-use crate::backend::owner::{caller_digest, tenant_digest};
+use super::store::{Edit, Store};
+use crate::backend::queue::unavailable;
 use crate::backend::{DynTaskStore, Job, Record, Status};
 use crate::handler::caller::{Caller, StoredCaller};
 use crate::handler::error::Error;
@@ -84,9 +84,10 @@ impl Importer {
         id: &str,
         adopt: impl Fn(&mut Job) -> bool,
     ) -> Result<Option<Job>, Error> {
-        let mark = [&[MOVED], store.queue.as_bytes(), b" "].concat();
+        let queue = &store.queue;
+        let mark = [&[MOVED], queue.name.as_bytes(), b" "].concat();
         for _ in 0..MAX_CONFLICTS {
-            let Some(record) = store.call("import", Some(id), self.records.read(id)).await? else {
+            let Some(record) = queue.call("import", Some(id), self.records.read(id)).await? else {
                 return Ok(None);
             };
             let marked = record.bytes().strip_prefix(&*mark);
@@ -108,7 +109,7 @@ impl Importer {
             if marked.is_none() && !edit.job.status.has_ended() {
                 let moved = [&mark, &record.bytes()[..]].concat();
                 let moved = Record::new(record.version() + 1, moved, record.expires_at());
-                if !store.call("import", Some(id), self.records.write(id, moved)).await? {
+                if !queue.call("import", Some(id), self.records.write(id, moved)).await? {
                     continue;
                 }
             }
@@ -117,7 +118,7 @@ impl Importer {
             }
             return match store.write(edit, None, None).await? {
                 Some(job) => Ok(Some(job)),
-                None => store.head(id).await,
+                None => queue.head(id).await,
             };
         }
         Err(unavailable())
@@ -136,15 +137,9 @@ fn convert<'a>(store: &'a Store, id: &str, task: Task) -> Result<Edit<'a>, Error
     let (tenant, subject) = caller.as_ref().map_or((None, None), Caller::who);
     let is_delegated = task.steps.contains_key(DELEGATING);
 
-    let mut edit = store.edit(Job::new(
-        &store.queue,
-        id.to_owned(),
-        &call.tool,
-        task.created,
-        task.expires,
-    ));
-    let job = &mut edit.job;
-    (job.tenant, job.caller) = (tenant_digest(tenant), caller_digest(caller.as_ref()));
+    let mut job = store
+        .queue
+        .new_job(id.to_owned(), &call.tool, caller.as_ref(), task.created, task.expires);
     job.is_sole = Caller::owner(caller.as_ref()).is_sole();
     job.is_repeatable = call.is_repeatable && !task.steps.contains_key(INCOMPLETE);
     job.runs_to_completion = call.runs_to_completion;
@@ -161,6 +156,7 @@ fn convert<'a>(store: &'a Store, id: &str, task: Task) -> Result<Edit<'a>, Error
         RecordStatus::Cancelled => (Status::Cancelled, None),
     };
     job.enter(status, due, task.updated);
+    let mut edit = store.edit(job);
 
     let mut note = Note {
         tenant: tenant.map(str::to_owned),

@@ -11,7 +11,8 @@ use tokio::time::sleep;
 use super::attempt::Attempt;
 use super::delegation;
 use super::part::{History, Part};
-use super::store::{Edit, Store, WriteId, is_outage};
+use super::store::{Edit, Store};
+use crate::backend::queue::{WriteId, is_outage};
 use crate::backend::{Job, LEASE};
 use crate::handler::error::Error;
 use crate::handler::questions::{INCOMPLETE, Records, random};
@@ -186,7 +187,7 @@ impl Lease {
     async fn catch_up(&self, version: u64) {
         let mut known = self.job.lock().await;
         if version > known.version
-            && let Ok(Some(job)) = self.store.head(&known.id).await
+            && let Ok(Some(job)) = self.store.queue.head(&known.id).await
         {
             *known = job;
         }

@@ -15,11 +15,6 @@ fn record(metric: impl FnOnce()) {
     crate::support::unwind::Panic::catch_and_log("the metrics recorder", metric);
 }
 
-pub(super) fn count_backend_error(operation: &'static str) {
-    #[cfg(feature = "metrics")]
-    record(|| metrics::counter!("mcp_backend_errors", "operation" => operation).increment(1));
-}
-
 pub(super) fn count_attempt(job: &Job, outcome: OutcomeKind) {
     #[cfg(feature = "metrics")]
     record(|| {

@@ -91,7 +91,7 @@ impl Extension for Engine {
     }
 
     fn backend(&self) -> Option<&SharedBackend> {
-        self.is_shared.then_some(&self.store.backend)
+        self.is_shared.then_some(&self.store.queue.backend)
     }
 
     fn work(self: Arc<Self>, catalogs: &Arc<Catalogs>, stopping: Receiver<bool>) -> Option<BoxFuture<'static, ()>> {

@@ -9,9 +9,9 @@ use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 use super::engine::Engine;
-use super::store::unavailable;
 use super::workers::{CountedRequest, Worker, Workers};
 use crate::backend::owner::{caller_digest, owner, tenant_digest};
+use crate::backend::queue::unavailable;
 use crate::handler::caller::Caller;
 use crate::handler::error::{CallError, Error};
 use crate::handler::origin::{Origin, TaskOffer};

@@ -111,7 +111,7 @@ impl Pool {
     async fn take_page(&mut self) -> bool {
         let engine = self.engine.clone();
         let per_lane = (engine.workers.free() + SPARE).min(MAX_PER_LANE);
-        let Ok(jobs) = engine.store.due(&self.cursor, LANES, per_lane).await else {
+        let Ok(jobs) = engine.store.queue.due(&self.cursor, LANES, per_lane).await else {
             return false;
         };
         let page: Vec<_> = jobs.chunk_by(|a, b| a.lane() == b.lane()).collect();

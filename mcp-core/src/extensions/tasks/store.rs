@@ -5,23 +5,18 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use bytes::Bytes;
-use tokio::time::{Instant, timeout};
+use tokio::time::Instant;
 
 use super::metrics;
 use super::part::{Note, Part};
 use super::seal::Sealer;
 use super::watch::Watchers;
-use crate::backend::storage;
-use crate::backend::{Due, Job, Listing, SharedBackend, Status, Write, Written};
-use crate::handler::error::{BoxError, CallError, Effects, Error};
-use crate::handler::questions::random;
-use crate::protocol::AdmissionError;
+use crate::backend::queue::{JobKind, JobQueue, WriteId, count_error, is_outage, unavailable};
+use crate::backend::{Job, Status, Written, storage};
+use crate::handler::error::{CallError, Effects, Error};
 use crate::support::time::now_millis;
-use crate::support::unwind::{Panic, describe};
+use crate::support::unwind::describe;
 use crate::support::util::lock;
-
-/// How long a backend may take to answer.
-const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// How long a backend's failure goes unlogged after another with the same cause.
 const QUIET: Duration = Duration::from_secs(10);
@@ -32,26 +27,35 @@ const MAX_CONFLICTS: usize = 64;
 /// For how many milliseconds the id of a task that could not be stored stays taken.
 const PLACEHOLDER_LIFETIME: u64 = 60_000;
 
-/// How many of its latest writes a head remembers.
-const REMEMBERED_WRITES: usize = 4;
-
 pub(super) struct Store {
-    pub(super) backend: SharedBackend,
-    pub(super) queue: String,
+    pub(super) queue: JobQueue<TaskJobs>,
     pub(super) sealer: Sealer,
     pub(super) max_size: usize,
     pub(super) max_stored_bytes: Option<u64>,
     pub(super) watchers: Watchers,
-    pub(super) last_failure: Mutex<Option<(String, Instant)>>,
 }
 
-/// Names one change through all its tries, so that a write which landed and lost its answer is not made twice.
-#[derive(Clone, Copy)]
-pub(super) struct WriteId(u32);
+#[derive(Default)]
+pub(super) struct TaskJobs {
+    last_failure: Mutex<Option<(String, Instant)>>,
+}
 
-impl WriteId {
-    pub(super) fn new() -> Result<Self, Error> {
-        Ok(Self(u32::from_le_bytes(random()?)))
+impl JobKind for TaskJobs {
+    const PREFIX: &str = "tasks";
+    const MALFORMED_HEAD: &str = "a task's head is malformed, or has a format that this version does not know";
+
+    fn report(&self, operation: &'static str, task_id: Option<&str>, cause: String) -> String {
+        count_error(operation);
+        let mut last = lock(&self.last_failure);
+        if last
+            .as_ref()
+            .is_none_or(|(last, at)| *last != cause || at.elapsed() >= QUIET)
+        {
+            *last = Some((cause.clone(), Instant::now()));
+            drop(last);
+            tracing::warn!(target: "mcp_tower::tasks", task_id, operation, cause, "the tasks' backend failed");
+        }
+        cause
     }
 }
 
@@ -60,14 +64,6 @@ pub(super) struct Edit<'a> {
     store: &'a Store,
     pub(super) job: Job,
     parts: Vec<Bytes>,
-}
-
-pub(super) fn unavailable() -> Error {
-    CallError::Refused(AdmissionError::Unavailable).into()
-}
-
-pub(super) fn is_outage(error: &Error) -> bool {
-    matches!(error.inner(), CallError::Refused(AdmissionError::Unavailable))
 }
 
 impl Edit<'_> {
@@ -89,10 +85,8 @@ impl Edit<'_> {
                 "the task's arguments, answers and steps take {size} bytes, but the limit is {limit}"
             )));
         }
-        let (size, limit) = (
-            self.parts.last().map_or(0, Bytes::len),
-            self.store.backend.max_part_size(),
-        );
+        let size = self.parts.last().map_or(0, Bytes::len);
+        let limit = self.store.queue.backend.max_part_size();
         if size > limit {
             return Err(Error::tool(format_args!(
                 "the task's arguments, or one of its answers or steps, take {size} bytes, but the limit is {limit}"
@@ -129,65 +123,13 @@ impl Edit<'_> {
 }
 
 impl Store {
-    /// Awaits the backend. Any failure is counted and logged, and makes the server unavailable.
-    pub(super) async fn call<T>(
-        &self,
-        operation: &'static str,
-        task_id: Option<&str>,
-        answer: impl Future<Output = Result<T, BoxError>>,
-    ) -> Result<T, Error> {
-        let cause = match timeout(TIMEOUT, Panic::catch_future(answer)).await {
-            Ok(Ok(Ok(value))) => return Ok(value),
-            Ok(Ok(Err(error))) => describe(&*error),
-            Ok(Err(panic)) => panic.to_string(),
-            Err(_elapsed) => format!("no answer within {TIMEOUT:?}"),
-        };
-        metrics::count_backend_error(operation);
-        let mut last = lock(&self.last_failure);
-        if last
-            .as_ref()
-            .is_none_or(|(last, at)| *last != cause || at.elapsed() >= QUIET)
-        {
-            *last = Some((cause.clone(), Instant::now()));
-            drop(last);
-            tracing::warn!(target: "mcp_tower::tasks", task_id, operation, cause, "the tasks' backend failed");
-        }
-        Err(Error::from(cause).meaning(unavailable()))
-    }
-
-    /// `None` if there is no such task, or it has expired.
-    pub(super) async fn head(&self, id: &str) -> Result<Option<Job>, Error> {
-        let Some(bytes) = self.call("head", Some(id), self.backend.head(&self.queue, id)).await? else {
-            return Ok(None);
-        };
-        let job = Job::from_bytes(&bytes).filter(|job| job.queue == self.queue && job.id == id);
-        let job = job.ok_or("a task's head is malformed, or has a format that this version does not know")?;
-        Ok((now_millis() < job.expires).then_some(job))
-    }
-
     pub(super) async fn parts(&self, job: &Job, numbers: Range<u32>) -> Result<Vec<Part>, Error> {
-        let sealed = self.call("parts", Some(&job.id), self.backend.parts(job, numbers.clone()));
-        let sealed = sealed.await?;
+        let sealed = self.queue.parts(job, numbers.clone()).await?;
         if sealed.len() != numbers.len() {
             return Err("a part of the task is missing".into());
         }
         let open = |(number, bytes): (u32, Bytes)| self.sealer.open_part(job, number, &bytes);
         numbers.zip(sealed).map(open).collect()
-    }
-
-    pub(super) async fn due(&self, after: &str, lanes: usize, per_lane: usize) -> Result<Vec<Job>, Error> {
-        let due = Due {
-            queue: &self.queue,
-            after,
-            lanes,
-            per_lane,
-            now: now_millis(),
-        };
-        Ok(decode(&self.call("due", None, self.backend.due(due)).await?))
-    }
-
-    pub(super) async fn list(&self, listing: Listing<'_>) -> Result<Vec<Job>, Error> {
-        Ok(decode(&self.call("list", None, self.backend.list(listing)).await?))
     }
 
     pub(super) fn edit(&self, job: Job) -> Edit<'_> {
@@ -205,7 +147,7 @@ impl Store {
         let created = match self.write(edit, None, quota).await {
             Ok(Some(job)) => return Ok(job),
             // No other task has this id, so the backend made this write twice.
-            Ok(None) => self.head(&id).await,
+            Ok(None) => self.queue.head(&id).await,
             Err(error) if is_outage(&error) => match self.rule_out(&id, &tool).await {
                 Ok(None) => return Err(error),
                 created => created,
@@ -219,19 +161,14 @@ impl Store {
     /// A write that failed may have arrived, or may yet. This takes its id first, or else returns the task that it made.
     async fn rule_out(&self, id: &str, tool: &str) -> Result<Option<Job>, Error> {
         let now = now_millis();
-        let mut placeholder = self.edit(Job::new(
-            &self.queue,
-            id.to_owned(),
-            tool,
-            now,
-            now + PLACEHOLDER_LIFETIME,
-        ));
+        let expires = now + PLACEHOLDER_LIFETIME;
+        let mut placeholder = self.edit(self.queue.new_job(id.to_owned(), tool, None, now, expires));
         placeholder.job.enter(Status::Cancelled, None, now);
         placeholder.set_note(&Note::default())?;
         let ours = placeholder.job.note.clone();
         match self.write(placeholder, None, None).await? {
             Some(_) => Ok(None),
-            None => Ok(self.head(id).await?.filter(|job| job.note != ours)),
+            None => Ok(self.queue.head(id).await?.filter(|job| job.note != ours)),
         }
     }
 
@@ -250,7 +187,7 @@ impl Store {
             if now >= latest.expires {
                 return Ok(None);
             }
-            if id.is_some_and(|WriteId(id)| latest.writes.contains(&id)) {
+            if id.is_some_and(|id| id.has_landed(&latest)) {
                 return Ok(Some((true, latest)));
             }
             let mut edit = self.edit(latest.clone());
@@ -262,9 +199,8 @@ impl Store {
             if latest.version == 0 {
                 break;
             }
-            if let Some(WriteId(id)) = id {
-                edit.job.writes.insert(0, id);
-                edit.job.writes.truncate(REMEMBERED_WRITES);
+            if let Some(id) = id {
+                id.mark(&mut edit.job);
             }
             self.check_storage(&edit.job, Some(&latest)).await?;
             if let Some(job) = self.write(edit, Some(&latest), None).await? {
@@ -273,7 +209,7 @@ impl Store {
                 }
                 return Ok(Some((true, job)));
             }
-            match self.head(&latest.id).await? {
+            match self.queue.head(&latest.id).await? {
                 Some(job) => latest = job,
                 None => return Ok(None),
             }
@@ -289,14 +225,7 @@ impl Store {
         quota: Option<u64>,
     ) -> Result<Option<Job>, Error> {
         job.version += 1;
-        let write = Write {
-            job: &job,
-            previous,
-            parts: &parts,
-            quota,
-            now: now_millis(),
-        };
-        match self.call("write", Some(&job.id), self.backend.write(write)).await? {
+        match self.queue.write(&job, previous, &parts, quota).await? {
             Written::Stored => {
                 self.watchers.notify(&job.id, job.version);
                 Ok(Some(job))
@@ -307,29 +236,17 @@ impl Store {
                 Err(CallError::TooManyTasks { limit }.into())
             }
             Written::Rejected(cause) => {
-                metrics::count_backend_error("write");
+                count_error("write");
                 Err(format!("the backend rejected a write of the task: {}", describe(&*cause)).into())
             }
         }
     }
 
     async fn check_storage(&self, job: &Job, previous: Option<&Job>) -> Result<(), Error> {
-        if !storage::needs_check(job, previous) {
-            return Ok(());
+        let capacity = self.max_stored_bytes.unwrap_or_else(|| self.queue.backend.capacity());
+        if storage::needs_check(job, previous) && !self.queue.has_room(job, previous, capacity).await? {
+            return Err(CallError::NoStorage.into());
         }
-        let held = self.backend.stored_bytes(job, now_millis());
-        let held = self.call("stored_bytes", Some(&job.id), held).await?;
-        let growth = job.charge().saturating_sub(previous.map_or(0, Job::charge));
-        let capacity = self.max_stored_bytes.unwrap_or_else(|| self.backend.capacity());
-        if storage::has_room(job, growth, held, capacity) {
-            Ok(())
-        } else {
-            Err(CallError::NoStorage.into())
-        }
+        Ok(())
     }
-}
-
-/// Heads of a later format are left to the instances that know it.
-fn decode(heads: &[Bytes]) -> Vec<Job> {
-    heads.iter().filter_map(|head| Job::from_bytes(head)).collect()
 }

@@ -9,7 +9,8 @@ use tokio::time::sleep;
 
 use super::engine::{Engine, is_id};
 use super::metrics;
-use super::store::{Edit, WriteId, is_outage};
+use super::store::Edit;
+use crate::backend::queue::{WriteId, is_outage};
 use crate::backend::{BEFORE_RUNNING_LANE, Job, Status};
 use crate::handler::error::{Error, OutcomeKind};
 use crate::support::unwind::describe;
@@ -45,18 +46,11 @@ impl Engine {
     /// This takes no worker and needs no tool, so it goes on however busy the process is.
     pub(super) async fn keep_reclaiming(&self) -> Infallible {
         loop {
-            let lapsed = self
-                .store
-                .due(BEFORE_RUNNING_LANE, 1, RECLAIM_BATCH)
-                .await
-                .unwrap_or_default();
-            let reclaimed = join_all(lapsed.into_iter().map(|job| self.reclaim(job))).await;
-            if reclaimed
-                .iter()
-                .filter(|job| matches!(job, Ok(Some((true, _)))))
-                .count()
-                < RECLAIM_BATCH
-            {
+            let lapsed = self.store.queue.due(BEFORE_RUNNING_LANE, 1, RECLAIM_BATCH).await;
+            let reclaiming = lapsed.into_iter().flatten().map(|job| self.reclaim(job));
+            let results = join_all(reclaiming).await;
+            let reclaimed = results.iter().filter(|result| matches!(result, Ok(Some((true, _)))));
+            if reclaimed.count() < RECLAIM_BATCH {
                 sleep(RECLAIM_INTERVAL).await;
             }
         }
@@ -83,7 +77,7 @@ impl Engine {
             }
             was_busy = true;
             let importing = async {
-                match self.store.head(&task_id).await? {
+                match self.store.queue.head(&task_id).await? {
                     // Two servers may have shared the store, so each takes only the tasks of its own tools.
                     None => self.import(&task_id, |job| self.can_run(job)).await,
                     found => Ok(found),
@@ -115,7 +109,7 @@ impl Engine {
 
     /// The first `per_lane` due jobs of the next few lanes, if there are any. It moves `after` past them.
     pub(super) async fn next_lanes(&self, after: &mut String, per_lane: usize) -> Result<Option<Vec<Job>>, Error> {
-        let jobs = self.store.due(after, LANES, per_lane).await?;
+        let jobs = self.store.queue.due(after, LANES, per_lane).await?;
         let last = jobs.iter().map(Job::lane).max().filter(|last| last > after);
         Ok(last.map(|last| {
             *after = last;
@@ -127,10 +121,10 @@ impl Engine {
 #[cfg(feature = "metrics")]
 impl Engine {
     pub(super) async fn measure(&self) -> Result<(), Error> {
-        let (store, now) = (&self.store, crate::support::time::now_millis());
+        let (queue, now) = (&self.store.queue, crate::support::time::now_millis());
         for &status in Status::ALL {
-            let total = store.backend.total(&store.queue, status, now);
-            metrics::set_total(status, store.call("total", None, total).await?);
+            let total = queue.backend.total(&queue.name, status, now);
+            metrics::set_total(status, queue.call("total", None, total).await?);
         }
         let (mut after, mut oldest) = (String::new(), now);
         while let Some(jobs) = self.next_lanes(&mut after, 1).await? {

@@ -9,9 +9,10 @@ use tokio::time::{Instant, sleep_until};
 use super::engine::{Engine, is_id};
 use super::lease::Lease;
 use super::run::Stop;
-use super::store::{Edit, is_outage};
+use super::store::Edit;
 use crate::backend::owner::owner_of;
-use crate::backend::{Job, Listing, Status};
+use crate::backend::queue::is_outage;
+use crate::backend::{Job, Status};
 use crate::handler::error::Error;
 use crate::items::catalogs::Catalogs;
 use crate::support::limits::Shares;
@@ -86,17 +87,10 @@ impl Engine {
         if job.is_sole || workers == 0 {
             return true;
         }
-        let now = now_millis();
-        let running = self
-            .store
-            .list(Listing::new(&self.store.queue, Status::Running, workers, now));
+        let (queue, now) = (&self.store.queue, now_millis());
+        let running = queue.list(queue.listing(Status::Running, workers)).await;
         let mut shares = Shares::default();
-        for other in running
-            .await
-            .unwrap_or_default()
-            .iter()
-            .filter(|other| !other.is_due(now))
-        {
+        for other in running.iter().flatten().filter(|other| !other.is_due(now)) {
             shares.add(&owner_of(other), 1);
         }
         // This invocation shows that at least one is free.
