@@ -9,7 +9,7 @@ use http::{Request, Response, Uri};
 use super::Server;
 use crate::extensions::events::{Engine, Grant, Sender};
 use crate::handler::error::{BoxError, Error};
-use crate::support::util::BoxFuture;
+use crate::support::util::{BoxFuture, opaque_debug};
 
 impl Server {
     pub(crate) fn events(&self) -> Result<&Engine, BoxError> {
@@ -21,11 +21,7 @@ impl Server {
 #[derive(Clone, Copy)]
 pub struct Webhooks<'a>(&'a Engine);
 
-impl std::fmt::Debug for Webhooks<'_> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Webhooks").finish_non_exhaustive()
-    }
-}
+opaque_debug!(Webhooks<'a>);
 
 impl<'a> Webhooks<'a> {
     /// `None` if the server has no events.

@@ -143,13 +143,8 @@ impl Link {
             "null"
         };
         let answer = |slot| matches!(slot, Some(Slot::Open)).then(|| Slot::Answered(json.to_owned()));
-        if self
-            .fleet
-            .records
-            .update(&self.question_key(id, 0), answer)
-            .await?
-            .is_some()
-        {
+        let stored = self.fleet.records.update(&self.question_key(id, 0), answer).await?;
+        if stored.is_some() {
             self.tell(News::Answered).await;
         }
         Ok(())
@@ -160,14 +155,11 @@ impl Link {
         let key = self.question_key(id, 0);
         loop {
             let answered = self.answered.notified();
-            match self
-                .fleet
-                .records
-                .read(&key)
-                .await
-                .map(|slot| slot.map(|slot| slot.value))
-            {
-                Ok(Some(Slot::Answered(json))) => return Ok(json),
+            match self.fleet.records.read(&key).await {
+                Ok(Some(Versioned {
+                    value: Slot::Answered(json),
+                    ..
+                })) => return Ok(json),
                 Err(error) if error.kind() != OutcomeKind::Unavailable => return Err(error),
                 _ => _ = timeout(POLL_INTERVAL, answered).await,
             }

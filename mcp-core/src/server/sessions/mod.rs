@@ -29,11 +29,11 @@ use crate::support::util::opaque_debug;
 #[must_use]
 pub struct Sessions {
     limits: Limits,
-    place: Place,
+    location: Location,
 }
 
 #[derive(Clone)]
-enum Place {
+enum Location {
     Process(Arc<Table>),
     Backend {
         sessions: Arc<SharedSessions>,
@@ -49,7 +49,7 @@ impl Sessions {
                 max: 1024,
                 idle_timeout: Duration::from_secs(30 * 60),
             },
-            place: Place::Process(Arc::default()),
+            location: Location::Process(Arc::default()),
         }
     }
 
@@ -68,7 +68,7 @@ impl Sessions {
 
     pub(super) fn shared(sessions: Arc<SharedSessions>, has_state: bool) -> Self {
         Self {
-            place: Place::Backend { sessions, has_state },
+            location: Location::Backend { sessions, has_state },
             ..Self::new()
         }
     }
@@ -78,23 +78,23 @@ impl Sessions {
 impl Sessions {
     /// Whether only this process knows them.
     pub fn is_per_process(&self) -> bool {
-        matches!(self.place, Place::Process(_))
+        matches!(self.location, Location::Process(_))
     }
 
     /// Whether they remember a log level and subscriptions, have a stream of notifications, and can be ended. If not,
     /// they are only for questions and cancellation.
     pub fn have_state(&self) -> bool {
-        !matches!(self.place, Place::Backend { has_state: false, .. })
+        !matches!(self.location, Location::Backend { has_state: false, .. })
     }
 
     /// Begins a session, whose handshake is the request at hand.
     pub fn open(&self, caller: Option<&Caller>) -> Result<SessionLease, AdmissionError> {
-        Ok(match &self.place {
-            Place::Process(table) => {
+        Ok(match &self.location {
+            Location::Process(table) => {
                 let (id, session) = table.open(caller, self.limits)?;
                 SessionLease(session, Lessor::Table(table.clone(), id))
             }
-            Place::Backend { sessions, has_state } => {
+            Location::Backend { sessions, has_state } => {
                 SessionLease(sessions.open(caller, *has_state)?, Lessor::Shared(sessions.clone()))
             }
         })
@@ -105,12 +105,12 @@ impl Sessions {
     /// Someone else's session is like one that never was, except that its id is no substitute for a credential: a
     /// request without one is refused as unauthenticated.
     pub async fn resume(&self, id: &HeaderValue, caller: Option<&Caller>) -> Result<SessionLease, AdmissionError> {
-        Ok(match &self.place {
-            Place::Process(table) => SessionLease(
+        Ok(match &self.location {
+            Location::Process(table) => SessionLease(
                 table.lease(id, caller, self.limits)?,
                 Lessor::Table(table.clone(), id.clone()),
             ),
-            Place::Backend { sessions, .. } => SessionLease(
+            Location::Backend { sessions, .. } => SessionLease(
                 Box::pin(sessions.resume(id, caller)).await?,
                 Lessor::Shared(sessions.clone()),
             ),
@@ -119,9 +119,9 @@ impl Sessions {
 
     /// Ends what this process has of every session.
     pub fn close_all(&self) {
-        match &self.place {
-            Place::Process(table) => table.close_all(),
-            Place::Backend { sessions, .. } => sessions.close_all(),
+        match &self.location {
+            Location::Process(table) => table.close_all(),
+            Location::Backend { sessions, .. } => sessions.close_all(),
         }
     }
 }
