@@ -143,13 +143,6 @@ impl Dialog {
         let (mut dialog, mut answers) = (None, BTreeMap::new());
         for part in parts {
             match part {
-                Part::Input { transcript, .. } => {
-                    dialog = Some(Self {
-                        transcript,
-                        issued_keys: BTreeSet::new(),
-                        open: BTreeMap::new(),
-                    });
-                }
                 Part::Dialog(round) => (dialog, answers) = (Some(round), BTreeMap::new()),
                 Part::Answers(more) => answers.extend(more),
                 _ => {}
