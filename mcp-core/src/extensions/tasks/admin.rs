@@ -15,7 +15,7 @@ use crate::handler::caller::Caller;
 use crate::handler::error::Error;
 use crate::handler::origin::Progress;
 use crate::handler::questions::INCOMPLETE;
-use crate::support::time::system_time;
+use crate::support::time::{system_time, timestamp, unix_millis};
 
 const DEFAULT_PAGE_SIZE: usize = 100;
 const MAX_PAGE_SIZE: usize = 1000;
@@ -23,7 +23,7 @@ const MAX_PAGE_SIZE: usize = 1000;
 /// Which tasks to [list](crate::Server::list_tasks). Each setting narrows the list.
 ///
 /// It can be read from a query, such as `status=failed&tool=export&tenant=acme&page_size=20&after=…`.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(try_from = "FilterQuery")]
 #[must_use]
 pub struct TaskFilter {
@@ -32,20 +32,7 @@ pub struct TaskFilter {
     tenant: Option<String>,
     caller: Option<String>,
     before: Option<String>,
-    limit: usize,
-}
-
-impl Default for TaskFilter {
-    fn default() -> Self {
-        Self {
-            status: None,
-            tool: None,
-            tenant: None,
-            caller: None,
-            before: None,
-            limit: DEFAULT_PAGE_SIZE,
-        }
-    }
+    page_size: Option<usize>,
 }
 
 impl TaskFilter {
@@ -86,7 +73,7 @@ impl TaskFilter {
 
     /// How many tasks a page has, from 1 to 1,000.
     pub fn page_size(mut self, tasks: usize) -> Self {
-        self.limit = tasks.clamp(1, MAX_PAGE_SIZE);
+        self.page_size = Some(tasks);
         self
     }
 }
@@ -107,14 +94,14 @@ impl TryFrom<FilterQuery> for TaskFilter {
 
     fn try_from(query: FilterQuery) -> Result<Self, BadCursor> {
         check_cursor(query.after.as_deref())?;
-        let filter = Self {
+        Ok(Self {
             status: query.status,
             tool: query.tool,
             tenant: query.tenant.map(|tenant| tenant_digest(Some(&tenant))),
+            caller: None,
             before: query.after,
-            ..Self::default()
-        };
-        Ok(filter.page_size(query.page_size.unwrap_or(DEFAULT_PAGE_SIZE)))
+            page_size: query.page_size,
+        })
     }
 }
 
@@ -175,10 +162,7 @@ pub struct TaskInfo {
 }
 
 fn rfc3339<S: Serializer>(time: &(impl Copy + Into<Option<SystemTime>>), serializer: S) -> Result<S::Ok, S::Error> {
-    let text = (*time)
-        .into()
-        .map(|time| humantime::format_rfc3339_millis(time).to_string());
-    text.serialize(serializer)
+    (*time).into().map(unix_millis).map(timestamp).serialize(serializer)
 }
 
 impl Engine {
@@ -210,6 +194,7 @@ impl Engine {
 
     pub(crate) async fn list(&self, filter: &TaskFilter) -> Result<TaskPage, Error> {
         check_cursor(filter.before.as_deref())?;
+        let limit = filter.page_size.unwrap_or(DEFAULT_PAGE_SIZE).clamp(1, MAX_PAGE_SIZE);
         let mut jobs = BTreeMap::new();
         // No backend can hold any other name, and some would fail on it.
         let can_match = filter
@@ -220,7 +205,7 @@ impl Engine {
         // In their order, so that a task which moves on meanwhile is met again.
         for &status in Status::ALL {
             if can_match && filter.status.is_none_or(|wanted| wanted == status) {
-                let all = self.store.queue.listing(status, filter.limit + 1);
+                let all = self.store.queue.listing(status, limit + 1);
                 let listing = Listing {
                     tenant: filter.tenant.as_deref(),
                     caller: filter.caller.as_deref(),
@@ -232,8 +217,8 @@ impl Engine {
                 jobs.extend(listed.into_iter().map(|job| (job.position(), job)));
             }
         }
-        let has_more = jobs.len() > filter.limit;
-        let page: Vec<_> = jobs.into_values().rev().take(filter.limit).collect();
+        let has_more = jobs.len() > limit;
+        let page: Vec<_> = jobs.into_values().rev().take(limit).collect();
         Ok(TaskPage {
             next_cursor: page.last().filter(|_| has_more).map(Job::position),
             tasks: page.into_iter().map(|job| self.info(job)).collect(),

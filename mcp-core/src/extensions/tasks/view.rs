@@ -13,7 +13,7 @@ use crate::handler::origin::Origin;
 use crate::handler::output::{self, Block, ToolResult};
 use crate::protocol::RpcError;
 use crate::run::encode::members;
-use crate::support::time::system_time;
+use crate::support::time::timestamp;
 
 pub(crate) const EXTENSION: &str = "io.modelcontextprotocol/tasks";
 
@@ -122,10 +122,6 @@ impl Snapshot {
             _ => (self.job.status == Status::Cancelled).then(|| failed("the task was cancelled".into())),
         })
     }
-}
-
-fn timestamp(millis: u64) -> String {
-    humantime::format_rfc3339_millis(system_time(millis)).to_string()
 }
 
 fn error_message(error: &RawValue) -> Result<String, Error> {
