@@ -88,6 +88,11 @@ pub(super) fn is_id(text: &str) -> bool {
     text.len() == ID_BYTES / 3 * 4 && URL_SAFE_NO_PAD.decode_slice(text, &mut [0; ID_BYTES]).is_ok()
 }
 
+/// Is ready once the flag is true, or its sender is gone.
+pub(super) async fn raised(mut flag: watch::Receiver<bool>) {
+    let _ = flag.wait_for(|is_raised| *is_raised).await;
+}
+
 impl Engine {
     pub(crate) fn new(mut options: Tasks, location: SourceLocation, server: ServerFacts<'_>) -> Self {
         let shared = match &options.location {
@@ -153,11 +158,7 @@ impl Engine {
 
     /// Is ready once the server is told to shut down.
     pub(super) async fn shutdown(&self) {
-        let _ = self
-            .is_shut_down
-            .subscribe()
-            .wait_for(|is_shut_down| *is_shut_down)
-            .await;
+        raised(self.is_shut_down.subscribe()).await;
     }
 
     fn is_from_catalog(&self, tool: &str) -> bool {
@@ -236,14 +237,18 @@ impl Engine {
         if !is_id(id) {
             return Ok(None);
         }
-        match self.store.queue.head(id).await? {
-            None => self.import(id, |_| true).await,
-            found => Ok(found),
-        }
+        self.find_or_import(id, |_| true).await
     }
 
-    /// Makes a job of the task's record, if there is one and it is wanted.
-    pub(super) async fn import(&self, id: &str, is_wanted: impl Fn(&Job) -> bool) -> Result<Option<Job>, Error> {
+    /// If the task has no job, makes one of its record, provided that there is one and it is wanted.
+    pub(super) async fn find_or_import(
+        &self,
+        id: &str,
+        is_wanted: impl Fn(&Job) -> bool,
+    ) -> Result<Option<Job>, Error> {
+        if let Some(job) = self.store.queue.head(id).await? {
+            return Ok(Some(job));
+        }
         let Some(importer) = &self.importer else {
             return Ok(None);
         };

@@ -8,7 +8,7 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
-use super::engine::Engine;
+use super::engine::{Engine, raised};
 use super::workers::{CountedRequest, Worker, Workers};
 use crate::backend::owner::{caller_digest, owner, tenant_digest};
 use crate::backend::queue::unavailable;
@@ -41,11 +41,6 @@ impl Offer {
         }
     }
 
-    fn shutdown(&self) -> impl Future<Output = ()> + use<> {
-        let mut is_shut_down = self.is_shut_down.clone();
-        async move { _ = is_shut_down.wait_for(|is_shut_down| *is_shut_down).await }
-    }
-
     async fn take(&self, origin: &Arc<Origin>) -> Result<(), Error> {
         if lock(&self.held).is_some() {
             return Ok(());
@@ -57,10 +52,11 @@ impl Offer {
         let counted = counted.ok_or(CallError::TooManyTasks { limit })?;
         let worker = select! {
             biased;
-            () = self.shutdown() => return Err(unavailable()),
+            () = raised(self.is_shut_down.clone()) => return Err(unavailable()),
             worker = self.workers.take(&owner) => worker,
         };
-        let (shutdown, patience, origin) = (self.shutdown(), self.shutdown_timeout, Arc::downgrade(origin));
+        let shutdown = raised(self.is_shut_down.clone());
+        let (patience, origin) = (self.shutdown_timeout, Arc::downgrade(origin));
         let cut_short = async move {
             shutdown.await;
             if let Some((origin, end)) = origin.upgrade().zip(Instant::now().checked_add(patience))

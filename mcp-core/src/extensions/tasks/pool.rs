@@ -10,7 +10,7 @@ use tokio::select;
 use tokio::sync::{oneshot, watch};
 use tokio::time::{sleep, timeout};
 
-use super::engine::Engine;
+use super::engine::{Engine, raised};
 use super::lease::Lease;
 use super::run::Stop;
 use super::workers::Worker;
@@ -81,7 +81,7 @@ pub(super) fn start(
         };
         select! {
             biased;
-            () = stop_signal(stopping, Duration::ZERO) => {}
+            () = raised(stopping) => {}
             _ = async { tokio::join!(working, measuring, engine.keep_importing()) } => {}
         }
         drop(serving);
@@ -89,8 +89,8 @@ pub(super) fn start(
 }
 
 /// Is ready this long after the workers are told to stop, or their server is dropped.
-async fn stop_signal(mut stopping: watch::Receiver<bool>, delay: Duration) {
-    let _ = stopping.wait_for(|is_stopping| *is_stopping).await;
+async fn stop_signal(stopping: watch::Receiver<bool>, delay: Duration) {
+    raised(stopping).await;
     if !delay.is_zero() {
         sleep(delay).await;
     }
@@ -201,7 +201,7 @@ async fn work(
     let abandon = async move {
         select! {
             () = stop_signal(stopping, patience) => {}
-            () = stop_signal(is_cut_short, Duration::ZERO) => {}
+            () = raised(is_cut_short) => {}
         }
     };
     engine.run(catalogs, lease, Stop::new(hand_over, abandon)).await;

@@ -76,14 +76,8 @@ impl Engine {
                 continue;
             }
             was_busy = true;
-            let importing = async {
-                match self.store.queue.head(&task_id).await? {
-                    // Two servers may have shared the store, so each takes only the tasks of its own tools.
-                    None => self.import(&task_id, |job| self.can_run(job)).await,
-                    found => Ok(found),
-                }
-            };
-            match importing.await {
+            // Two servers may have shared the store, so each takes only the tasks of its own tools.
+            match self.find_or_import(&task_id, |job| self.can_run(job)).await {
                 Ok(Some(job)) if job.version == 0 => continue,
                 Ok(_) => {}
                 Err(error) if is_outage(&error) => break,

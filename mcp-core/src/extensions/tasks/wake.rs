@@ -19,7 +19,7 @@ use crate::support::limits::Shares;
 use crate::support::time::now_millis;
 
 /// A step starts only if there is time for this many of the longest so far.
-const STEP_ROOM: u32 = 2;
+const STEP_MARGIN: u32 = 2;
 
 /// How long a task is put off whose owner has its share of the workers.
 const TURN: Duration = Duration::from_secs(5);
@@ -68,17 +68,13 @@ impl Engine {
         let Some(lease) = Lease::claim(&self.store, job, false).await? else {
             return Ok(false);
         };
-        let hand_over = move |longest_step: Duration| Instant::now() + longest_step * STEP_ROOM >= deadline;
-        Ok(
-            match self
-                .run(catalogs, lease, Stop::new(hand_over, sleep_until(deadline)))
-                .await
-            {
-                Some(job) => job.due.is_none() || self.wake(&job).await,
-                // Whoever has the task now may have got it through this very wake-up.
-                None => false,
-            },
-        )
+        let hand_over = move |longest_step: Duration| Instant::now() + longest_step * STEP_MARGIN >= deadline;
+        let stop = Stop::new(hand_over, sleep_until(deadline));
+        Ok(match self.run(catalogs, lease, stop).await {
+            Some(job) => job.due.is_none() || self.wake(&job).await,
+            // Whoever has the task now may have got it through this very wake-up.
+            None => false,
+        })
     }
 
     /// Whether the job's owner has less than its share of the tasks that run on all instances. In doubt, it has.
