@@ -12,6 +12,7 @@ pub(crate) mod owner;
 pub(crate) mod queue;
 pub(crate) mod records;
 pub(crate) mod storage;
+pub(crate) mod watch;
 
 pub(crate) use counts::RateStore;
 pub(crate) use earlier::{DynTaskStore, Record, TaskStore};

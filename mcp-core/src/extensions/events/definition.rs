@@ -22,8 +22,6 @@ use crate::items::group::Group;
 use crate::support::json::{self, Finite};
 use crate::support::util::{lock, opaque_debug};
 
-pub(super) const MAX_ID_BYTES: usize = 256;
-
 /// Describes a type of event. Register it through [`Builder::event`](crate::Builder::event) or
 /// [`Builder::event_source`](crate::Builder::event_source).
 ///
@@ -115,12 +113,8 @@ impl<S: Send + Sync + 'static> Group<S> {
                 })
             };
             let (name, cursor) = (call.name().unwrap_or_default(), reading.cursor.as_deref());
-            reading.finish(
-                reading
-                    .log
-                    .read(name, call.caller(), cursor, reading.limit, judge)
-                    .await?,
-            )
+            let batch = reading.log.read(name, call.caller(), cursor, reading.limit, judge);
+            reading.finish(batch.await?)
         };
         self.add(event.definition::<A, P>(true), handler, |result| {
             Ok(Output::Tool(result))
@@ -180,11 +174,7 @@ fn erase<P: Serialize, C: Serialize>(page: Page<P, C>, reading: &Reading) -> Res
     }
     batch.has_more = page.events.len() >= reading.limit || (page.follows_gap && page.events.is_empty());
     if page.follows_gap {
-        batch.rows.push(Row {
-            key: format!("<{}", batch.end),
-            cursor: batch.end.clone(),
-            event: None,
-        });
+        batch.rows.push(Row::gap(format!("<{}", batch.end), batch.end.clone()));
     }
     for event in page.events.into_iter().take(reading.limit) {
         let cursor = cursor::encode(&event.position)?;

@@ -8,19 +8,18 @@ use std::time::Duration;
 use serde_json::json;
 use tokio::time::{Instant, timeout};
 
+use super::budget::fit;
 use super::engine::Engine;
 use super::error::EventError;
 use super::page::Batch;
-use super::read::{PAGE, Reader, TIMEOUT};
-use super::room::fit;
+use super::read::{PAGE, Reader, TIMEOUT, is_hidden};
 use super::round::{Remaining, Round};
 use super::store::{LOG_TARGET, Stored};
 use super::subscription::{Progress, Subscription, cancel};
 use super::webhook::{Sender, random_text};
 use crate::backend::owner::owner_of;
 use crate::backend::{Job, Status};
-use crate::handler::error::{CallError, Error};
-use crate::handler::item::ItemKind;
+use crate::handler::error::Error;
 use crate::handler::origin::{Memory, Origin};
 use crate::handler::questions::random;
 use crate::items::catalogs::Catalogs;
@@ -203,11 +202,12 @@ impl Engine {
                 routing_headers: None,
                 is_first: false,
             };
-            let is_fixed = catalogs.fixed.registry.find(ItemKind::Event, name).is_some();
-            reader.read(cursor, PAGE).await.map_err(|error| match error.inner() {
-                CallError::Unknown if is_fixed => Error::denied("the event is hidden from its subscriber"),
-                _ => error,
-            })
+            match reader.read(cursor, PAGE).await {
+                Err(error) if is_hidden(&error, catalogs, name) => {
+                    Err(Error::denied("the event is hidden from its subscriber"))
+                }
+                batch => batch,
+            }
         };
         let late = |_| format!("a subscriber's events were not read within {TIMEOUT:?}");
         timeout(TIMEOUT, Panic::catch_future(reading)).await.map_err(late)??

@@ -165,18 +165,29 @@ impl Engine {
     }
 }
 
+/// Why an event with this name cannot be emitted or announced.
+#[derive(Debug, thiserror::Error)]
+enum NameError {
+    #[error("the event `{0}` is not one of this server's")]
+    Unknown(String),
+    #[error("the event `{0}` has a source of its own; write it there, and call `Events::announce`")]
+    HasSource(String),
+    #[error("the event `{0}` is kept by the library; call `emit`")]
+    IsEmitted(String),
+}
+
 /// The type with this name. `None` if it may be in a catalog that is not at hand.
-fn find<'a>(inventory: &'a Inventory, name: &str, is_emitted: bool) -> Result<Option<&'a Entry>, Error> {
+fn find<'a>(inventory: &'a Inventory, name: &str, is_emitted: bool) -> Result<Option<&'a Entry>, NameError> {
     let entry = inventory.registry.find(ItemKind::Event, name);
     let could_be_name = (1..=128).contains(&name.len()) && name.bytes().all(|byte| byte.is_ascii_graphic());
-    let fix = match entry.and_then(|entry| entry.event()) {
-        Some(event) if event.is_emitted == is_emitted => return Ok(entry.map(Arc::as_ref)),
-        None if inventory.registry.has_source && could_be_name => return Ok(None),
-        None => "is not one of this server's",
-        Some(_) if is_emitted => "has a source of its own; write it there, and call `Events::announce`",
-        Some(_) => "is kept by the library; call `emit`",
-    };
-    Err(format!("the event `{}` {fix}", cut(name, 128)).into())
+    let shown = || cut(name, 128).into_owned();
+    match entry.and_then(|entry| entry.event()) {
+        Some(event) if event.is_emitted == is_emitted => Ok(entry.map(Arc::as_ref)),
+        None if inventory.registry.has_source && could_be_name => Ok(None),
+        None => Err(NameError::Unknown(shown())),
+        Some(_) if is_emitted => Err(NameError::HasSource(shown())),
+        Some(_) => Err(NameError::IsEmitted(shown())),
+    }
 }
 
 /// The event as a log is to have it, if it fits its type.

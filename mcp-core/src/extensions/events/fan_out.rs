@@ -87,12 +87,8 @@ impl Engine {
             }
             Ok(true)
         };
-        if let Some(job) = self
-            .store
-            .update(job, wake)
-            .await?
-            .filter(|job| job.status == Status::Queued)
-        {
+        let woken = self.store.update(job, wake).await?;
+        if let Some(job) = woken.filter(|job| job.status == Status::Queued) {
             self.wake(&job).await;
         }
         Ok(())

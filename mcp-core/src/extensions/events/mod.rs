@@ -6,13 +6,14 @@
 //! |---|---|
 //! | `handle`, `limits`, `audience`, `page`, `definition`, `engine`, `outbox` | What an application says, and emitting |
 //! | `store`, `log`, `replay`, `cursor`, `subscription` | What is stored |
-//! | `read`, `readers`, `room` | One read, with its policy, its turn and its memory |
+//! | `read`, `readers`, `budget` | One read, with its policy, its turn and its memory |
 //! | `params`, `methods`, `stream`, `key`, `admission`, `subscribe`, `error`, `dialect` | Clients |
 //! | `webhook`, `round`, `delivery` | Sending |
-//! | `news`, `fan_out`, `workers`, `rota` | Who reads, and when |
+//! | `news`, `fan_out`, `workers`, `scan` | Who reads, and when |
 
 mod admission;
 mod audience;
+mod budget;
 mod cursor;
 mod definition;
 mod delivery;
@@ -32,9 +33,8 @@ mod params;
 mod read;
 mod readers;
 mod replay;
-mod room;
-mod rota;
 mod round;
+mod scan;
 mod store;
 mod stream;
 mod subscribe;

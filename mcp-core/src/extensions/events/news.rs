@@ -1,49 +1,36 @@
 //! Wakes the streams that follow a topic, on this instance and on the others.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use futures_util::future::select_all;
-use tokio::sync::watch;
 
 use crate::backend::SharedBackend;
 use crate::backend::changes::{Channel, Listeners};
-use crate::support::util::lock;
-
-type Topics = Mutex<HashMap<String, watch::Sender<()>>>;
+use crate::backend::watch::{Watch, Watchers};
 
 pub(super) struct News {
-    topics: Arc<Topics>,
+    topics: Arc<Watchers<()>>,
     /// `None` if this process is the only one.
     channel: Option<Channel>,
 }
 
 /// One stream's interest in some topics.
-pub(super) struct Follower<'a> {
-    news: &'a News,
-    topics: Vec<(String, watch::Receiver<()>)>,
-}
-
-fn wake(topics: &Topics, topic: &str) {
-    if let Some(followers) = lock(topics).get(topic) {
-        followers.send_replace(());
-    }
-}
+pub(super) struct Follower<'a>(Vec<Watch<'a, ()>>);
 
 impl News {
     pub(super) fn new(backend: Option<&SharedBackend>, server: &str) -> Self {
-        let topics = Arc::<Topics>::default();
+        let topics = Arc::new(Watchers::default());
         let channel =
             backend.map(|backend| Channel::new(backend.clone(), Some(server.to_owned()), Listeners::default()));
         if let Some(channel) = &channel {
             let topics = topics.clone();
-            channel.on_topic_news(move |topic| wake(&topics, topic));
+            channel.on_topic_news(move |topic| topics.notify(topic, ()));
         }
         Self { topics, channel }
     }
 
     pub(super) fn tell_here(&self, topic: &str) {
-        wake(&self.topics, topic);
+        self.topics.notify(topic, ());
     }
 
     /// If this fails, the streams find the events when they next look by themselves.
@@ -54,14 +41,7 @@ impl News {
     }
 
     pub(super) async fn follow(&self, topics: impl Iterator<Item = String>) -> Follower<'_> {
-        let subscribe = |topic: String| {
-            let receiver = lock(&self.topics).entry(topic.clone()).or_default().subscribe();
-            (topic, receiver)
-        };
-        let follower = Follower {
-            news: self,
-            topics: topics.map(subscribe).collect(),
-        };
+        let follower = Follower(topics.map(|topic| self.topics.watch(&topic)).collect());
         if let Some(channel) = &self.channel {
             channel.follow().await;
         }
@@ -72,19 +52,6 @@ impl News {
 impl Follower<'_> {
     /// Is ready once any of its topics has had news since this was last ready.
     pub(super) async fn news(&mut self) {
-        let changes = self.topics.iter_mut().map(|(_, receiver)| Box::pin(receiver.changed()));
-        let _ = select_all(changes).await;
-    }
-}
-
-impl Drop for Follower<'_> {
-    fn drop(&mut self) {
-        let mut all = lock(&self.news.topics);
-        for (topic, receiver) in self.topics.drain(..) {
-            drop(receiver);
-            if all.get(&topic).is_some_and(watch::Sender::is_closed) {
-                all.remove(&topic);
-            }
-        }
+        select_all(self.0.iter_mut().map(|topic| Box::pin(topic.changed()))).await;
     }
 }

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use crate::support::time::{millis, system_time};
+use crate::support::time::{timestamp, unix_millis};
 
 /// Asks an [event source](crate::Builder::event_source) for a [`Page`].
 #[derive(Clone, Debug)]
@@ -59,7 +59,7 @@ impl<P, C> Page<P, C> {
         self.events.push(Pushed {
             position,
             id: None,
-            time: time.duration_since(SystemTime::UNIX_EPOCH).map_or(0, millis),
+            time: unix_millis(time),
             payload,
         });
     }
@@ -108,6 +108,21 @@ pub(super) struct View<'a> {
     cursor: Option<&'a str>,
 }
 
+impl Row {
+    pub(super) fn gap(key: String, cursor: String) -> Self {
+        Self {
+            key,
+            cursor,
+            event: None,
+        }
+    }
+
+    /// The bytes of its payload.
+    pub(super) fn size(&self) -> usize {
+        self.event.as_ref().map_or(0, |event| event.data.get().len())
+    }
+}
+
 impl Occurrence {
     pub(super) fn view<'a>(&'a self, name: &'a str, cursor: Option<&'a str>) -> View<'a> {
         View {
@@ -144,10 +159,4 @@ impl Batch {
             row.event.take_if(|event| event.time < time);
         }
     }
-}
-
-pub(super) fn timestamp(time: u64) -> String {
-    /// The end of the year 9999, after which RFC 3339 has no form.
-    const LAST: u64 = 253_402_300_799_999;
-    humantime::format_rfc3339_millis(system_time(time.min(LAST))).to_string()
 }

@@ -5,10 +5,11 @@ use serde_json::Number;
 use serde_json::value::RawValue;
 
 use super::engine::Engine;
-use super::read::{Reader, floor};
+use super::read::Reader;
 use crate::extensions::Incoming;
 use crate::handler::error::Error;
 use crate::protocol::routing;
+use crate::support::time::now_millis;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -56,8 +57,9 @@ impl<'a> Params<'a> {
         self.cursor.as_deref().filter(|cursor| !cursor.is_empty())
     }
 
+    /// The time before which the client wants nothing replayed.
     pub(super) fn floor(&self) -> u64 {
-        floor(suggested(self.max_age_ms.as_ref()))
+        suggested(self.max_age_ms.as_ref()).map_or(0, |age| now_millis().saturating_sub(age))
     }
 
     pub(super) fn reader(&'a self, engine: &'a Engine, request: Incoming<'a>) -> Reader<'a> {

@@ -7,9 +7,9 @@ use http::HeaderMap;
 use serde_json::value::RawValue;
 use tokio::time::timeout;
 
-use super::definition::{MAX_ID_BYTES, Reading, to_json};
+use super::definition::{Reading, to_json};
 use super::log::Log;
-use super::page::{Batch, Occurrence, Row};
+use super::page::{Batch, Row};
 use super::store::LOG_TARGET;
 use crate::handler::error::{BoxError, CallError, Error, Outcome, OutcomeKind};
 use crate::handler::guard;
@@ -21,12 +21,13 @@ use crate::items::registry::Entry;
 use crate::protocol::Revision;
 use crate::run::{Starter, Target, Turn};
 use crate::support::json;
-use crate::support::time::now_millis;
 use crate::support::unwind::Panic;
 use crate::support::util::lock;
 
 /// The most events that are read at once.
 pub(super) const PAGE: usize = 100;
+
+const MAX_ID_BYTES: usize = 256;
 
 /// With its other fields, a webhook's body is then within the 256 KiB that receivers take.
 pub(super) const MAX_PAYLOAD_BYTES: usize = 250 << 10;
@@ -58,9 +59,9 @@ pub(super) struct Start {
     pub(super) truncated: bool,
 }
 
-/// The time before which a client wants nothing replayed.
-pub(super) fn floor(max_age: Option<u64>) -> u64 {
-    max_age.map_or(0, |age| now_millis().saturating_sub(age))
+/// Whether a read has failed on a type that the server does have, so that its subscriber has lost sight of it.
+pub(super) fn is_hidden(error: &Error, catalogs: &Catalogs, name: &str) -> bool {
+    matches!(error.inner(), CallError::Unknown) && catalogs.fixed.registry.find(ItemKind::Event, name).is_some()
 }
 
 struct MirrorCheck<'a>(Option<&'a HeaderMap>, Revision);
@@ -173,26 +174,24 @@ fn reviewed(target: &Target, reading: &Reading, turn: Turn) -> Result<Batch, Err
     };
     let payloads: Vec<&RawValue> =
         serde_json::from_str(result.structured.as_deref().unwrap_or_default()).map_err(|_| REPLACED)?;
-    let mut rows: Vec<_> = batch.rows.iter_mut().filter(|row| row.event.is_some()).collect();
+    let rows: Vec<_> = batch.rows.iter_mut().filter(|row| row.event.is_some()).collect();
     if rows.len() != payloads.len() {
         return Err(REPLACED.into());
     }
-    for (row, payload) in rows.iter_mut().zip(payloads) {
-        row.event = row
-            .event
-            .take()
-            .and_then(|event| match review(entry, &event.id, payload) {
-                Ok(data) => Some(Occurrence { data, ..event }),
-                Err(error) => {
-                    let (event, cause) = (entry.item.name(), error.reason());
-                    tracing::warn!(target: LOG_TARGET, event, %cause, "an event is left out");
-                    None
-                }
-            });
+    for (row, payload) in rows.into_iter().zip(payloads) {
+        let Some(event) = &mut row.event else { continue };
+        match review(entry, &event.id, payload) {
+            Ok(data) => event.data = data,
+            Err(error) => {
+                let (event, cause) = (entry.item.name(), error.reason());
+                tracing::warn!(target: LOG_TARGET, event, %cause, "an event is left out");
+                row.event = None;
+            }
+        }
     }
     let mut bytes = 0;
     let is_last = |row: &Row| {
-        bytes += row.event.as_ref().map_or(0, |event| event.data.get().len());
+        bytes += row.size();
         bytes >= MAX_BATCH_BYTES
     };
     if let Some(last) = batch.rows.iter().position(is_last) {

@@ -129,13 +129,8 @@ impl Log {
         if position.epoch != self.epoch || !position.is_kept(self.age, now) || position.period > now / PERIOD + 1 {
             let oldest = self.start_of(open_period(now.saturating_sub(self.age.min(position.age))));
             let end = cursor::encode(&oldest)?;
-            let gap = Row {
-                key: end.clone(),
-                cursor: end.clone(),
-                event: None,
-            };
             return Ok(Batch {
-                rows: vec![gap],
+                rows: vec![Row::gap(end.clone(), end.clone())],
                 end,
                 has_more: true,
             });
@@ -222,11 +217,7 @@ fn merge(
     for segment in &*segments {
         if let Some(first) = segment.gap {
             position.next[segment.slot.0][segment.slot.1] = Mark(first, segment.birth);
-            rows.push(Row {
-                key: format!("{}<{first}", segment.id),
-                cursor: cursor::encode(position)?,
-                event: None,
-            });
+            rows.push(Row::gap(format!("{}<{first}", segment.id), cursor::encode(position)?));
         }
     }
     let time_of = |segment: &&mut Unread| segment.events[0].0;

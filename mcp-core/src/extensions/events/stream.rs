@@ -5,21 +5,20 @@ use std::time::Duration;
 use serde::Serialize;
 use serde_json::json;
 use tokio::select;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::audience::Audience;
+use super::budget::{OverBudget, fit};
 use super::dialect::Dialect;
 use super::engine::Engine;
 use super::error::{EventError, for_request};
 use super::page::Batch;
 use super::params::{Params, suggested};
-use super::read::PAGE;
-use super::room::{NoRoom, fit};
+use super::read::{PAGE, is_hidden};
 use super::store::LOG_TARGET;
 use crate::extensions::Incoming;
 use crate::handler::caller::Caller;
-use crate::handler::error::{CallError, Error};
-use crate::handler::item::ItemKind;
+use crate::handler::error::Error;
 use crate::handler::origin::{Origin, Post};
 use crate::protocol::{Message, RpcError};
 use crate::run::encode::ErrorReply;
@@ -35,7 +34,7 @@ const RECHECK: Duration = Duration::from_secs(30);
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
 
 /// How often it looks for room in the memory budget. Nothing announces that there is some.
-const ROOM_INTERVAL: Duration = Duration::from_millis(250);
+const BUDGET_INTERVAL: Duration = Duration::from_millis(250);
 
 struct Stream<'a> {
     origin: &'a Origin,
@@ -70,42 +69,31 @@ pub(super) async fn stream(engine: &Engine, request: Incoming<'_>) -> Result<(),
         hold: Hold::default(),
     };
     stream.announce(start.truncated).await;
-    loop {
+    let reason = loop {
         let cursor = stream.cursor.clone();
-        match stream.while_beating(reader.read(Some(&cursor), PAGE)).await {
+        let error = match stream.while_beating(reader.read(Some(&cursor), PAGE)).await {
             Ok(batch) => {
                 let has_more = stream.relay(batch).await;
                 if !has_more {
-                    stream
-                        .while_beating(tokio::time::timeout(RECHECK, follower.news()))
-                        .await
-                        .ok();
+                    let _ = stream.while_beating(timeout(RECHECK, follower.news())).await;
                 }
+                continue;
             }
-            Err(error) => {
-                stream.hold = Hold::default();
-                let is_fixed = request
-                    .catalogs
-                    .fixed
-                    .registry
-                    .find(ItemKind::Event, &params.name)
-                    .is_some();
-                let is_hidden = is_fixed && matches!(error.inner(), CallError::Unknown);
-                let Some(reason) = is_hidden
-                    .then_some(EventError::Forbidden)
-                    .or_else(|| EventError::ending(&error))
-                else {
-                    stream.report(&error).await;
-                    stream.while_beating(sleep(RETRY_PAUSE)).await;
-                    continue;
-                };
-                stream
-                    .send("terminated", &json!({ "error": reason.in_dialect(dialect) }))
-                    .await;
-                return Ok(());
-            }
+            Err(error) => error,
+        };
+        stream.hold = Hold::default();
+        if is_hidden(&error, request.catalogs, &params.name) {
+            break EventError::Forbidden;
         }
-    }
+        if let Some(reason) = EventError::ending(&error) {
+            break reason;
+        }
+        stream.report(&error).await;
+        stream.while_beating(sleep(RETRY_PAUSE)).await;
+    };
+    let notice = json!({ "error": reason.in_dialect(dialect) });
+    stream.send("terminated", &notice).await;
+    Ok(())
 }
 
 impl Stream<'_> {
@@ -120,7 +108,7 @@ impl Stream<'_> {
                 message.hold = std::mem::take(&mut self.hold);
                 break;
             }
-            sleep(ROOM_INTERVAL).await;
+            sleep(BUDGET_INTERVAL).await;
         }
         origin.post(Post::Essential, message);
         self.last_sent = Instant::now();
@@ -136,9 +124,9 @@ impl Stream<'_> {
         let memory = &self.origin.memory;
         let batch = match fit(batch, memory, &mut self.hold) {
             Ok(batch) => batch,
-            Err(NoRoom(bytes)) => {
+            Err(OverBudget(bytes)) => {
                 while !memory.resize(&mut self.hold, bytes) {
-                    self.while_beating(sleep(ROOM_INTERVAL)).await;
+                    self.while_beating(sleep(BUDGET_INTERVAL)).await;
                 }
                 return true;
             }

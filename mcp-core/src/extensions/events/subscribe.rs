@@ -7,7 +7,6 @@ use serde_json::json;
 use super::engine::Engine;
 use super::error::EventError;
 use super::key::Key;
-use super::page::timestamp;
 use super::params::Params;
 use super::read::check_mirrored;
 use super::store::{LOG_TARGET, MAX_CONFLICTS, Stored, too_busy};
@@ -18,7 +17,7 @@ use crate::extensions::{Host, Incoming};
 use crate::handler::error::{CallError, Error};
 use crate::handler::item::ItemKind;
 use crate::protocol::{Message, RpcError};
-use crate::support::time::now_millis;
+use crate::support::time::{now_millis, timestamp};
 
 /// For how many milliseconds messages are signed with a replaced secret too.
 const ROTATION: u64 = 300_000;

@@ -1,30 +1,37 @@
 //! Runs the jobs that are due: in a long-running process, and on a host that is woken for each.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
 use tokio::select;
 use tokio::sync::watch;
-use tokio::task::{Id, JoinSet};
+use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::delivery::{Claim, SENDING};
 use super::engine::Engine;
-use super::rota::{Lap, Worker, Workers};
+use super::scan::Scan;
 use super::store::LOG_TARGET;
 use super::webhook::Sender;
 use super::{log, subscription};
+use crate::backend::owner::owner_of;
 use crate::backend::{Job, Status};
+use crate::extensions::tasks::{Worker, Workers};
 use crate::handler::error::Error;
 use crate::items::catalogs::Catalogs;
 use crate::support::time::now_millis;
 
+/// How many jobs one process runs at once. Most of their time is spent waiting for an endpoint.
+const WORKERS: usize = 256;
+
+/// Endpoints that have failed may hang, so they leave half the workers to the rest.
+const RETRYING_WORKERS: usize = WORKERS / 2;
+
 /// How often idle workers look for jobs that are due, unless this process has just made one so.
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
-/// How often they look while a tenant has more jobs than one lap reaches.
+/// How often they look while a tenant has more jobs than one scan reaches.
 const BACKLOG_INTERVAL: Duration = Duration::from_millis(25);
 
 /// How long they wait after the backend has failed.
@@ -50,9 +57,10 @@ struct Pool {
     engine: Arc<Engine>,
     catalogs: Arc<Catalogs>,
     running: JoinSet<()>,
-    held: HashMap<Id, Worker>,
-    workers: Workers,
-    lap: Lap,
+    workers: Arc<Workers>,
+    /// A job that has failed needs one of these too.
+    retrying: Arc<Workers>,
+    scan: Scan,
 }
 
 impl Engine {
@@ -135,9 +143,9 @@ pub(super) async fn work(engine: Arc<Engine>, catalogs: Arc<Catalogs>, mut stopp
         engine,
         catalogs,
         running: JoinSet::new(),
-        held: HashMap::new(),
-        workers: Workers::default(),
-        lap: Lap::default(),
+        workers: Workers::new(WORKERS),
+        retrying: Workers::new(RETRYING_WORKERS),
+        scan: Scan::default(),
     };
     let (mut has_failed, stopped) = (false, stopping.clone());
     // A page that has been begun is finished, or the jobs that it has claimed would wait for their leases to lapse.
@@ -145,7 +153,7 @@ pub(super) async fn work(engine: Arc<Engine>, catalogs: Arc<Catalogs>, mut stopp
         let taken = pool.take_page().await;
         let pause = match &taken {
             Ok(true) => Duration::ZERO,
-            Ok(false) if pool.lap.has_left_any() => BACKLOG_INTERVAL,
+            Ok(false) if pool.scan.has_left_any() => BACKLOG_INTERVAL,
             Ok(false) => POLL_INTERVAL,
             Err(_) => OUTAGE_PAUSE,
         };
@@ -165,46 +173,48 @@ pub(super) async fn work(engine: Arc<Engine>, catalogs: Arc<Catalogs>, mut stopp
 impl Pool {
     /// Starts what it can of the next page of due jobs. Returns whether to read another at once.
     async fn take_page(&mut self) -> Result<bool, Error> {
-        while let Some(ended) = self.running.try_join_next_with_id() {
-            let id = ended.map_or_else(|error| error.id(), |(id, ())| id);
-            if let Some(worker) = self.held.remove(&id) {
-                self.workers.give_back(worker);
-            }
-        }
+        while self.running.try_join_next().is_some() {}
         let engine = self.engine.clone();
-        let jobs = engine.store.queue.due(&self.lap.after, LANES, PER_LANE).await?;
+        let jobs = engine.store.queue.due(&self.scan.after, LANES, PER_LANE).await?;
         let lanes: Vec<_> = jobs.chunk_by(|a, b| a.lane() == b.lane()).collect();
         let mut has_full_lane = false;
         // The first job of every lane, then the second, and so on.
         for turn in 0..PER_LANE {
             let mut taking = Vec::new();
             for job in lanes.iter().filter_map(|lane| lane.get(turn)) {
-                if !self.lap.has_had_turn(job)
-                    && let Some(worker) = self.workers.take(job)
+                if !self.scan.has_had_turn(job)
+                    && let Some(workers) = self.take_workers(job)
                 {
-                    taking.push(async { (worker, engine.take(job.clone()).await) });
+                    taking.push(async { (workers, engine.take(job.clone()).await) });
                 }
             }
-            for (worker, taken) in join_all(taking).await {
-                match taken {
-                    Ok(Some(taken)) => {
-                        has_full_lane |= turn == PER_LANE - 1;
-                        self.start(worker, taken);
-                    }
-                    _ => self.workers.give_back(worker),
+            for (workers, taken) in join_all(taking).await {
+                if let Ok(Some(taken)) = taken {
+                    has_full_lane |= turn == PER_LANE - 1;
+                    self.start(workers, taken);
                 }
             }
         }
-        self.lap.advance(jobs.last().filter(|_| lanes.len() == LANES));
-        Ok(!self.lap.after.is_empty() || has_full_lane)
+        self.scan.advance(jobs.last().filter(|_| lanes.len() == LANES));
+        Ok(!self.scan.after.is_empty() || has_full_lane)
     }
 
-    fn start(&mut self, worker: Worker, taken: Taken) {
+    /// `None` if the job's owner has its share of either kind.
+    fn take_workers(&self, job: &Job) -> Option<Vec<Worker>> {
+        let owner = owner_of(job);
+        let mut workers = vec![self.workers.try_take(&owner)?];
+        if job.failures > 0 {
+            workers.push(self.retrying.try_take(&owner)?);
+        }
+        Some(workers)
+    }
+
+    fn start(&mut self, workers: Vec<Worker>, taken: Taken) {
         let (engine, catalogs) = (self.engine.clone(), self.catalogs.clone());
-        let task = self.running.spawn(async move {
+        self.running.spawn(async move {
             let ran = engine.run(&catalogs, taken, Instant::now() + SENDING).await;
             ran.unwrap_or_else(|error| log_failure(&error));
+            drop(workers);
         });
-        self.held.insert(task.id(), worker);
     }
 }

@@ -10,9 +10,9 @@ use tokio::time::timeout;
 use super::engine::{self, Engine};
 use super::part::{Dialog, Note, Part};
 use super::view::{Content, Snapshot};
-use super::watch::Watch;
 use crate::backend::owner::caller_digest;
 use crate::backend::queue::{is_outage, outage, unavailable};
+use crate::backend::watch::Watch;
 use crate::backend::{Job, JobError, Status};
 use crate::handler::caller::Caller;
 use crate::handler::error::{CallError, Error};
@@ -33,9 +33,9 @@ const MAX_CONFLICTS: usize = 64;
 /// One request's access to its caller's tasks.
 #[derive(Clone, Copy)]
 pub(super) struct Client<'a> {
-    pub(super) engine: &'a Engine,
+    engine: &'a Engine,
     pub(super) origin: &'a Arc<Origin>,
-    pub(super) inventory: &'a Arc<Inventory>,
+    inventory: &'a Arc<Inventory>,
 }
 
 /// A task that is the caller's.
@@ -63,6 +63,14 @@ impl Opened {
 }
 
 impl<'a> Client<'a> {
+    pub(super) fn new(engine: &'a Engine, origin: &'a Arc<Origin>, inventory: &'a Arc<Inventory>) -> Self {
+        Self {
+            engine,
+            origin,
+            inventory,
+        }
+    }
+
     pub(super) async fn open(self, id: &str) -> Result<Opened, Error> {
         if engine::is_id(id) {
             self.origin.note_task(id);
@@ -90,12 +98,8 @@ impl<'a> Client<'a> {
             }
             Err(_) => return Err(no_such_task()),
         };
-        if guards.is_none()
-            && !note
-                .scopes
-                .iter()
-                .all(|scope| Caller::or_anonymous(caller).has_scope(scope))
-        {
+        let has_scope = |scope: &String| Caller::or_anonymous(caller).has_scope(scope);
+        if guards.is_none() && !note.scopes.iter().all(has_scope) {
             return Err(CallError::MissingScopes(note.scopes).into());
         }
         let is_permitted = guards.is_some() || note.needs_only_scopes;
@@ -215,7 +219,7 @@ impl<'a> Client<'a> {
 pub(super) struct Follower<'a> {
     client: Client<'a>,
     id: &'a str,
-    watch: Watch<'a>,
+    watch: Watch<'a, u64>,
     /// The version and the time of the last change that was returned.
     seen: Option<(u64, u64)>,
     pub(super) message: Option<String>,
@@ -228,7 +232,7 @@ impl Follower<'_> {
             let Some(seen) = self.seen else {
                 break self.client.open(self.id).await?;
             };
-            let _ = timeout(POLL_INTERVAL, self.watch.written()).await;
+            let _ = timeout(POLL_INTERVAL, self.watch.changed()).await;
             match self.client.engine.find(self.id).await {
                 Ok(Some(job)) if (job.version, job.updated) == seen => {}
                 Err(error) if is_outage(&error) => {}

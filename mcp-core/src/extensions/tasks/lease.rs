@@ -164,7 +164,7 @@ impl Lease {
                 select! {
                     () = attempt.signal.notified() => {}
                     () = sleep(TICK) => {}
-                    version = watch.written() => self.catch_up(version).await,
+                    version = watch.changed() => self.catch_up(version).await,
                 }
             }
             let (batch, message) = {

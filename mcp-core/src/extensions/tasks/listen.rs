@@ -23,7 +23,7 @@ use crate::support::limits::Hold;
 const MAX_FOLLOWED: usize = 64;
 
 /// How often a listener that is behind is looked at. Nothing announces that it has caught up.
-const ROOM_INTERVAL: Duration = Duration::from_millis(250);
+const CATCH_UP_INTERVAL: Duration = Duration::from_millis(250);
 
 /// Follows the tasks that a listen names and that its caller may follow.
 pub(super) async fn grant(engine: Arc<Engine>, request: Incoming<'_>) -> Result<Option<Feed>, Error> {
@@ -51,12 +51,7 @@ pub(super) async fn grant(engine: Arc<Engine>, request: Incoming<'_>) -> Result<
     }
     let (mut granted, mut relays) = (Vec::new(), Vec::new());
     for id in asked.into_iter().filter(|_| !origin.is_reply_only) {
-        let client = Client {
-            engine: &engine,
-            origin,
-            inventory,
-        };
-        let tool = match client.open(&id).await {
+        let tool = match Client::new(&engine, origin, inventory).open(&id).await {
             Ok(opened) => opened.job.tool,
             Err(error) if is_refusal(&error) => continue,
             Err(error) => return Err(error),
@@ -81,12 +76,7 @@ fn is_refusal(error: &Error) -> bool {
 
 /// A task that has expired, or that the caller may no longer see, does not end the stream for the others.
 async fn relay(engine: Arc<Engine>, origin: Arc<Origin>, inventory: Arc<Inventory>, id: String) -> Result<(), Error> {
-    let client = Client {
-        engine: &engine,
-        origin: &origin,
-        inventory: &inventory,
-    };
-    match send_statuses(client, &id).await {
+    match send_statuses(Client::new(&engine, &origin, &inventory), &id).await {
         Err(error) if is_refusal(&error) => Ok(()),
         ended => ended,
     }
@@ -116,7 +106,7 @@ async fn send_statuses(client: Client<'_>, id: &str) -> Result<(), Error> {
             let bytes = message.own_size();
             drop((snapshot, message));
             while !has_room(bytes) {
-                sleep(ROOM_INTERVAL).await;
+                sleep(CATCH_UP_INTERVAL).await;
             }
             follower.forget();
         }

@@ -68,7 +68,7 @@ pub(super) async fn start(
             engine.shutdown().await;
             sleep(engine.options.shutdown_timeout).await;
         };
-        let mut follower = client(engine, request).follow(&job.id);
+        let mut follower = Client::new(engine, origin, request.inventory).follow(&job.id);
         let ended = select! {
             result = follower.result() => result,
             () = cut_short => Err(unavailable()),
@@ -103,21 +103,13 @@ pub(super) async fn answer(engine: &Engine, request: Incoming<'_>) -> Result<Mes
         routing::check_name(headers, &id, origin.revision)?;
     }
     let _permit = origin.take_permit(request.calls)?;
-    let client = client(engine, request);
+    let client = Client::new(engine, origin, request.inventory);
     match &*envelope.method {
         "tasks/update" => client.answer(&id, &input_responses).await?,
         "tasks/cancel" => _ = client.cancel(&id).await?,
         _ => return describe(request, &client.snapshot(client.open(&id).await?).await?, "complete"),
     }
     Ok(request.recipient.reply(0).finish())
-}
-
-fn client<'a>(engine: &'a Engine, request: Incoming<'a>) -> Client<'a> {
-    Client {
-        engine,
-        origin: request.origin,
-        inventory: request.inventory,
-    }
 }
 
 fn describe(request: Incoming<'_>, task: &Snapshot, result_type: &str) -> Result<Message, Error> {

@@ -5,7 +5,7 @@
 //! | Files | Job |
 //! |---|---|
 //! | `options`, `context`, `linking` | What an application and a handler say |
-//! | `part`, `delegation`, `seal`, `watch`, `store`, `import` | What is stored |
+//! | `part`, `delegation`, `seal`, `store`, `import` | What is stored |
 //! | `engine`, `admin` | Making, finding and changing a task |
 //! | `view`, `client`, `offer`, `methods`, `tools`, `listen` | Clients |
 //! | `attempt`, `lease`, `origin`, `run`, `ending` | One run |
@@ -36,7 +36,6 @@ mod tools;
 mod upkeep;
 mod view;
 mod wake;
-mod watch;
 mod workers;
 
 use std::sync::Arc;
@@ -54,6 +53,8 @@ pub(crate) use self::options::{Restore, Waker};
 pub use self::options::{Tasks, WakeUp};
 pub(crate) use self::part::Report;
 pub(crate) use self::view::EXTENSION;
+#[cfg(feature = "events")]
+pub(crate) use self::workers::{Worker, Workers};
 use super::extension::{Answer, Extension, Feed, Incoming};
 use crate::backend::SharedBackend;
 use crate::handler::error::Error;

@@ -10,8 +10,8 @@ use tokio::time::Instant;
 use super::metrics;
 use super::part::{Note, Part};
 use super::seal::Sealer;
-use super::watch::Watchers;
 use crate::backend::queue::{JobKind, JobQueue, WriteId, count_error, is_outage, unavailable};
+use crate::backend::watch::Watchers;
 use crate::backend::{Job, Status, Written, storage};
 use crate::handler::error::{CallError, Effects, Error};
 use crate::support::time::now_millis;
@@ -32,7 +32,8 @@ pub(super) struct Store {
     pub(super) sealer: Sealer,
     pub(super) max_size: usize,
     pub(super) max_stored_bytes: Option<u64>,
-    pub(super) watchers: Watchers,
+    /// Told of each version that this process writes.
+    pub(super) watchers: Watchers<u64>,
 }
 
 #[derive(Default)]

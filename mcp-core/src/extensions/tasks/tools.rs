@@ -69,7 +69,7 @@ async fn wait(Named { task_id: id }: Named, cx: Context<Arc<Engine>>) -> Result<
         Instant::from_std(deadline).saturating_duration_since(Instant::now())
     });
     let (engine, inventory) = (cx.state(), Inventory::of(&cx)?);
-    let mut follower = client(&cx, &inventory).follow(&id);
+    let mut follower = Client::new(engine, &cx.origin, &inventory).follow(&id);
     select! {
         biased;
         result = follower.result() => return result.map_err(for_model),
@@ -84,16 +84,10 @@ async fn wait(Named { task_id: id }: Named, cx: Context<Arc<Engine>>) -> Result<
     Ok(ToolResult::new().content(Content::text(text)))
 }
 
-fn client<'a>(cx: &'a Context<Arc<Engine>>, inventory: &'a Arc<Inventory>) -> Client<'a> {
-    Client {
-        engine: cx.state(),
-        origin: &cx.origin,
-        inventory,
-    }
-}
-
 async fn cancel(Named { task_id: id }: Named, cx: Context<Arc<Engine>>) -> Result<String, Error> {
-    let status = client(&cx, &Inventory::of(&cx)?).cancel(&id).await.map_err(for_model)?;
+    let inventory = Inventory::of(&cx)?;
+    let client = Client::new(cx.state(), &cx.origin, &inventory);
+    let status = client.cancel(&id).await.map_err(for_model)?;
     Ok(match status {
         Status::Cancelled => format!("Task {id} is cancelled."),
         _ if status.has_ended() => format!("Task {id} had already ended. Call task_wait for its result."),

@@ -1,4 +1,5 @@
-//! Shares out the workers of one process, among tasks and the requests that do a task's work.
+//! Shares out the workers of one process, among tasks and the requests that do a task's work. Events have a set of
+//! their own.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -8,7 +9,7 @@ use tokio::sync::Notify;
 use crate::support::limits::{Owner, Shares};
 use crate::support::util::lock;
 
-pub(super) struct Workers {
+pub(crate) struct Workers {
     count: usize,
     busy: Mutex<Shares>,
     /// How many requests of each caller have a worker or wait for one.
@@ -20,7 +21,7 @@ pub(super) struct Workers {
 }
 
 /// Is free again when dropped.
-pub(super) struct Worker {
+pub(crate) struct Worker {
     workers: Arc<Workers>,
     owner: Owner,
     wakes_pool: bool,
@@ -33,7 +34,7 @@ pub(super) struct CountedRequest {
 }
 
 impl Workers {
-    pub(super) fn new(count: usize) -> Arc<Self> {
+    pub(crate) fn new(count: usize) -> Arc<Self> {
         Arc::new(Self {
             count,
             busy: Mutex::default(),
@@ -57,7 +58,7 @@ impl Workers {
     }
 
     /// `None` if the owner has its share.
-    pub(super) fn try_take(self: &Arc<Self>, owner: &Owner) -> Option<Worker> {
+    pub(crate) fn try_take(self: &Arc<Self>, owner: &Owner) -> Option<Worker> {
         let mut busy = lock(&self.busy);
         (busy.room(owner, self.count - busy.total()) > 0).then(|| {
             busy.add(owner, 1);

@@ -5,24 +5,20 @@ use crate::handler::origin::Memory;
 use crate::support::limits::{FREE, Hold};
 
 /// How many bytes the first event needs.
-pub(super) struct NoRoom(pub(super) usize);
-
-fn size(row: &Row) -> usize {
-    row.event.as_ref().map_or(0, |event| event.data.get().len())
-}
+pub(super) struct OverBudget(pub(super) usize);
 
 /// Makes `hold` cover the page, or else a beginning of it. Small events so go on however full the budget is.
-pub(super) fn fit(mut batch: Batch, memory: &Memory, hold: &mut Hold) -> Result<Batch, NoRoom> {
-    if memory.resize(hold, batch.rows.iter().map(size).sum()) {
+pub(super) fn fit(mut batch: Batch, memory: &Memory, hold: &mut Hold) -> Result<Batch, OverBudget> {
+    if memory.resize(hold, batch.rows.iter().map(Row::size).sum()) {
         return Ok(batch);
     }
     let mut bytes = 0;
     let is_free = |row: &&Row| {
-        bytes += size(row);
+        bytes += row.size();
         bytes <= FREE
     };
     let rows = batch.rows.iter().take_while(is_free).count();
     batch.truncate(rows.max(1));
-    let bytes = batch.rows.iter().map(size).sum();
-    memory.resize(hold, bytes).then_some(batch).ok_or(NoRoom(bytes))
+    let bytes = batch.rows.iter().map(Row::size).sum();
+    memory.resize(hold, bytes).then_some(batch).ok_or(OverBudget(bytes))
 }
