@@ -9,8 +9,10 @@ pub(crate) mod job;
 mod lanes;
 mod memory;
 pub(crate) mod owner;
+pub(crate) mod queue;
 pub(crate) mod records;
 pub(crate) mod storage;
+pub(crate) mod watch;
 
 pub(crate) use counts::RateStore;
 pub(crate) use earlier::{DynTaskStore, Record, TaskStore};

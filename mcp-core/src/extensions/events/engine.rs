@@ -11,11 +11,10 @@ use super::limits::Limits;
 use super::log::{Log, Logged};
 use super::news::News;
 use super::read::check_event;
-use super::store::{OPERATION, Store};
+use super::store::Store;
 use super::subscription::Grant;
 use super::webhook::{Sender, random_text};
-use crate::backend::owner::queue_of;
-use crate::backend::records::call;
+use crate::backend::queue::JobQueue;
 use crate::backend::{Job, Memory, RecordStore, SharedBackend};
 use crate::extensions::tasks::{Restore, Tasks, WakeUp, Waker};
 use crate::handler::error::{BoxError, Error};
@@ -69,8 +68,7 @@ impl Engine {
             .cloned()
             .unwrap_or_else(|| SharedBackend::new(Memory::new()));
         let store = Arc::new(Store {
-            backend: backend.clone(),
-            queue: queue_of("events", server.name),
+            queue: JobQueue::new(backend.clone(), server.name),
             keys: server.keys.clone(),
         });
         let epoch = if is_shared {
@@ -162,22 +160,34 @@ impl Engine {
             task_id: job.id.clone(),
             delay: Duration::from_millis(job.due.unwrap_or(0).saturating_sub(now_millis())),
         };
-        call(OPERATION, async { waker(wake_up).await }).await.is_ok()
+        let sending = async { waker(wake_up).await };
+        self.store.queue.call("wake", Some(&job.id), sending).await.is_ok()
     }
 }
 
+/// Why an event with this name cannot be emitted or announced.
+#[derive(Debug, thiserror::Error)]
+enum NameError {
+    #[error("the event `{0}` is not one of this server's")]
+    Unknown(String),
+    #[error("the event `{0}` has a source of its own; write it there, and call `Events::announce`")]
+    HasSource(String),
+    #[error("the event `{0}` is kept by the library; call `emit`")]
+    IsEmitted(String),
+}
+
 /// The type with this name. `None` if it may be in a catalog that is not at hand.
-fn find<'a>(inventory: &'a Inventory, name: &str, is_emitted: bool) -> Result<Option<&'a Entry>, Error> {
+fn find<'a>(inventory: &'a Inventory, name: &str, is_emitted: bool) -> Result<Option<&'a Entry>, NameError> {
     let entry = inventory.registry.find(ItemKind::Event, name);
     let could_be_name = (1..=128).contains(&name.len()) && name.bytes().all(|byte| byte.is_ascii_graphic());
-    let fix = match entry.and_then(|entry| entry.event()) {
-        Some(event) if event.is_emitted == is_emitted => return Ok(entry.map(Arc::as_ref)),
-        None if inventory.registry.has_source && could_be_name => return Ok(None),
-        None => "is not one of this server's",
-        Some(_) if is_emitted => "has a source of its own; write it there, and call `Events::announce`",
-        Some(_) => "is kept by the library; call `emit`",
-    };
-    Err(format!("the event `{}` {fix}", cut(name, 128)).into())
+    let shown = || cut(name, 128).into_owned();
+    match entry.and_then(|entry| entry.event()) {
+        Some(event) if event.is_emitted == is_emitted => Ok(entry.map(Arc::as_ref)),
+        None if inventory.registry.has_source && could_be_name => Ok(None),
+        None => Err(NameError::Unknown(shown())),
+        Some(_) if is_emitted => Err(NameError::HasSource(shown())),
+        Some(_) => Err(NameError::IsEmitted(shown())),
+    }
 }
 
 /// The event as a log is to have it, if it fits its type.

@@ -10,7 +10,7 @@ use tokio::select;
 use tokio::sync::{oneshot, watch};
 use tokio::time::{sleep, timeout};
 
-use super::engine::Engine;
+use super::engine::{Engine, raised};
 use super::lease::Lease;
 use super::run::Stop;
 use super::workers::Worker;
@@ -81,7 +81,7 @@ pub(super) fn start(
         };
         select! {
             biased;
-            () = stop_signal(stopping, Duration::ZERO) => {}
+            () = raised(stopping) => {}
             _ = async { tokio::join!(working, measuring, engine.keep_importing()) } => {}
         }
         drop(serving);
@@ -89,8 +89,8 @@ pub(super) fn start(
 }
 
 /// Is ready this long after the workers are told to stop, or their server is dropped.
-async fn stop_signal(mut stopping: watch::Receiver<bool>, delay: Duration) {
-    let _ = stopping.wait_for(|is_stopping| *is_stopping).await;
+async fn stop_signal(stopping: watch::Receiver<bool>, delay: Duration) {
+    raised(stopping).await;
     if !delay.is_zero() {
         sleep(delay).await;
     }
@@ -111,7 +111,7 @@ impl Pool {
     async fn take_page(&mut self) -> bool {
         let engine = self.engine.clone();
         let per_lane = (engine.workers.free() + SPARE).min(MAX_PER_LANE);
-        let Ok(jobs) = engine.store.due(&self.cursor, LANES, per_lane).await else {
+        let Ok(jobs) = engine.store.queue.due(&self.cursor, LANES, per_lane).await else {
             return false;
         };
         let page: Vec<_> = jobs.chunk_by(|a, b| a.lane() == b.lane()).collect();
@@ -201,7 +201,7 @@ async fn work(
     let abandon = async move {
         select! {
             () = stop_signal(stopping, patience) => {}
-            () = stop_signal(is_cut_short, Duration::ZERO) => {}
+            () = raised(is_cut_short) => {}
         }
     };
     engine.run(catalogs, lease, Stop::new(hand_over, abandon)).await;

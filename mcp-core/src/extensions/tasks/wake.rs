@@ -9,16 +9,17 @@ use tokio::time::{Instant, sleep_until};
 use super::engine::{Engine, is_id};
 use super::lease::Lease;
 use super::run::Stop;
-use super::store::{Edit, is_outage};
+use super::store::Edit;
 use crate::backend::owner::owner_of;
-use crate::backend::{Job, Listing, Status};
+use crate::backend::queue::is_outage;
+use crate::backend::{Job, Status};
 use crate::handler::error::Error;
 use crate::items::catalogs::Catalogs;
 use crate::support::limits::Shares;
 use crate::support::time::now_millis;
 
 /// A step starts only if there is time for this many of the longest so far.
-const STEP_ROOM: u32 = 2;
+const STEP_MARGIN: u32 = 2;
 
 /// How long a task is put off whose owner has its share of the workers.
 const TURN: Duration = Duration::from_secs(5);
@@ -67,17 +68,13 @@ impl Engine {
         let Some(lease) = Lease::claim(&self.store, job, false).await? else {
             return Ok(false);
         };
-        let hand_over = move |longest_step: Duration| Instant::now() + longest_step * STEP_ROOM >= deadline;
-        Ok(
-            match self
-                .run(catalogs, lease, Stop::new(hand_over, sleep_until(deadline)))
-                .await
-            {
-                Some(job) => job.due.is_none() || self.wake(&job).await,
-                // Whoever has the task now may have got it through this very wake-up.
-                None => false,
-            },
-        )
+        let hand_over = move |longest_step: Duration| Instant::now() + longest_step * STEP_MARGIN >= deadline;
+        let stop = Stop::new(hand_over, sleep_until(deadline));
+        Ok(match self.run(catalogs, lease, stop).await {
+            Some(job) => job.due.is_none() || self.wake(&job).await,
+            // Whoever has the task now may have got it through this very wake-up.
+            None => false,
+        })
     }
 
     /// Whether the job's owner has less than its share of the tasks that run on all instances. In doubt, it has.
@@ -86,17 +83,10 @@ impl Engine {
         if job.is_sole || workers == 0 {
             return true;
         }
-        let now = now_millis();
-        let running = self
-            .store
-            .list(Listing::new(&self.store.queue, Status::Running, workers, now));
+        let (queue, now) = (&self.store.queue, now_millis());
+        let running = queue.list(queue.listing(Status::Running, workers)).await;
         let mut shares = Shares::default();
-        for other in running
-            .await
-            .unwrap_or_default()
-            .iter()
-            .filter(|other| !other.is_due(now))
-        {
+        for other in running.iter().flatten().filter(|other| !other.is_due(now)) {
             shares.add(&owner_of(other), 1);
         }
         // This invocation shows that at least one is free.
