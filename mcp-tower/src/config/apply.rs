@@ -5,7 +5,6 @@ use mcp_core::{BuildError, Builder, Json, Resource, Server, Tasks};
 
 use super::definition::Config;
 use super::fluent::Fluent;
-use super::values::Timeout;
 use crate::McpService;
 use crate::Sessions;
 use crate::tool_catalog;
@@ -26,7 +25,7 @@ impl Config {
         }
         let sessions = Sessions::new()
             .with(settings.max_sessions, Sessions::max)
-            .with(settings.session_idle_timeout.map(Timeout::get), Sessions::idle_timeout);
+            .with_period(settings.session_idle_timeout, Sessions::idle_timeout);
         let service = McpService::new(self.build(builder, true)?)
             .expect_authenticator()
             .when(settings.allow_unauthenticated, McpService::allow_unauthenticated)
@@ -34,23 +33,16 @@ impl Config {
             .with(self.api_keys(), McpService::authenticator)
             .with(settings.require_sign_in, McpService::require_sign_in)
             .when(settings.challenge_in_results, McpService::challenge_in_results)
-            .with(
-                settings.auth_recheck_interval.map(Timeout::get),
-                McpService::auth_recheck_interval,
-            )
+            .with_period(settings.auth_recheck_interval, McpService::auth_recheck_interval)
             .with(self.rate_limit(), McpService::rate_limit)
-            .allow_origins(settings.allowed_origins.iter().flatten().map(|origin| &origin.0))
-            .with(&settings.outbound_allow, |service, origins| {
-                service.allow_outbound(origins.iter().map(|origin| &origin.0))
-            })
-            .with(&settings.allowed_hosts, |service, hosts| {
-                service.allow_hosts(hosts.0.iter().map(|host| &host.0))
-            })
+            .allow_origins(settings.allowed_origins.iter().flatten())
+            .with(&settings.outbound_allow, McpService::allow_outbound)
+            .with(&settings.allowed_hosts, McpService::allow_hosts)
             .when(settings.loopback_only, McpService::loopback_only)
             .when(settings.sessions, |service| service.sessions(sessions))
-            .with(settings.max_body_size.map(|size| size.0), McpService::max_body_size)
-            .with(settings.upload_timeout.map(Timeout::get), McpService::upload_timeout)
-            .with(settings.keep_alive.map(Timeout::get), McpService::keep_alive);
+            .with(settings.max_body_size, McpService::max_body_size)
+            .with_period(settings.upload_timeout, McpService::upload_timeout)
+            .with_period(settings.keep_alive, McpService::keep_alive);
         #[cfg(feature = "oauth")]
         let service = service.with(self.oauth.iter().cloned(), McpService::authenticator);
         #[cfg(feature = "sign-in")]
@@ -66,8 +58,8 @@ impl Config {
         use crate::stdio::Stdio;
 
         Ok(Stdio::new(self.build(builder, true)?)
-            .with(self.settings.max_line_size.map(|size| size.0), Stdio::max_line_size)
-            .with(self.settings.drain_timeout.map(|period| period.0), Stdio::drain_timeout))
+            .with(self.settings.max_line_size, Stdio::max_line_size)
+            .with_period(self.settings.drain_timeout, Stdio::drain_timeout))
     }
 
     /// Like [`service`](Self::service), with no transport, as for a process that only [runs tasks](crate::tasks::work).
@@ -85,7 +77,7 @@ impl Config {
         let overrides = Overrides {
             allow: (
                 "`MCP_TOOL_ALLOW` or the setting `tool_allow`",
-                settings.tool_allow.as_ref().map_or(&[], |tools| &tools.0),
+                settings.tool_allow.as_deref().unwrap_or_default(),
             ),
             deny: (
                 "`MCP_TOOL_DENY` or the setting `tool_deny`",
@@ -98,16 +90,13 @@ impl Config {
             .apply(builder)
             .with(settings.guards.iter().flatten().copied(), Builder::guard)
             .with(settings.output_guards.iter().flatten().copied(), Builder::output_guard)
-            .with(settings.state_key.as_ref().map(|keys| &keys.0), Builder::state_keys)
+            .with(&settings.state_key, Builder::state_keys)
             .with(&settings.backend_url, |builder, url| url.apply(builder))
             .with(&settings.title, Builder::title)
             .with(&settings.instructions, Builder::instructions)
             .with(&settings.public_instructions, Builder::public_instructions)
             .when(settings.client_logs, Builder::client_logs)
-            .with(
-                settings.cache_lists_for.map(|period| period.0),
-                Builder::cache_lists_for,
-            )
+            .with_period(settings.cache_lists_for, Builder::cache_lists_for)
             .when(settings.keep_derived_schemas, Builder::keep_derived_schemas)
             .when(settings.catalog_resource, |builder| {
                 builder.resource(catalog, tool_catalog)
@@ -115,17 +104,14 @@ impl Config {
             .when(settings.config_resource, |builder| {
                 builder.resource(config, |_| async { Ok(Json(shown)) })
             })
-            .with(settings.call_timeout.map(Timeout::get), Builder::timeout)
-            .with(settings.answer_timeout.map(Timeout::get), Builder::answer_timeout)
+            .with_period(settings.call_timeout, Builder::timeout)
+            .with_period(settings.answer_timeout, Builder::answer_timeout)
             .with(settings.max_rounds, Builder::max_rounds)
             .with(settings.page_size, Builder::page_size)
-            .with(settings.max_result_size.map(|size| size.0), Builder::max_result_size)
+            .with(settings.max_result_size, Builder::max_result_size)
             .with(settings.max_calls_in_flight, Builder::max_calls_in_flight)
             .with(settings.max_calls_per_caller, Builder::max_calls_per_caller)
-            .with(
-                settings.max_bytes_in_flight.map(|size| size.0),
-                Builder::max_bytes_in_flight,
-            )
+            .with(settings.max_bytes_in_flight, Builder::max_bytes_in_flight)
             .with(settings.max_listeners, Builder::max_listeners)
             .with(settings.max_cached_items, Builder::max_cached_items)
             .build()
@@ -136,10 +122,7 @@ impl Config {
     #[cfg_attr(not(any(feature = "events", feature = "sign-in")), expect(unused_variables))]
     fn attach(&self, server: &Server) {
         #[cfg(feature = "events")]
-        crate::outbound::webhooks::attach(
-            server,
-            self.settings.outbound_allow.iter().flatten().map(|origin| &origin.0),
-        );
+        crate::outbound::webhooks::attach(server, self.settings.outbound_allow.iter().flatten());
         #[cfg(feature = "sign-in")]
         self.sign_in.iter().for_each(|sign_in| sign_in.attach(server));
     }
@@ -147,19 +130,16 @@ impl Config {
     fn tasks(&self, tasks: Tasks) -> Tasks {
         let settings = &self.settings;
         tasks
-            .with(settings.task_workers.map(|workers| workers.0), Tasks::workers)
+            .with(settings.task_workers, Tasks::workers)
             .with(settings.max_tasks_per_caller, Tasks::max_per_caller)
             .with(settings.max_task_attempts, Tasks::max_attempts)
-            .with(settings.max_task_size.map(|size| size.0), Tasks::max_size)
+            .with(settings.max_task_size, Tasks::max_size)
             .with(
-                settings.max_stored_task_bytes.map(|size| size.0 as u64),
+                settings.max_stored_task_bytes.map(|size| size as u64),
                 Tasks::max_stored_bytes,
             )
-            .with(settings.task_lifetime.map(Timeout::get), Tasks::lifetime)
-            .with(
-                settings.task_shutdown_timeout.map(|period| period.0),
-                Tasks::shutdown_timeout,
-            )
+            .with_period(settings.task_lifetime, Tasks::lifetime)
+            .with_period(settings.task_shutdown_timeout, Tasks::shutdown_timeout)
             .when(settings.task_fallback_tools, Tasks::fallback_tools)
     }
 }

@@ -1,16 +1,16 @@
 //! The backend that a URL names.
 
 use mcp_core::Builder;
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 use serde_json::Value;
 
 use super::error::ValueError;
-use super::secrets::Secret;
-use super::values::Setting;
+use super::secrets::{Secret, secret};
 
 /// It may hold a password, so it is never shown.
-#[derive(Clone)]
-pub(super) struct BackendUrl(Secret, Backend);
+#[derive(Clone, Serialize)]
+#[serde(transparent)]
+pub(super) struct BackendUrl(Secret, #[serde(skip)] Backend);
 
 #[derive(Clone)]
 enum Backend {
@@ -20,11 +20,9 @@ enum Backend {
     Redis(crate::Redis),
 }
 
-impl Setting for BackendUrl {
-    fn read(value: &Value) -> Result<Self, ValueError> {
-        let url = Secret::read(value)?;
-        Backend::at(&url.0, COMPILED).map(|backend| Self(url, backend))
-    }
+pub(super) fn backend_url(value: &Value) -> Result<BackendUrl, ValueError> {
+    let url = secret(value)?;
+    Backend::at(&url.0, COMPILED).map(|backend| BackendUrl(url, backend))
 }
 
 /// The backends' features that are compiled in.
@@ -70,12 +68,6 @@ impl BackendUrl {
                 builder.backend(redis.with_prefix(prefix))
             }
         }
-    }
-}
-
-impl Serialize for BackendUrl {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.0.serialize(serializer)
     }
 }
 

@@ -67,27 +67,17 @@ impl Config {
 
     /// The keys that [`service`](Self::service) accepts, to check on other routes as well.
     pub fn api_keys(&self) -> Option<ApiKeys> {
-        let ConfigValues {
-            api_keys,
-            api_key_scopes,
-            api_key_prefix,
-            api_key_realm,
-            ..
-        } = &self.settings;
-        let scopes = api_key_scopes
-            .as_ref()
-            .map_or(&self.default_key_scopes, |scopes| &scopes.0);
-        let mut keys = self
-            .own_keys
-            .clone()
-            .or_else(|| api_keys.as_ref().map(|_| ApiKeys::new()))?;
-        for key in api_keys.iter().flatten() {
-            keys = key.add_to(keys, scopes);
+        let settings = &self.settings;
+        if self.own_keys.is_none() && settings.api_keys.is_none() {
+            return None;
         }
-        Some(
-            keys.with(api_key_prefix, ApiKeys::prefix)
-                .with(api_key_realm, ApiKeys::realm),
-        )
+        let scopes = settings.api_key_scopes.as_ref().unwrap_or(&self.default_key_scopes);
+        let own_keys = self.own_keys.clone().unwrap_or_default();
+        let keys = own_keys
+            .with(settings.api_keys.iter().flatten(), |keys, key| key.add_to(keys, scopes))
+            .with(&settings.api_key_prefix, ApiKeys::prefix)
+            .with(&settings.api_key_realm, ApiKeys::realm);
+        Some(keys)
     }
 
     /// The authenticator that [`service`](Self::service) uses for `oauth_issuer`, to check tokens on other routes as well.
@@ -107,11 +97,7 @@ impl Config {
     pub fn rate_limit(&self) -> Option<RateLimit> {
         let (requests, window) = self.settings.rate_limit.as_ref()?.0?;
         let limit = RateLimit::new(requests, window);
-        Some(if self.settings.rate_limit_fail_open == Some(true) {
-            limit.allow_when_store_fails()
-        } else {
-            limit
-        })
+        Some(limit.when(self.settings.rate_limit_fail_open, RateLimit::allow_when_store_fails))
     }
 }
 

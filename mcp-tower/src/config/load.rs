@@ -72,7 +72,7 @@ impl Config {
                 )),
                 (Some(key), Some(value)) => entries.push((key.to_owned(), value.into())),
                 (Some(_), None) => mistakes.push(format!("`{name}` is not UTF-8")),
-                (None, _) if spelling::meant(rest).is_some() => mistakes.push(unknown(name, rest, variable)),
+                (None, _) if spelling::suggestion(rest).is_some() => mistakes.push(unknown(name, rest, variable)),
                 (None, _) => tracing::info!(variable = name, "ignored, as it is not one of this server's settings"),
             }
         }
@@ -153,7 +153,7 @@ fn has_entries(setting: &Value) -> bool {
 
 /// Says that `name` is no setting, and suggests one. `key` is `name` without any prefix.
 fn unknown(name: &str, key: &str, spell: Spelling) -> String {
-    let advice = match spelling::meant(key) {
+    let advice = match spelling::suggestion(key) {
         Some(key) => format!("did you mean `{}`?", spell(key)),
         None => format!("the settings are {}", KEYS.join(", ")),
     };

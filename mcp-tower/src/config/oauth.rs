@@ -2,32 +2,23 @@
 
 use super::error::ConfigError;
 use super::fluent::Fluent;
-use super::settings::{ConfigValues, OtherIssuer};
+use super::settings::ConfigValues;
 use super::spelling::Spelling;
 use crate::auth::{OAuth, OAuthError};
 
+/// These describe the server, so a sign-in reads them too.
+const SHARED_WITH_SIGN_IN: [&str; 3] = ["oauth_resource", "oauth_scopes", "oauth_root_certificates"];
+
 /// One for each issuer.
 pub(super) fn authenticators(settings: &ConfigValues, spell: Spelling) -> Result<Vec<OAuth>, ConfigError> {
-    // These describe the server, so a sign-in reads them too.
-    let issuers_own = ConfigValues {
-        oauth_resource: None,
-        oauth_scopes: None,
-        oauth_root_certificates: None,
-        ..settings.clone()
-    };
-    if !has_any(
-        if has_any(settings, "sign_in_") {
-            &issuers_own
-        } else {
-            settings
-        },
-        "oauth_",
-    ) {
+    let has_sign_in = !given_keys(settings, "sign_in_").is_empty();
+    let is_for_sign_in = |key: &String| has_sign_in && SHARED_WITH_SIGN_IN.contains(&key.as_str());
+    if given_keys(settings, "oauth_").iter().all(is_for_sign_in) {
         return Ok(Vec::new());
     }
     let mut all = vec![authenticator(settings, spell)?];
     let others = spell("oauth_other_issuers");
-    for (number, OtherIssuer(own)) in (1..).zip(settings.oauth_other_issuers.iter().flatten()) {
+    for (number, own) in (1..).zip(settings.oauth_other_issuers.iter().flatten()) {
         let whole = ConfigValues {
             oauth_resource: settings.oauth_resource.clone(),
             oauth_metadata_url: settings.oauth_metadata_url.clone(),
@@ -67,8 +58,7 @@ pub(super) fn authenticators(settings: &ConfigValues, spell: Spelling) -> Result
 
 /// The settings of each issuer.
 fn issuers(settings: &ConfigValues) -> impl Iterator<Item = &ConfigValues> {
-    let others = settings.oauth_other_issuers.iter().flatten();
-    others.map(|other| &other.0).chain([settings])
+    settings.oauth_other_issuers.iter().flatten().chain([settings])
 }
 
 /// Whether one credential could be meant as an API key or as an opaque token of this issuer.
@@ -96,11 +86,11 @@ fn share_opaque_tokens<'a>(issuers: impl Iterator<Item = &'a ConfigValues>) -> b
     })
 }
 
-/// Whether a setting whose key begins like this was given.
-pub(super) fn has_any(settings: &ConfigValues, start: &str) -> bool {
+/// The keys that begin like this, of the settings that were given.
+pub(super) fn given_keys(settings: &ConfigValues, start: &str) -> Vec<String> {
     let given = serde_json::to_value(settings).unwrap_or_default();
-    let mut keys = given.as_object().into_iter().flat_map(|given| given.keys());
-    keys.any(|key| key.starts_with(start))
+    let keys = given.as_object().into_iter().flat_map(|given| given.keys());
+    keys.filter(|key| key.starts_with(start)).cloned().collect()
 }
 
 fn authenticator(settings: &ConfigValues, spell: Spelling) -> Result<OAuth, ConfigError> {
@@ -110,28 +100,20 @@ fn authenticator(settings: &ConfigValues, spell: Spelling) -> Result<OAuth, Conf
             "OAuth needs both `{issuer}` and `{resource}`, this server's public URL"
         )));
     };
-    let mut oauth = OAuth::new(issuer, resource)
-        .map_err(wrong(&["oauth_issuer", "oauth_resource"], spell))?
-        .with(
-            settings.oauth_scopes.as_ref().map(|scopes| &scopes.0),
-            OAuth::initial_scopes,
-        )
+    let oauth = OAuth::new(issuer, resource)
+        .map_err(caused_by(&["oauth_issuer", "oauth_resource"], spell))?
+        .with(&settings.oauth_scopes, OAuth::initial_scopes)
         .with(&settings.oauth_scope_prefix, OAuth::scope_prefix)
         .with(settings.oauth_audience.iter().flatten(), OAuth::audience)
         .with(&settings.oauth_client_ids, OAuth::client_ids)
         .when(settings.oauth_allow_id_tokens, OAuth::allow_id_tokens)
-        .with(settings.oauth_leeway.map(|leeway| leeway.0), OAuth::leeway);
-    if let Some(url) = &settings.oauth_metadata_url {
-        oauth = oauth.metadata_url(url).map_err(wrong(&["oauth_metadata_url"], spell))?;
-    }
-    if let Some(url) = &settings.oauth_jwks_url {
-        oauth = oauth.jwks_url(url).map_err(wrong(&["oauth_jwks_url"], spell))?;
-    }
-    if let Some(pem) = &settings.oauth_root_certificates {
-        oauth = oauth
-            .root_certificates(pem)
-            .map_err(wrong(&["oauth_root_certificates"], spell))?;
-    }
+        .with_period(settings.oauth_leeway, OAuth::leeway)
+        .try_with(settings.oauth_metadata_url.as_deref(), OAuth::metadata_url)
+        .map_err(caused_by(&["oauth_metadata_url"], spell))?
+        .try_with(settings.oauth_jwks_url.as_deref(), OAuth::jwks_url)
+        .map_err(caused_by(&["oauth_jwks_url"], spell))?
+        .try_with(settings.oauth_root_certificates.as_deref(), OAuth::root_certificates)
+        .map_err(caused_by(&["oauth_root_certificates"], spell))?;
     with_introspection(with_tenants(oauth, settings, spell)?, settings, spell)
 }
 
@@ -139,7 +121,7 @@ fn with_tenants(oauth: OAuth, settings: &ConfigValues, spell: Spelling) -> Resul
     const KEYS: [&str; 2] = ["oauth_tenant_issuers", "oauth_tenants"];
 
     match (&settings.oauth_tenant_issuers, &settings.oauth_tenants) {
-        (Some(issuers), Some(ids)) => oauth.tenants(issuers, ids).map_err(wrong(&KEYS, spell)),
+        (Some(issuers), Some(ids)) => oauth.tenants(issuers, ids).map_err(caused_by(&KEYS, spell)),
         (None, None) => Ok(oauth),
         _ => {
             let [issuers, ids] = KEYS.map(spell);
@@ -150,8 +132,8 @@ fn with_tenants(oauth: OAuth, settings: &ConfigValues, spell: Spelling) -> Resul
     }
 }
 
-fn with_introspection(mut oauth: OAuth, settings: &ConfigValues, spell: Spelling) -> Result<OAuth, ConfigError> {
-    if !has_any(settings, "oauth_introspection_") {
+fn with_introspection(oauth: OAuth, settings: &ConfigValues, spell: Spelling) -> Result<OAuth, ConfigError> {
+    if given_keys(settings, "oauth_introspection_").is_empty() {
         return Ok(oauth);
     }
     let (Some(id), Some(secret)) = (
@@ -163,22 +145,16 @@ fn with_introspection(mut oauth: OAuth, settings: &ConfigValues, spell: Spelling
             "introspection needs both `{id}` and `{secret}`"
         )));
     };
-    if let Some(url) = &settings.oauth_introspection_url {
-        oauth = oauth
-            .introspection_url(url)
-            .map_err(wrong(&["oauth_introspection_url"], spell))?;
-    }
     Ok(oauth
+        .try_with(settings.oauth_introspection_url.as_deref(), OAuth::introspection_url)
+        .map_err(caused_by(&["oauth_introspection_url"], spell))?
         .introspect(id, &secret.0)
         .with(&settings.oauth_introspection_prefix, OAuth::introspection_prefix)
-        .with(
-            settings.oauth_introspection_cache_for.map(|time| time.0),
-            OAuth::introspection_cache_for,
-        ))
+        .with_period(settings.oauth_introspection_cache_for, OAuth::introspection_cache_for))
 }
 
 /// Words an error that one of these settings caused.
-pub(super) fn wrong(keys: &[&str], spell: Spelling) -> impl FnOnce(OAuthError) -> ConfigError {
+pub(super) fn caused_by(keys: &[&str], spell: Spelling) -> impl FnOnce(OAuthError) -> ConfigError {
     let names: Vec<_> = keys.iter().map(|key| format!("`{}`", spell(key))).collect();
     move |error| ConfigError::new(format!("{} is wrong: {error}", names.join(" or ")))
 }

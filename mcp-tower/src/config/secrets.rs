@@ -7,7 +7,8 @@ use serde::{Serialize, Serializer};
 use serde_json::Value;
 
 use super::error::ValueError;
-use super::values::{Scopes, Setting};
+use super::fluent::Fluent;
+use super::values::{Reader, list, scopes, text};
 use crate::auth::{ApiKeys, KeyDigest};
 
 const REDACTED: &str = "[redacted]";
@@ -23,18 +24,16 @@ const DIGEST_DIGITS: usize = 12;
 #[derive(Clone)]
 pub(super) struct Secret(pub(super) String);
 
-impl Setting for Secret {
-    fn read(value: &Value) -> Result<Self, ValueError> {
-        // A format may have read `0012` as 12, or `no` as false.
-        if value.is_number() || value.is_boolean() {
-            return Err(ValueError::Expected("text; put it in quotes"));
-        }
-        let secret = String::read(value)?;
-        if secret == REDACTED || secret.starts_with("${") || secret.starts_with("$(") {
-            return Err(ValueError::Placeholder);
-        }
-        Ok(Self(secret))
+pub(super) fn secret(value: &Value) -> Result<Secret, ValueError> {
+    // A format may have read `0012` as 12, or `no` as false.
+    if value.is_number() || value.is_boolean() {
+        return Err(ValueError::Expected("text; put it in quotes"));
     }
+    let secret = text(value)?;
+    if secret == REDACTED || secret.starts_with("${") || secret.starts_with("$(") {
+        return Err(ValueError::Placeholder);
+    }
+    Ok(Secret(secret))
 }
 
 impl Serialize for Secret {
@@ -49,19 +48,14 @@ impl AsRef<[u8]> for Secret {
     }
 }
 
-#[derive(Clone, Serialize)]
-pub(super) struct StateKeys(pub(super) Vec<Secret>);
-
-impl Setting for StateKeys {
-    fn read(value: &Value) -> Result<Self, ValueError> {
-        let keys = Vec::<Secret>::read(value)?;
-        if keys.is_empty() || keys.iter().any(|key| key.0.len() < MIN_STATE_KEY_BYTES) {
-            return Err(ValueError::ShortStateKey {
-                min_bytes: MIN_STATE_KEY_BYTES,
-            });
-        }
-        Ok(Self(keys))
+pub(super) fn state_keys(value: &Value) -> Result<Vec<Secret>, ValueError> {
+    let keys = list(secret)(value)?;
+    if keys.is_empty() || keys.iter().any(|key| key.0.len() < MIN_STATE_KEY_BYTES) {
+        return Err(ValueError::ShortStateKey {
+            min_bytes: MIN_STATE_KEY_BYTES,
+        });
     }
+    Ok(keys)
 }
 
 /// A key alone, or an object with `key`, `subject`, `tenant` and `scopes`. Who holds keys is not shown either.
@@ -74,49 +68,40 @@ pub(super) struct ApiKey {
     #[serde(skip)]
     tenant: Option<String>,
     #[serde(skip)]
-    scopes: Option<Scopes>,
+    scopes: Option<Vec<String>>,
 }
 
-impl Setting for ApiKey {
-    fn read(value: &Value) -> Result<Self, ValueError> {
-        let this = match value.as_object() {
-            None => Self {
-                key: Secret::read(value)?,
-                subject: None,
-                tenant: None,
-                scopes: None,
-            },
-            // The stray field is not named: in `{"the-key": "its holder"}` it is the secret.
-            Some(fields) if fields.keys().any(|name| !KEY_FIELDS.contains(&name.as_str())) => {
-                return Err(ValueError::UnknownKeyField);
-            }
-            Some(_) => Self {
-                key: field(value, "key")?.ok_or(ValueError::MissingField("key"))?,
-                subject: field(value, "subject")?,
-                tenant: field(value, "tenant")?,
-                scopes: field(value, "scopes")?,
-            },
-        };
-        let is_allowed = |byte: u8| byte.is_ascii_graphic() && !matches!(byte, b'"' | b'\'');
-        if !this.key.0.bytes().all(is_allowed) {
-            return Err(ValueError::BadKeyCharacter);
+pub(super) fn api_key(value: &Value) -> Result<ApiKey, ValueError> {
+    let key = match value.as_object() {
+        None => secret(value)?,
+        // The stray field is not named: in `{"the-key": "its holder"}` it is the secret.
+        Some(fields) if fields.keys().any(|name| !KEY_FIELDS.contains(&name.as_str())) => {
+            return Err(ValueError::UnknownKeyField);
         }
-        Ok(this)
+        Some(_) => field(value, "key", secret)?.ok_or(ValueError::MissingField("key"))?,
+    };
+    let api_key = ApiKey {
+        key,
+        subject: field(value, "subject", text)?,
+        tenant: field(value, "tenant", text)?,
+        scopes: field(value, "scopes", scopes)?,
+    };
+    let is_allowed = |byte: u8| byte.is_ascii_graphic() && !matches!(byte, b'"' | b'\'');
+    if !api_key.key.0.bytes().all(is_allowed) {
+        return Err(ValueError::BadKeyCharacter);
     }
+    Ok(api_key)
 }
 
-fn field<T: Setting>(object: &Value, name: &str) -> Result<Option<T>, ValueError> {
-    object
-        .get(name)
-        .map(T::read)
-        .transpose()
-        .map_err(|error| ValueError::InField(name.into(), error.into()))
+fn field<T>(object: &Value, name: &str, read: Reader<T>) -> Result<Option<T>, ValueError> {
+    let field = object.get(name).map(read).transpose();
+    field.map_err(|error| ValueError::InField(name.into(), error.into()))
 }
 
 pub(super) fn has_key_of_two_callers(keys: &[ApiKey]) -> bool {
     let mut holders = HashMap::new();
     keys.iter().any(|key| {
-        let holder = (&key.subject, &key.tenant, key.scopes.as_ref().map(|scopes| &scopes.0));
+        let holder = (&key.subject, &key.tenant, &key.scopes);
         holders.insert(&key.key.0, holder).is_some_and(|other| other != holder)
     })
 }
@@ -133,11 +118,7 @@ impl ApiKey {
             Some(subject) => subject.clone(),
             None => format!("key:{:.DIGEST_DIGITS$}", KeyDigest::of(key).to_string()),
         };
-        let scopes = self.scopes.as_ref().map_or(default_scopes, |scopes| &scopes.0);
-        let mut caller = Caller::new(subject).with_scopes(scopes);
-        if let Some(tenant) = &self.tenant {
-            caller = caller.with_tenant(tenant);
-        }
-        keys.key(key, caller)
+        let caller = Caller::new(subject).with_scopes(self.scopes.as_deref().unwrap_or(default_scopes));
+        keys.key(key, caller.with(&self.tenant, Caller::with_tenant))
     }
 }

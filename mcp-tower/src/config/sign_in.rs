@@ -2,14 +2,13 @@
 
 use super::error::ConfigError;
 use super::fluent::Fluent;
-use super::oauth::{has_any, wrong};
+use super::oauth::{caused_by, given_keys};
 use super::settings::ConfigValues;
 use super::spelling::Spelling;
-use super::values::Timeout;
 use crate::auth::SignIn;
 
 pub(super) fn authenticator(settings: &ConfigValues, spell: Spelling) -> Result<Option<SignIn>, ConfigError> {
-    if !has_any(settings, "sign_in_") {
+    if given_keys(settings, "sign_in_").is_empty() {
         return Ok(None);
     }
     let (Some(resource), Some(provider), Some(id), Some(secret)) = (
@@ -40,32 +39,21 @@ pub(super) fn authenticator(settings: &ConfigValues, spell: Spelling) -> Result<
         "google" => SignIn::google(resource, id, &secret.0),
         _ => SignIn::openid(resource, provider, id, &secret.0),
     };
-    let mut sign_in = sign_in
-        .map_err(wrong(&["oauth_resource", "sign_in_provider"], spell))?
+    let initial = settings.oauth_scopes.as_deref().unwrap_or_default();
+    let described = settings.sign_in_scopes.iter().flatten();
+    let sign_in = sign_in
+        .map_err(caused_by(&["oauth_resource", "sign_in_provider"], spell))?
         .allow(rules)
-        .map_err(wrong(&["sign_in_allow"], spell))?
-        .provider_scopes(settings.sign_in_provider_scopes.iter().flat_map(|scopes| &scopes.0))
-        .map_err(wrong(&["sign_in_provider_scopes"], spell))?;
-    if let Some(url) = &settings.sign_in_provider_url {
-        sign_in = sign_in
-            .provider_url(url)
-            .map_err(wrong(&["sign_in_provider_url"], spell))?;
-    }
-    if let Some(pem) = &settings.oauth_root_certificates {
-        sign_in = sign_in
-            .root_certificates(pem)
-            .map_err(wrong(&["oauth_root_certificates"], spell))?;
-    }
-    let initial = settings.oauth_scopes.as_ref().map_or(&[][..], |scopes| &scopes.0);
-    let described = settings.sign_in_scopes.iter().flat_map(|scopes| &scopes.0);
-    Ok(Some(
-        sign_in
-            .initial_scopes(initial)
-            .with(initial, |sign_in, scope| sign_in.scope(scope, ""))
-            .with(described, |sign_in, (scope, meaning)| sign_in.scope(scope, meaning))
-            .with(
-                settings.sign_in_token_lifetime.map(Timeout::get),
-                SignIn::access_token_lifetime,
-            ),
-    ))
+        .map_err(caused_by(&["sign_in_allow"], spell))?
+        .provider_scopes(settings.sign_in_provider_scopes.iter().flatten())
+        .map_err(caused_by(&["sign_in_provider_scopes"], spell))?
+        .try_with(settings.sign_in_provider_url.as_deref(), SignIn::provider_url)
+        .map_err(caused_by(&["sign_in_provider_url"], spell))?
+        .try_with(settings.oauth_root_certificates.as_deref(), SignIn::root_certificates)
+        .map_err(caused_by(&["oauth_root_certificates"], spell))?
+        .initial_scopes(initial)
+        .with(initial, |sign_in, scope| sign_in.scope(scope, ""))
+        .with(described, |sign_in, (scope, meaning)| sign_in.scope(scope, meaning))
+        .with_period(settings.sign_in_token_lifetime, SignIn::access_token_lifetime);
+    Ok(Some(sign_in))
 }

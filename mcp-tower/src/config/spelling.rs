@@ -6,13 +6,13 @@ use super::settings::KEYS;
 pub(super) type Spelling = fn(&str) -> String;
 
 /// The key that `name` is a near miss of: a slip of the finger away, or its words in another form or order.
-pub(super) fn meant(name: &str) -> Option<&'static str> {
-    let misses = KEYS.iter().filter_map(|key| Some((slips(name, key)?, *key)));
+pub(super) fn suggestion(name: &str) -> Option<&'static str> {
+    let misses = KEYS.iter().filter_map(|key| Some((distance(name, key)?, *key)));
     misses.min().map(|(_, key)| key)
 }
 
 /// How far `name` is from `key`, if it is near.
-fn slips(name: &str, key: &str) -> Option<usize> {
+fn distance(name: &str, key: &str) -> Option<usize> {
     if stems(name) == stems(key) {
         return Some(0);
     }
@@ -20,7 +20,7 @@ fn slips(name: &str, key: &str) -> Option<usize> {
     let as_written = strsim::osa_distance(&spelt, &ours);
     let in_singular = strsim::osa_distance(spelt.trim_end_matches('s'), ours.trim_end_matches('s'));
     let allowed = if ours.len() < 9 { 1 } else { 2 };
-    Some(as_written.min(in_singular)).filter(|slips| *slips <= allowed)
+    Some(as_written.min(in_singular)).filter(|distance| *distance <= allowed)
 }
 
 /// Such that `DENIED_TOOLS`, `tool-denylist` and `tool_deny` are alike.
