@@ -71,7 +71,8 @@ impl Api {
         let transport = move |request| -> BoxFuture<'static, _> {
             let mut service = service.clone();
             Box::pin(async move {
-                poll_fn(|cx| service.poll_ready(cx)).await.map_err(SendError::unready)?;
+                let ready = poll_fn(|cx| service.poll_ready(cx)).await.map_err(Into::into);
+                ready.map_err(SendError::Unsent)?;
                 Ok(service.call(request).await.map_err(SendError::failed)?.map(erase))
             })
         };
@@ -138,11 +139,8 @@ impl Api {
         F: FnOnce(Parts, Context) -> Fut + Clone + Send + Sync + 'static,
         Fut: Future<Output = Result<Parts, Error>> + Send + 'static,
     {
-        self.set(|settings| {
-            settings
-                .hooks
-                .push(Arc::new(move |request, cx| Box::pin(hook.clone()(request, cx))))
-        })
+        let hook: Arc<Hook> = Arc::new(move |request, cx| Box::pin(hook.clone()(request, cx)));
+        self.set(|settings| settings.hooks.push(hook))
     }
 
     /// Sends each request with its caller's own [token at the provider](crate::auth::SignIn::provider_token), so this
@@ -171,19 +169,10 @@ impl Api {
     }
 
     pub(super) fn check(&self) -> Result<(), EndpointError> {
-        let is_base = |url: &String| {
-            !url.contains(['?', '#'])
-                && url.parse::<Uri>().is_ok_and(|uri| {
-                    matches!(uri.scheme_str(), Some("http" | "https"))
-                        && uri
-                            .authority()
-                            .is_some_and(|authority| !authority.as_str().contains('@'))
-                })
-        };
-        if self.0.base_url.iter().all(is_base) {
-            return Ok(());
+        match &self.0.base_url {
+            Some(url) if !is_base_url(url) => Err(EndpointError::BadBaseUrl),
+            _ => Ok(()),
         }
-        Err(EndpointError::BadBaseUrl)
     }
 
     /// `None` in process.
@@ -253,33 +242,30 @@ impl Api {
         };
         match (settings.transport)(Request::from_parts(head, body)).await {
             Ok(response) => Ok((response, sent)),
-            Err(SendError {
-                cause,
-                may_have_arrived,
-            }) if may_have_arrived && sent.changes_data => {
+            Err(SendError::MayHaveArrived(cause)) if sent.changes_data => {
                 let cause = sent.secrets.redact(&Error::from(cause).to_string());
                 tracing::error!(cause, "an endpoint did not answer a request that changes data");
                 Err(Error::tool(format_args!("the endpoint did not answer. {MAY_HAVE_RUN}")))
             }
-            Err(error) => Err(error.cause.into()),
+            Err(SendError::Unsent(cause) | SendError::MayHaveArrived(cause)) => Err(cause.into()),
         }
     }
+}
+
+fn is_base_url(url: &str) -> bool {
+    let Ok(uri) = url.parse::<Uri>() else { return false };
+    matches!(uri.scheme_str(), Some("http" | "https"))
+        && uri.authority().is_some_and(|host| !host.as_str().contains('@'))
+        && !url.contains(['?', '#'])
 }
 
 /// Why a request has no response.
-struct SendError {
-    cause: BoxError,
-    may_have_arrived: bool,
+enum SendError {
+    Unsent(BoxError),
+    MayHaveArrived(BoxError),
 }
 
 impl SendError {
-    fn unready(cause: impl Into<BoxError>) -> Self {
-        Self {
-            cause: cause.into(),
-            may_have_arrived: false,
-        }
-    }
-
     /// The client can be any service, so only a refused connection shows that nothing was sent.
     fn failed(cause: impl Into<BoxError>) -> Self {
         let cause = cause.into();
@@ -288,9 +274,10 @@ impl SendError {
             .take(MAX_CAUSES)
             .filter_map(|error| error.downcast_ref::<io::Error>())
             .any(|error| error.kind() == ErrorKind::ConnectionRefused);
-        Self {
-            cause,
-            may_have_arrived: !is_refused,
+        if is_refused {
+            Self::Unsent(cause)
+        } else {
+            Self::MayHaveArrived(cause)
         }
     }
 }

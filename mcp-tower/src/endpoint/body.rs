@@ -10,6 +10,7 @@ use sha2::{Digest, Sha256};
 use super::credentials::Credentials;
 use super::error::ArgumentError;
 use super::query::{ArrayStyle, MAX_SIZE, Pairs, Style, TakenNames, decode, encode, scalar};
+use super::reference::entries;
 use super::template::Escape;
 
 /// How many bytes of a digest make a multipart boundary. Each is written as two digits.
@@ -48,7 +49,7 @@ impl Format {
             }
         };
         let mut keys = Vec::new();
-        for (name, value) in value.as_object().into_iter().flatten() {
+        for (name, value) in entries(value) {
             match value {
                 Value::Object(inner) if is_exploded(name) => keys.extend(inner.keys()),
                 _ => keys.push(name),

@@ -4,13 +4,12 @@
 //! the model names the fields to clear in an argument of their own, and no other optional field is sent as null.
 
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
-use std::fmt;
 
 use mcp_core::internal::Relay;
 use serde_json::{Map, Value, json};
 
 use super::reference::{has_type, items};
-use super::shape::{forms, parts, properties};
+use super::shape::{forms, has_any, parts, properties, required};
 
 /// How many fields of one body are followed. Recursive unions could combine them in any number of ways.
 const MAX_FIELDS: usize = 100_000;
@@ -49,27 +48,18 @@ struct Field {
 }
 
 /// Why a field that the model named cannot be cleared.
-pub(super) struct ClearError {
-    path: String,
-    kind: ClearErrorKind,
-}
+#[derive(Debug, thiserror::Error)]
+#[error("`{0:.200}` {1}")]
+pub(super) struct ClearError(String, ClearErrorKind);
 
-#[derive(Clone, Copy)]
+#[derive(Debug, thiserror::Error)]
 enum ClearErrorKind {
+    #[error("is not an optional field that may be null")]
     NotNullable,
+    #[error("is also given a value; set it or clear it")]
     HasValue,
+    #[error("is inside something that is not sent; send that too, even if it is empty")]
     NoParent,
-}
-
-impl fmt::Display for ClearError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let reason = match self.kind {
-            ClearErrorKind::NotNullable => "is not an optional field that may be null",
-            ClearErrorKind::HasValue => "is also given a value; set it or clear it",
-            ClearErrorKind::NoParent => "is inside something that is not sent; send that too, even if it is empty",
-        };
-        write!(f, "`{:.200}` {reason}", self.path)
-    }
 }
 
 impl Clearable {
@@ -87,8 +77,8 @@ impl Clearable {
             nodes.push(graph.node(&schemas));
         }
         let mut fields = nodes.iter().flat_map(|node| node.fields.values());
-        let has_any = fields.any(|field| field.is_clearable);
-        has_any.then_some(Self { body, argument, nodes })
+        let is_needed = fields.any(|field| field.is_clearable);
+        is_needed.then_some(Self { body, argument, nodes })
     }
 
     /// The schema of the argument: a list of strings, which every client takes.
@@ -150,10 +140,7 @@ impl Clearable {
         for path in items(&paths).iter().filter_map(Value::as_str) {
             let rest = path.strip_prefix(&self.body).ok_or(ClearErrorKind::NotNullable);
             rest.and_then(|rest| self.clear(root, body, rest))
-                .map_err(|kind| ClearError {
-                    path: path.into(),
-                    kind,
-                })?;
+                .map_err(|kind| ClearError(path.into(), kind))?;
         }
         Ok(())
     }
@@ -226,7 +213,7 @@ impl<'a> Graph<'a> {
     fn position(&mut self, schemas: Vec<&'a Value>) -> Option<usize> {
         let mut forms = self.forms(&schemas);
         let keywords = ["properties", "additionalProperties", "items", "required"];
-        forms.retain(|form| keywords.iter().any(|keyword| form.get(keyword).is_some()));
+        forms.retain(|form| has_any(form, &keywords));
         if forms.is_empty() {
             return None;
         }
@@ -243,10 +230,7 @@ impl<'a> Graph<'a> {
     }
 
     fn node(&mut self, schemas: &[&'a Value]) -> Node {
-        let required_by = |forms: &[&'a Value]| -> HashSet<&'a str> {
-            let names = forms.iter().flat_map(|form| items(&form["required"]));
-            names.filter_map(Value::as_str).collect()
-        };
+        let required_by = |forms: &[&'a Value]| forms.iter().copied().flat_map(required).collect::<HashSet<_>>();
         let forms = self.forms(schemas);
         let ever_required = required_by(&forms);
         let always_required = match schemas {

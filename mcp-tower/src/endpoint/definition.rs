@@ -17,6 +17,7 @@ use super::payload::Payload;
 use super::query::{ArrayStyle, Style};
 use super::reference::{has_type, items, resolve};
 use super::route::{Argument, Location, Route};
+use super::shape::{properties, required};
 use super::template::{Escape, Template};
 
 type Generate = fn(&mut SchemaGenerator) -> Schema;
@@ -122,6 +123,7 @@ impl Endpoint {
 
     #[track_caller]
     fn register(self, api: &Api, tool: Tool) -> Result<Group, EndpointError> {
+        api.check()?;
         let template = Template::parse(&self.template)?;
         let mut generator = SchemaSettings::draft2020_12().into_generator();
         let mut schema_of = |generate: Generate| generate(&mut generator).to_value();
@@ -133,7 +135,7 @@ impl Endpoint {
 
         let mut arguments = path_arguments(&document, path.as_ref(), template.names())?;
         for query in &queries {
-            let fields = fields(resolve(&document, query).map_err(EndpointError::schema)?, |name| {
+            let fields = fields(resolve(&document, query)?, |name| {
                 Location::Query(name, Style::Nested(self.array_style), Escape::All)
             });
             arguments.extend(fields.ok_or(EndpointError::QueryNotStruct)?);
@@ -187,11 +189,7 @@ impl Api {
     #[track_caller]
     pub fn tool(&self, tool: Tool, endpoint: Endpoint) -> Group {
         let name = tool.name().to_owned();
-        let registered = match self.check() {
-            Ok(()) => endpoint.register(self, tool),
-            Err(error) => Err(error),
-        };
-        match registered {
+        match endpoint.register(self, tool) {
             Ok(group) => group,
             Err(error) => Group::new().mistake(format_args!("tool `{name}` {error}")),
         }
@@ -209,20 +207,15 @@ fn by_position(names: &[String], schemas: &[Value]) -> Result<Vec<Argument>, End
     if values != placeholders {
         return Err(EndpointError::PathTypeLength { values, placeholders });
     }
-    let arguments = names.iter().zip(schemas).map(|(name, schema)| Argument {
-        name: name.clone(),
-        location: Location::Path(name.clone(), Escape::All),
-        required: true,
-        schema: schema.clone(),
-    });
-    Ok(arguments.collect())
+    let argument = |(name, schema): (&String, &Value)| Argument::path(name, schema.clone());
+    Ok(names.iter().zip(schemas).map(argument).collect())
 }
 
 fn path_arguments(document: &Value, schema: Option<&Value>, names: &[String]) -> Result<Vec<Argument>, EndpointError> {
     let Some(schema) = schema else {
         return by_position(names, &vec![json!({ "type": "string" }); names.len()]);
     };
-    let schema = resolve(document, schema).map_err(EndpointError::schema)?;
+    let schema = resolve(document, schema)?;
     let arguments = if let Some(tuple) = schema["prefixItems"].as_array() {
         by_position(names, tuple)?
     } else if let Some(fields) = fields(schema, |name| Location::Path(name, Escape::All)) {
@@ -231,7 +224,7 @@ fn path_arguments(document: &Value, schema: Option<&Value>, names: &[String]) ->
         by_position(names, std::slice::from_ref(schema))?
     };
     for Argument { name, schema, .. } in &arguments {
-        expect_scalar(name, resolve(document, schema).map_err(EndpointError::schema)?)?;
+        expect_scalar(name, resolve(document, schema)?)?;
     }
     Ok(arguments)
 }
@@ -251,12 +244,10 @@ pub(super) fn fields(schema: &Value, location: impl Fn(String) -> Location) -> O
     if !has_type(schema, "object") || is_open {
         return None;
     }
-    let required = items(&schema["required"]);
-    let properties = schema["properties"].as_object().into_iter().flatten();
-    let arguments = properties.map(|(name, field)| Argument {
+    let arguments = properties(schema).map(|(name, field)| Argument {
         name: name.clone(),
         location: location(name.clone()),
-        required: required.iter().any(|required| required == name),
+        required: required(schema).any(|required| required == name),
         schema: field.clone(),
     });
     Some(arguments.collect())

@@ -1,5 +1,7 @@
 //! What can be wrong with an endpoint, and with an argument of a call to one.
 
+use super::reference::ReferenceError;
+
 /// Why an endpoint cannot be a tool. It is shown after the name of the tool.
 #[derive(Clone, Debug, thiserror::Error)]
 pub(super) enum EndpointError {
@@ -32,14 +34,8 @@ pub(super) enum EndpointError {
         first: &'static str,
         second: &'static str,
     },
-    #[error("{0}")]
-    Schema(String),
-}
-
-impl EndpointError {
-    pub(super) fn schema(error: impl std::fmt::Display) -> Self {
-        Self::Schema(error.to_string())
-    }
+    #[error(transparent)]
+    Reference(#[from] ReferenceError),
 }
 
 /// Why an argument cannot be written into a request. The model is shown this.

@@ -27,12 +27,6 @@ pub(super) struct Payload {
     pub(super) bytes: Vec<u8>,
 }
 
-struct Decoded<'a> {
-    text: Cow<'a, str>,
-    /// Whether any bytes had to be replaced.
-    is_malformed: bool,
-}
-
 pub(super) fn describe(status: StatusCode) -> String {
     match status.canonical_reason() {
         Some(reason) => format!("{} {reason}", status.as_str()),
@@ -67,18 +61,15 @@ impl Payload {
     }
 
     pub(super) fn text(&self) -> Cow<'_, str> {
-        self.decode().text
+        self.decode().0
     }
 
-    /// The body as text, in the encoding that its media type names.
-    fn decode(&self) -> Decoded<'_> {
-        let charset = self
-            .media_type
-            .as_ref()
-            .and_then(|media_type| media_type.get_param(names::CHARSET));
+    /// The body as text, in the encoding that its media type names, and whether any bytes had to be replaced.
+    fn decode(&self) -> (Cow<'_, str>, bool) {
+        let charset = self.media_type.as_ref().and_then(|kind| kind.get_param(names::CHARSET));
         let encoding = charset.and_then(|charset| Encoding::for_label(charset.unquoted_str().as_bytes()));
         let (text, _, is_malformed) = encoding.unwrap_or(UTF_8).decode(&self.bytes);
-        Decoded { text, is_malformed }
+        (text, is_malformed)
     }
 
     /// Ends an error about a request that succeeded.
@@ -137,10 +128,8 @@ impl Payload {
         if self.headers.is_empty() {
             return Ok(result);
         }
-        Ok(Relay::add_note(
-            result,
-            format!("\nResponse headers:\n{}", self.headers.join("\n")),
-        ))
+        let note = format!("\nResponse headers:\n{}", self.headers.join("\n"));
+        Ok(Relay::add_note(result, note))
     }
 
     fn body_result(&self) -> Result<ToolResult, Error> {
@@ -174,7 +163,7 @@ impl Payload {
 
     /// The body as text, if it says that it is text or reads like text.
     fn text_block(&self, kind: Option<&MediaType<'_>>) -> Result<Content, Error> {
-        let Decoded { text, is_malformed } = self.decode();
+        let (text, is_malformed) = self.decode();
         let is_declared = kind.is_some_and(|kind| kind.ty == names::TEXT);
         let is_readable = !is_malformed && !text.contains('\0');
         if is_declared || is_readable {

@@ -78,20 +78,20 @@ pub(super) struct TakenNames(HashSet<String>);
 
 impl TakenNames {
     pub(super) fn add(&mut self, name: &str) {
-        self.0.insert(Self::loosely(name));
+        self.0.insert(Self::normalize(name));
     }
 
     pub(super) fn check(&self, key: &str) -> Result<(), ArgumentError> {
-        let loose = Self::loosely(key);
+        let normalized = Self::normalize(key);
         // Web frameworks take `_method` in place of the method.
-        if loose == "_method" || self.0.contains(&loose) {
+        if normalized == "_method" || self.0.contains(&normalized) {
             return Err(ArgumentError::KeyTaken(key.into()));
         }
         Ok(())
     }
 
     /// Some servers ignore case, and some read `.` and a space as `_`.
-    fn loosely(name: &str) -> String {
+    fn normalize(name: &str) -> String {
         let stem = name.split('[').next().unwrap_or_default();
         stem.trim().replace(['.', ' '], "_").to_lowercase()
     }
@@ -184,14 +184,8 @@ impl Pairs {
         if items.iter().any(|item| item.contains(separator)) {
             return Err(ArgumentError::SeparatorInItem(separator));
         }
-        self.push(
-            name,
-            &items
-                .iter()
-                .map(|item| escape.in_query(item))
-                .collect::<Vec<_>>()
-                .join(written),
-        )
+        let escaped: Vec<_> = items.iter().map(|item| escape.in_query(item)).collect();
+        self.push(name, &escaped.join(written))
     }
 
     fn push(&mut self, name: &str, encoded: &str) -> Result<(), ArgumentError> {

@@ -50,6 +50,11 @@ pub(super) fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
+/// The entries of an object; none if `value` is anything else.
+pub(super) fn entries(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    value.as_object().into_iter().flatten()
+}
+
 /// Whether a schema's `type` is or includes `name`.
 pub(super) fn has_type(schema: &Value, name: &str) -> bool {
     schema["type"] == name || items(&schema["type"]).iter().any(|listed| listed == name)

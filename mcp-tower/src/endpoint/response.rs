@@ -52,19 +52,17 @@ pub(super) async fn receive(
     let changes_data = sent.changes_data;
     let mut payload = Payload::new(&head, changes_data);
     let answered = || format!("the endpoint answered {}", describe(head.status));
-    let wait = shown_headers::wait(&head.headers);
-    let status = match &wait {
-        Some(wait) => format!("{}. {wait}", describe(head.status)),
+    let retry_after = shown_headers::retry_after(&head.headers);
+    let status = match &retry_after {
+        Some(retry_after) => format!("{}. {retry_after}", describe(head.status)),
         None => describe(head.status),
     };
     match head.status.as_u16() {
         200..=299 | 304 => match read(body, &head.headers, limit, deadline).await {
             Ok(bytes) if bytes.len() <= limit => {
                 let redact = |text: &str| route.credentials.redact_urls(&sent.secrets.redact(text));
-                payload.location = head
-                    .headers
-                    .get(LOCATION)
-                    .map(|url| redact(&String::from_utf8_lossy(url.as_bytes())));
+                let location = head.headers.get(LOCATION);
+                payload.location = location.map(|url| redact(&String::from_utf8_lossy(url.as_bytes())));
                 payload.headers = shown_headers::lines(&head.headers, &route.shown_headers, &route.credentials, redact);
                 payload.bytes = bytes;
                 if sent.is_echoed {
@@ -93,7 +91,7 @@ pub(super) async fn receive(
             )))
         }
         // Some APIs answer so when they limit a rate.
-        403 if wait.is_some() => Err(Error::tool(status)),
+        403 if retry_after.is_some() => Err(Error::tool(status)),
         403 => Err(Error::denied(answered())),
         400..=499 => {
             // No character is more than four times as long in another encoding as in UTF-8.
@@ -103,7 +101,8 @@ pub(super) async fn receive(
         }
         // The body is neither shown nor logged, because error pages echo arguments and credentials.
         code => {
-            let meaning = route.explained.iter().find(|(statuses, _)| statuses.contains(&code));
+            let mut described = route.described_statuses.iter();
+            let meaning = described.find(|(statuses, _)| statuses.contains(&code));
             // A write that succeeds may be answered with 303, and a gateway may give up on one that goes on.
             let may_have_run = changes_data && !matches!(code, 307 | 308);
             let summary = match meaning {
@@ -111,7 +110,7 @@ pub(super) async fn receive(
                     tracing::warn!("{}", answered());
                     explain(status, meaning)
                 }
-                None if wait.is_some() => {
+                None if retry_after.is_some() => {
                     tracing::warn!("{}", answered());
                     status
                 }

@@ -38,11 +38,11 @@ pub(super) struct Route {
     /// The names that have a meaning of their own in the query.
     pub(super) query_names: TakenNames,
     /// The 3xx and 5xx statuses that the model is told of, each with what it means. The first that fits counts.
-    pub(super) explained: Vec<(RangeInclusive<u16>, String)>,
+    pub(super) described_statuses: Vec<(RangeInclusive<u16>, String)>,
     /// The headers of a successful response that the model is shown.
     pub(super) shown_headers: Vec<HeaderName>,
     /// Says whether a path that fits the template belongs to another endpoint.
-    pub(super) is_taken: Option<PathCheck>,
+    pub(super) is_other_endpoint: Option<PathCheck>,
 }
 
 pub(super) struct Argument {
@@ -52,6 +52,18 @@ pub(super) struct Argument {
     pub(super) required: bool,
     /// Moved into the tool's input schema.
     pub(super) schema: Value,
+}
+
+impl Argument {
+    /// The argument that fills the placeholder of its own name.
+    pub(super) fn path(name: &str, schema: Value) -> Self {
+        Self {
+            name: name.into(),
+            location: Location::Path(name.into(), Escape::All),
+            required: true,
+            schema,
+        }
+    }
 }
 
 /// Where an argument goes, and under what name.
@@ -93,33 +105,25 @@ impl Route {
         let mut properties = Map::new();
         let mut required = Vec::new();
         let mut locations = HashMap::new();
-        for Argument {
-            name,
-            location,
-            required: is_required,
-            schema,
-        } in &mut arguments
-        {
-            if let Some(first) = locations.insert(&*name, location.noun()) {
-                return Err(EndpointError::DuplicateArgument {
-                    name: name.clone(),
-                    first,
-                    second: location.noun(),
-                });
+        let mut query_names = TakenNames::default();
+        for argument in &mut arguments {
+            let (name, second) = (argument.name.clone(), argument.location.noun());
+            if let Some(first) = locations.insert(name.clone(), second) {
+                return Err(EndpointError::DuplicateArgument { name, first, second });
             }
-            if let Location::Path(placeholder, _) = location {
-                if !template.names().contains(placeholder) {
-                    return Err(EndpointError::NoPlaceholder {
-                        name: name.clone(),
-                        placeholder: placeholder.clone(),
-                    });
+            match &argument.location {
+                Location::Path(placeholder, _) if !template.names().contains(placeholder) => {
+                    let placeholder = placeholder.clone();
+                    return Err(EndpointError::NoPlaceholder { name, placeholder });
                 }
-                *is_required = true;
+                Location::Path(..) => argument.required = true,
+                Location::Query(key, ..) => query_names.add(key),
+                _ => {}
             }
-            if *is_required {
+            if argument.required {
                 required.push(name.clone());
             }
-            properties.insert(name.clone(), schema.take());
+            properties.insert(name, argument.schema.take());
         }
         if let Some(clearable) = &clearable {
             properties.insert(clearable.argument.clone(), clearable.schema());
@@ -127,12 +131,6 @@ impl Route {
         input["properties"] = properties.into();
         if !required.is_empty() {
             input["required"] = required.into();
-        }
-        let mut query_names = TakenNames::default();
-        for argument in &arguments {
-            if let Location::Query(name, ..) = &argument.location {
-                query_names.add(name);
-            }
         }
         let route = Self {
             method,
@@ -142,11 +140,12 @@ impl Route {
             credentials: Arc::default(),
             fixed_query: String::new(),
             query_names,
-            explained: Vec::new(),
+            described_statuses: Vec::new(),
             shown_headers: Vec::new(),
-            is_taken: None,
+            is_other_endpoint: None,
         };
-        if let Some(name) = route.template.names().iter().find(|name| route.filling(name).is_none()) {
+        let placeholders = route.template.names();
+        if let Some(name) = placeholders.iter().find(|name| route.path_argument(name).is_none()) {
             return Err(EndpointError::NoPathArgument(name.clone()));
         }
         let defaults = hints(&route.method).input_schema(input).rewrite_given_schemas();
@@ -166,7 +165,7 @@ impl Route {
     }
 
     /// The name of the argument that fills a placeholder, and how it is written.
-    fn filling(&self, placeholder: &str) -> Option<(&str, Escape)> {
+    fn path_argument(&self, placeholder: &str) -> Option<(&str, Escape)> {
         self.arguments.iter().find_map(|argument| match &argument.location {
             Location::Path(name, escape) if name == placeholder => Some((argument.name.as_str(), *escape)),
             _ => None,
@@ -185,19 +184,14 @@ impl Route {
             .header(ACCEPT, "application/json, */*;q=0.5");
         let mut query = Pairs(self.fixed_query.clone());
         let mut body = String::new();
-        for Argument {
-            name,
-            location,
-            required,
-            ..
-        } in &self.arguments
-        {
-            let Some(value) = values.get(name).filter(|value| *required || !value.is_null()) else {
+        for argument in &self.arguments {
+            let name = &argument.name;
+            let Some(value) = values.get(name).filter(|value| argument.required || !value.is_null()) else {
                 continue;
             };
             let refuse = |error| invalid(name, error);
             let written = query.0.len();
-            match location {
+            match &argument.location {
                 Location::Path(..) => {}
                 Location::Query(key, style, escape) => query
                     .write(key, value, *style, *escape, &self.query_names)
@@ -232,7 +226,7 @@ impl Route {
 
     fn path(&self, values: &Value) -> Result<String, Error> {
         let path = self.template.expand(|placeholder| {
-            let (name, escape) = self.filling(placeholder).unwrap_or((placeholder, Escape::All));
+            let (name, escape) = self.path_argument(placeholder).unwrap_or((placeholder, Escape::All));
             let text = scalar(&values[name]).ok_or_else(|| invalid(name, "expected a string, number or boolean"))?;
             let segment = escape.in_path(&text);
             // A proxy that decodes the path before normalizing it would see each part as a segment.
@@ -245,7 +239,7 @@ impl Route {
             }
             Ok(segment)
         })?;
-        if self.is_taken.as_ref().is_some_and(|is_taken| is_taken(&path)) {
+        if self.is_other_endpoint.as_ref().is_some_and(|check| check(&path)) {
             let path = percent_decode_str(&path).decode_utf8_lossy();
             return Err(invalid(
                 "arguments",
@@ -273,16 +267,12 @@ fn refuse_credentials(
     keys: impl IntoIterator<Item: AsRef<str>>,
     is_credential: impl Fn(&str) -> bool,
 ) -> Result<(), Error> {
-    match keys.into_iter().find(|key| is_credential(key.as_ref())) {
-        Some(key) => Err(invalid(
-            argument,
-            format_args!(
-                "`{:.64}` is a credential, which the server supplies; leave it out",
-                key.as_ref()
-            ),
-        )),
-        None => Ok(()),
-    }
+    let Some(key) = keys.into_iter().find(|key| is_credential(key.as_ref())) else {
+        return Ok(());
+    };
+    let key = key.as_ref();
+    let error = format!("`{key:.64}` is a credential, which the server supplies; leave it out");
+    Err(invalid(argument, error))
 }
 
 /// A string, number or boolean, or a list of them with commas between.

@@ -4,10 +4,18 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::reference::{items, target};
+use super::reference::{entries, items, target};
 
 pub(super) fn properties(schema: &Value) -> impl Iterator<Item = (&String, &Value)> {
-    schema["properties"].as_object().into_iter().flatten()
+    entries(&schema["properties"])
+}
+
+pub(super) fn required(schema: &Value) -> impl Iterator<Item = &str> {
+    items(&schema["required"]).iter().filter_map(Value::as_str)
+}
+
+pub(super) fn has_any(object: &Value, keys: &[&str]) -> bool {
+    keys.iter().any(|key| object.get(key).is_some())
 }
 
 /// `schema`, and all that it takes in through `$ref` and `allOf`.

@@ -62,7 +62,7 @@ fn is_plumbing(name: &HeaderName) -> bool {
 }
 
 /// A sentence that says how long `Retry-After` asks to wait.
-pub(super) fn wait(headers: &HeaderMap) -> Option<String> {
+pub(super) fn retry_after(headers: &HeaderMap) -> Option<String> {
     let text = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
     if let Ok(seconds) = text.parse::<f32>() {
         return (seconds.is_finite() && seconds >= 0.0).then(|| format!("Retry after {seconds} seconds"));

@@ -4,8 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use crate::endpoint::reference::items;
-use crate::endpoint::shape::{forms, parts, properties};
+use crate::endpoint::shape::{forms, parts, properties, required};
 
 /// What becomes of a field that is not served as it is written.
 #[derive(Clone, Copy, PartialEq)]
@@ -19,6 +18,10 @@ pub(super) enum Access {
 }
 
 pub(super) type Restricted<'a> = BTreeMap<&'a str, Access>;
+
+pub(super) fn omitted(names: BTreeSet<&str>) -> Restricted<'_> {
+    names.into_iter().map(|name| (name, Access::Omitted)).collect()
+}
 
 /// The fields of `own_parts` that have `flag`, unless one of the parts takes it back.
 pub(super) fn flagged<'a>(document: &'a Value, own_parts: &[&'a Value], flag: &str) -> BTreeSet<&'a str> {
@@ -44,11 +47,11 @@ pub(super) fn read_only<'a>(document: &'a Value, schema: &'a Value, own_parts: &
         return Restricted::new();
     }
     let forms = forms(document, schema);
-    let mut required = BTreeSet::new();
+    let mut required_anywhere = BTreeSet::new();
     let mut required_elsewhere = BTreeSet::new();
     for form in &forms {
-        for name in items(&form["required"]).iter().filter_map(Value::as_str) {
-            required.insert(name);
+        for name in required(form) {
+            required_anywhere.insert(name);
             if form["properties"].get(name).is_none() {
                 required_elsewhere.insert(name);
             }
@@ -59,7 +62,7 @@ pub(super) fn read_only<'a>(document: &'a Value, schema: &'a Value, own_parts: &
     let access = |name| match (required_elsewhere.contains(name), has_others) {
         (true, false) => None,
         (true, true) => Some((name, Access::Optional)),
-        (false, false) if required.contains(name) => Some((name, Access::Optional)),
+        (false, false) if required_anywhere.contains(name) => Some((name, Access::Optional)),
         (false, _) => Some((name, Access::Unpublished)),
     };
     names.iter().copied().filter_map(access).collect()

@@ -1,12 +1,13 @@
 //! Rewrites each `$ref` to an `$anchor` or an `$id` as a JSON Pointer, which is all that the rest of an import follows.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 
 use percent_encoding::utf8_percent_encode;
 use serde_json::Value;
 
 use super::version::Version;
-use crate::endpoint::reference::target;
+use crate::endpoint::reference::{entries, items, target};
 use crate::endpoint::template::RESERVED;
 
 pub(super) fn resolve(document: &mut Value) {
@@ -37,13 +38,8 @@ struct Index<'a> {
     references: Vec<(String, &'a str)>,
 }
 
-enum Segment<'a> {
-    Key(&'a str),
-    Position(usize),
-}
-
 impl<'a> Index<'a> {
-    fn add(&mut self, value: &'a Value, base: &str, path: &mut Vec<Segment<'a>>) {
+    fn add(&mut self, value: &'a Value, base: &str, path: &mut Vec<Cow<'a, str>>) {
         let id = id_of(value, base);
         let base = id.as_deref().unwrap_or(base);
         let anchors = ["$anchor", "$dynamicAnchor"].map(|keyword| value[keyword].as_str());
@@ -54,10 +50,9 @@ impl<'a> Index<'a> {
         if let Some(reference) = value["$ref"].as_str() {
             self.references.push((base.into(), reference));
         }
-        let fields = value.as_object().into_iter().flatten();
-        let items = value.as_array().into_iter().flatten().enumerate();
-        let children = (fields.map(|(key, child)| (Segment::Key(key), child)))
-            .chain(items.map(|(position, child)| (Segment::Position(position), child)));
+        let fields = entries(value).map(|(key, child)| (Cow::from(key), child));
+        let items = items(value).iter().enumerate();
+        let children = fields.chain(items.map(|(position, child)| (position.to_string().into(), child)));
         for (segment, child) in children.filter(|(_, child)| child.is_object() || child.is_array()) {
             path.push(segment);
             self.add(child, base, path);
@@ -92,13 +87,10 @@ fn locate(pointers: &HashMap<String, String>, uri: &str) -> Option<String> {
     }
 }
 
-fn pointer(path: &[Segment<'_>]) -> String {
+fn pointer(path: &[Cow<'_, str>]) -> String {
     let mut pointer = "#".to_owned();
     for segment in path {
-        let text = match segment {
-            Segment::Key(key) => key.replace('~', "~0").replace('/', "~1"),
-            Segment::Position(position) => position.to_string(),
-        };
+        let text = segment.replace('~', "~0").replace('/', "~1");
         pointer.push('/');
         pointer.extend(utf8_percent_encode(&text, RESERVED));
     }
@@ -110,11 +102,8 @@ fn join(base: &str, reference: &str) -> String {
     if reference.starts_with('#') {
         return [base, reference].concat();
     }
-    if reference
-        .split(['/', '#'])
-        .next()
-        .is_some_and(|start| start.contains(':'))
-    {
+    let start = reference.split(['/', '#']).next().unwrap_or_default();
+    if start.contains(':') {
         return reference.into();
     }
     let mut segments: Vec<_> = base.split('/').collect();

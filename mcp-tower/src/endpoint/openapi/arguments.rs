@@ -37,32 +37,19 @@ pub(super) struct Reader<'a> {
     pub(super) credentials: &'a Credentials,
 }
 
-pub(super) struct Inputs {
-    pub(super) arguments: Vec<Argument>,
-    /// The definitions that their schemas refer to.
-    pub(super) definitions: Map<String, Value>,
-    pub(super) warnings: Vec<String>,
-}
-
 impl<'a> Reader<'a> {
-    /// The arguments, in as much detail as their budget allows.
-    pub(super) fn read(&self) -> Result<Inputs, ImportError> {
+    /// The arguments, in as much detail as their budget allows, and the converter that has their definitions and
+    /// warnings.
+    pub(super) fn read(&self) -> Result<(Vec<Argument>, Converter<'a>), ImportError> {
         for detail in INPUT_DETAILS {
             let mut converter = Converter::input(self.hierarchy, self.operation.version, detail);
             match self.arguments(&mut converter) {
-                Ok(arguments) => {
-                    let (definitions, warnings) = converter.finish();
-                    return Ok(Inputs {
-                        arguments,
-                        definitions,
-                        warnings,
-                    });
-                }
-                Err(ImportError::InputTooLarge) => {}
+                Ok(arguments) => return Ok((arguments, converter)),
+                Err(ImportError::SchemaTooLarge) => {}
                 Err(error) => return Err(error),
             }
         }
-        Err(ImportError::InputTooLarge)
+        Err(ImportError::SchemaTooLarge)
     }
 
     fn arguments(&self, converter: &mut Converter<'a>) -> Result<Vec<Argument>, ImportError> {
@@ -91,12 +78,7 @@ impl<'a> Reader<'a> {
         for name in self.placeholders {
             let fills = |argument: &Argument| matches!(&argument.location, Location::Path(filled, _) if filled == name);
             if !arguments.iter().any(fills) {
-                arguments.push(Argument {
-                    name: name.clone(),
-                    location: Location::Path(name.clone(), Escape::All),
-                    required: true,
-                    schema: json!({ "type": "string" }),
-                });
+                arguments.push(Argument::path(name, json!({ "type": "string" })));
             }
         }
         arguments.extend(self.body(converter)?);
@@ -137,11 +119,8 @@ impl<'a> Reader<'a> {
             }
             return Ok(fields);
         }
-        Ok(vec![argument(
-            parameter,
-            Location::Query(name.into(), style, escape),
-            schema,
-        )])
+        let location = Location::Query(name.into(), style, escape);
+        Ok(vec![argument(parameter, location, schema)])
     }
 
     fn whole_query(&self, converter: &mut Converter<'a>, parameter: &Parameter<'a>) -> Result<Argument, ImportError> {

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::operation::Operation;
 use super::security::{credentials, is_routing};
-use super::signature::Signature;
+use super::signature::{Parameter, Signature};
 
 type Predicate = dyn Fn(&Operation<'_>) -> bool + Send + Sync;
 type Customizer = dyn Fn(&Operation<'_>, Tool) -> Tool + Send + Sync;
@@ -226,12 +226,8 @@ impl Operations {
 }
 
 fn has_header(operation: &Operation<'_>, header: &HeaderName) -> bool {
-    let parameters = Signature::of(operation)
-        .map(|signature| signature.parameters)
-        .unwrap_or_default();
-    parameters
-        .iter()
-        .any(|parameter| parameter.location == "header" && header == parameter.name)
+    let is_header = |parameter: &Parameter<'_>| parameter.location == "header" && header == parameter.name;
+    Signature::of(operation).is_ok_and(|signature| signature.parameters.iter().any(is_header))
 }
 
 impl fmt::Debug for Operations {

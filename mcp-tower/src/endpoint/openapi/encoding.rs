@@ -8,6 +8,7 @@ use super::version::Version;
 use crate::endpoint::body::Field;
 use crate::endpoint::payload::is_json;
 use crate::endpoint::query::{ArrayStyle, Style};
+use crate::endpoint::shape::has_any;
 use crate::endpoint::template::Escape;
 
 /// Reads the `style` and `explode` of a Parameter Object or an Encoding Object.
@@ -41,9 +42,7 @@ pub(super) fn escape(declared: &Value) -> Escape {
 
 /// Reads an Encoding Object, which is null if the field has none. Without a style, its content type decides.
 pub(super) fn field(name: &str, encoding: &Value, version: Version, is_multipart: bool) -> Result<Field, ImportError> {
-    let has_style = ["style", "explode", "allowReserved"]
-        .iter()
-        .any(|key| encoding.get(key).is_some());
+    let has_style = has_any(encoding, &["style", "explode", "allowReserved"]);
     // In 3.0 they are only for `application/x-www-form-urlencoded`.
     if has_style && !(is_multipart && version == Version::OpenApi30) {
         return Ok(Field {

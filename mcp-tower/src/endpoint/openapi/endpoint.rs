@@ -97,11 +97,8 @@ impl<'a> Importer<'a> {
             return Err(ImportError::OtherServer(address.into()));
         }
         let mut imported = if operation.version == Version::Swagger2 {
-            self.build(
-                operation,
-                &Upgraded::of(operation)?.signature(operation.document)?,
-                tool,
-            )?
+            let upgraded = Upgraded::of(operation)?;
+            self.build(operation, &upgraded.signature(operation.document)?, tool)?
         } else {
             self.build(operation, &Signature::of(operation)?, tool)?
         };
@@ -136,16 +133,17 @@ impl<'a> Importer<'a> {
             forwarded_headers: self.api.forwarded_headers(),
             credentials: &self.credentials,
         };
-        let inputs = reader.read()?;
+        let (arguments, converter) = reader.read()?;
+        let (definitions, warnings) = converter.finish();
         let clears = !operation.is_read_only() && Relay::drops_nulls(&tool);
-        let (mut route, defaults) = Route::new(method.clone(), template, inputs.arguments, inputs.definitions, clears)?;
+        let (mut route, defaults) = Route::new(method.clone(), template, arguments, definitions, clears)?;
         route.credentials = self.credentials.clone();
-        route.is_taken = Some(Box::new(self.paths.check_for(method, &path)));
+        route.is_other_endpoint = Some(Box::new(self.paths.check_for(method, &path)));
         route.fixed_query = fixed_query;
         for name in &fixed_names {
             route.query_names.add(name);
         }
-        route.explained = results::error_statuses(signature, self.choice.shows_server_errors)?;
+        route.described_statuses = results::error_statuses(signature, self.choice.shows_server_errors)?;
         route.shown_headers = results::headers(signature);
         let mut relay = route.relay();
         let results = results::schemas(signature, method)?;
@@ -160,7 +158,7 @@ impl<'a> Importer<'a> {
         Ok(Imported {
             tool: relay.attach(tool, defaults),
             route,
-            warnings: inputs.warnings,
+            warnings,
         })
     }
 }

@@ -1,7 +1,5 @@
 //! What can be wrong with a document, and with one of its operations.
 
-use std::fmt::Display;
-
 use super::detail::{INPUT_BUDGET, MAX_NESTING};
 use crate::endpoint::error::EndpointError;
 use crate::endpoint::reference::ReferenceError;
@@ -35,6 +33,8 @@ pub(super) enum DocumentError {
 pub(super) enum ImportError {
     #[error(transparent)]
     Endpoint(#[from] EndpointError),
+    #[error(transparent)]
+    Reference(#[from] ReferenceError),
     #[error("is not an object")]
     NotObject,
     #[error("has the bad method {0:?}")]
@@ -67,42 +67,18 @@ pub(super) enum ImportError {
     UnsupportedBody(Vec<String>),
     #[error("has the bad media type {0:?}")]
     BadMediaType(String),
-    #[error("{}", ConvertError::TooLarge)]
-    InputTooLarge,
     #[error("answers only with a redirect, which is never followed")]
     OnlyRedirects,
     #[error("answers only with a file that a tool cannot return, since it is not text, audio, PNG, JPEG, GIF or WebP")]
     OnlyFiles,
-}
-
-/// Why a schema cannot be converted.
-#[derive(Clone, Debug, thiserror::Error)]
-pub(super) enum ConvertError {
     /// Reported only for an input that is too large in any detail.
     #[error(
         "has an input schema of over {} KiB or {MAX_NESTING} levels, even without its inner fields",
         INPUT_BUDGET >> 10
     )]
-    TooLarge,
+    SchemaTooLarge,
     #[error("has a `$ref` as its `{0}`; bundle the document into one file")]
     ReferenceAsKeyword(String),
     #[error("has a `$dynamicRef`; replace it with `$ref`")]
     DynamicReference,
-    #[error(transparent)]
-    Reference(#[from] ReferenceError),
-}
-
-impl ImportError {
-    pub(super) fn schema(error: impl Display) -> Self {
-        EndpointError::schema(error).into()
-    }
-}
-
-impl From<ConvertError> for ImportError {
-    fn from(error: ConvertError) -> Self {
-        match error {
-            ConvertError::TooLarge => Self::InputTooLarge,
-            error => Self::schema(error),
-        }
-    }
 }

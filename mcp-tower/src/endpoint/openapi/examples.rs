@@ -8,8 +8,8 @@ use std::ptr;
 use serde_json::{Map, Value, json};
 
 use super::subtypes::{Hierarchy, contains, listed_values};
-use crate::endpoint::reference::{items, resolve};
-use crate::endpoint::shape::{forms, parts, properties};
+use crate::endpoint::reference::{entries, items, resolve};
+use crate::endpoint::shape::{forms, has_any, parts, properties, required};
 
 /// How many schemas are looked at for one body. Each value of an example could otherwise meet every schema.
 const MAX_STEPS: usize = 100_000;
@@ -29,8 +29,7 @@ pub(super) fn unlisted_fields<'a>(hierarchy: Hierarchy<'a>, media: &'a Value) ->
         steps: 0,
         found: Unlisted::new(),
     };
-    let named = media["examples"].as_object().into_iter().flatten();
-    let named = named.filter_map(|(_, example)| {
+    let named = entries(&media["examples"]).filter_map(|(_, example)| {
         let example = resolve(document, example).ok()?;
         example.get("dataValue").or(example.get("value"))
     });
@@ -106,8 +105,8 @@ impl<'a> Search<'a> {
     }
 
     fn visit_fields(&mut self, Applied { parts, innermost }: &Applied<'a>, fields: &'a Map<String, Value>) {
-        let has_own_word = |part: &&Value| OPEN_KEYWORDS.iter().any(|keyword| part.get(keyword).is_some());
-        let is_closed = parts.iter().any(|part| properties(part).next().is_some()) && !parts.iter().any(has_own_word);
+        let is_open = |part: &&Value| has_any(part, &OPEN_KEYWORDS);
+        let is_closed = parts.iter().any(|part| properties(part).next().is_some()) && !parts.iter().any(is_open);
         for (name, value) in fields {
             self.steps += parts.len();
             let mut inner: Vec<_> = parts.iter().filter_map(|part| part["properties"].get(name)).collect();
@@ -155,11 +154,8 @@ impl<'a> Search<'a> {
         }
         own.retain(|part| !contains(decided.as_slice(), part));
         for branches in own.iter().flat_map(|part| [&part["oneOf"], &part["anyOf"]]) {
-            if let Some(branch) = items(branches)
-                .iter()
-                .rev()
-                .max_by_key(|branch| self.fit(branch, fields))
-            {
+            let branches = items(branches).iter().rev();
+            if let Some(branch) = branches.max_by_key(|branch| self.fit(branch, fields)) {
                 self.apply(branch, fields, applied);
             }
         }
@@ -174,8 +170,8 @@ impl<'a> Search<'a> {
         let forms = forms(document, schema);
         self.steps += forms.len() * fields.len();
         let mut is_possible = parts(document, schema).iter().all(|part| {
-            let mut required = items(&part["required"]).iter().filter_map(Value::as_str);
-            part["type"].as_str().is_none_or(|kind| kind == "object") && required.all(|name| fields.contains_key(name))
+            let may_be_object = part["type"].as_str().is_none_or(|kind| kind == "object");
+            may_be_object && required(part).all(|name| fields.contains_key(name))
         });
         let mut shared = 0;
         for (name, value) in fields {

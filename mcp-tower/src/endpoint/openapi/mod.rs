@@ -100,13 +100,8 @@ impl Api {
         } else if !has_tools && mistakes.is_empty() {
             mistakes.push("no OpenAPI operation is chosen; name some with `id`, `tag`, `matching` or `all`".into());
         }
-        for warning in contents
-            .warnings
-            .iter()
-            .cloned()
-            .chain(importer.warning())
-            .chain(warnings.into_lines())
-        {
+        let general = contents.warnings.iter().cloned().chain(importer.warning());
+        for warning in general.chain(warnings.into_lines()) {
             group = group.warning(warning);
         }
         for mistake in mistakes {

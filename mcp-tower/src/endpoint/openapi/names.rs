@@ -71,13 +71,9 @@ pub(super) fn assign(arguments: &mut [Argument]) {
         let mut candidates = [spell_out(&each.name), format!("{}_{location}", each.name)]
             .map(|name| argument(&name))
             .into_iter();
-        let name = candidates.find(|name| !given.contains(name));
-        let name = name.unwrap_or_else(|| {
-            with_digest(
-                &words(&each.name),
-                &format!("{} {}", each.name, given.len()),
-                MAX_LENGTH,
-            )
+        let name = candidates.find(|name| !given.contains(name)).unwrap_or_else(|| {
+            let source = format!("{} {}", each.name, given.len());
+            with_digest(&words(&each.name), &source, MAX_LENGTH)
         });
         given.insert(name.clone());
         each.name = name;

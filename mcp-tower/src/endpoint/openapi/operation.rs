@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::error::{DocumentError, ImportError};
 use super::names::{from_id, from_path, tool_with_digest};
 use super::version::Version;
-use crate::endpoint::reference::{follow, items};
+use crate::endpoint::reference::{entries, follow, items};
 use crate::endpoint::route::only_reads;
 
 /// One method of one path in an OpenAPI document.
@@ -85,7 +85,7 @@ impl<'a> Layers<'a> {
         let error = match follow(document, value, |layer| layers.push(layer)) {
             Ok(last) if last.is_object() => None,
             Ok(_) => Some(ImportError::NotObject),
-            Err(error) => Some(ImportError::schema(error)),
+            Err(error) => Some(error.into()),
         };
         (Self(layers), error)
     }
@@ -97,7 +97,7 @@ impl<'a> Layers<'a> {
 
     /// The names of the fields that are neither extensions nor `known`.
     pub(super) fn unknown(&self, known: impl Fn(&str) -> bool) -> Vec<&'a str> {
-        let names = self.0.iter().filter_map(|layer| layer.as_object()).flatten();
+        let names = self.0.iter().copied().flat_map(entries);
         names
             .map(|(name, _)| name.as_str())
             .filter(|name| *name != "$ref" && !name.starts_with("x-") && !known(name))
@@ -141,7 +141,7 @@ impl<'a> Contents<'a> {
             .collect();
         if is_3_2 {
             methods.push(("QUERY".into(), item.field("query")));
-            let additional = item.field("additionalOperations").as_object().into_iter().flatten();
+            let additional = entries(item.field("additionalOperations"));
             methods.extend(additional.map(|(method, definition)| (method.clone(), definition)));
         }
         for (method, definition) in methods.into_iter().filter(|(_, definition)| !definition.is_null()) {
@@ -177,20 +177,15 @@ impl<'a> Operation<'a> {
     }
 
     pub(super) fn description(&self) -> String {
-        let of_path = || {
-            ["summary", "description"]
-                .into_iter()
-                .find_map(|field| self.item.field(field).as_str())
-        };
-        let text = match (
-            self.text("summary").map(str::trim),
-            self.text("description").map(str::trim),
-        ) {
+        let of_path = |field| self.item.field(field).as_str();
+        let [summary, details] = ["summary", "description"].map(|field| self.text(field).map(str::trim));
+        let text = match (summary, details) {
             (Some(summary), Some(details)) if !details.starts_with(summary) => format!("{summary}\n\n{details}"),
             (_, Some(text)) | (Some(text), _) => text.into(),
-            (None, None) => format!("{} {}\n\n{}", self.method, self.path, of_path().unwrap_or_default())
-                .trim()
-                .into(),
+            (None, None) => {
+                let text = of_path("summary").or(of_path("description")).unwrap_or_default();
+                format!("{} {}\n\n{text}", self.method, self.path).trim().into()
+            }
         };
         if self.own.field("deprecated") == true {
             format!("Deprecated. {text}")

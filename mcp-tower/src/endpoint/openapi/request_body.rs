@@ -15,8 +15,8 @@ use super::subtypes::Hierarchy;
 use super::{dialect, encoding};
 use crate::endpoint::body::{Body, Fields, Format};
 use crate::endpoint::payload::is_json;
-use crate::endpoint::reference::{has_type, items};
-use crate::endpoint::shape::{forms, parts, properties};
+use crate::endpoint::reference::{entries, has_type};
+use crate::endpoint::shape::{forms, has_any, parts, properties, required};
 
 /// The forms that a tool can send, from the best to the worst.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -46,10 +46,8 @@ pub(super) fn read<'a>(
         .iter()
         .filter_map(|media| Some((kind_of(converter.hierarchy, media)?, media)));
     let Some((kind, media)) = usable.min_by_key(|(kind, _)| *kind) else {
-        let offered = owner["content"].as_object().into_iter().flatten();
-        return Err(ImportError::UnsupportedBody(
-            offered.map(|(kind, _)| kind.clone()).collect(),
-        ));
+        let offered = entries(&owner["content"]).map(|(kind, _)| kind.clone());
+        return Err(ImportError::UnsupportedBody(offered.collect()));
     };
     let schema = &media.definition["schema"];
     let essence = media.kind.essence().to_string();
@@ -84,12 +82,8 @@ pub(super) fn read<'a>(
 
 fn kind_of<'a>(hierarchy: Hierarchy<'a>, media: &Media<'a>) -> Option<Kind> {
     let document = hierarchy.document;
-    let Media { kind, definition } = media;
-    let is_list = || {
-        forms(document, &definition["schema"])
-            .iter()
-            .any(|form| has_type(form, "array"))
-    };
+    let (kind, schema) = (&media.kind, &media.definition["schema"]);
+    let is_list = || forms(document, schema).iter().any(|form| has_type(form, "array"));
     Some(match kind {
         _ if kind.subty == names::JSON => Kind::Json,
         _ if kind.subty == "json-patch" && !is_list() => Kind::DoubtfulJsonPatch,
@@ -97,10 +91,7 @@ fn kind_of<'a>(hierarchy: Hierarchy<'a>, media: &Media<'a>) -> Option<Kind> {
         _ if kind.ty == "*" => Kind::Any,
         _ if kind.subty == "x-www-form-urlencoded" => Kind::Form,
         _ if kind.ty == names::TEXT && kind.subty != "*" => Kind::Text,
-        _ if kind.ty == names::MULTIPART
-            && kind.subty == "form-data"
-            && works_without_files(hierarchy, &definition["schema"]) =>
-        {
+        _ if kind.ty == names::MULTIPART && kind.subty == "form-data" && works_without_files(hierarchy, schema) => {
             Kind::Multipart
         }
         _ => return None,
@@ -111,20 +102,13 @@ fn kind_of<'a>(hierarchy: Hierarchy<'a>, media: &Media<'a>) -> Option<Kind> {
 fn fields<'a>(converter: &Converter<'a>, media: &Media<'a>) -> Result<Fields, ImportError> {
     let is_multipart = media.kind.ty == names::MULTIPART;
     let encodings = &media.definition["encoding"];
-    let declared = converter
-        .hierarchy
-        .forms(&media.definition["schema"])
-        .into_iter()
-        .flat_map(properties);
-    let names = declared.chain(encodings.as_object().into_iter().flatten());
-    names
-        .map(|(name, _)| {
-            Ok((
-                name.clone(),
-                encoding::field(name, &encodings[name], converter.version, is_multipart)?,
-            ))
-        })
-        .collect()
+    let forms = converter.hierarchy.forms(&media.definition["schema"]);
+    let mut fields = Fields::new();
+    for (name, _) in forms.into_iter().flat_map(properties).chain(entries(encodings)) {
+        let field = encoding::field(name, &encodings[name], converter.version, is_multipart)?;
+        fields.insert(name.clone(), field);
+    }
+    Ok(fields)
 }
 
 /// The fields of a multipart body that are files, or lists of them.
@@ -138,16 +122,11 @@ fn file_fields<'a>(hierarchy: Hierarchy<'a>, schema: &'a Value) -> BTreeSet<&'a 
         schema["format"] == "binary" || schema["type"] == "file" || is_raw
     };
     let holds_files = |field: &Value| {
-        let forms_of_items = |form| forms(document, Value::get(form, "items").unwrap_or(&Value::Null));
+        let lists_files = |form: &Value| forms(document, &form["items"]).into_iter().any(is_file);
         let own = forms(document, field);
         // A part of no type is `application/octet-stream`.
-        let is_untyped = own
-            .iter()
-            .all(|form| ["type", "properties", "enum"].iter().all(|key| form.get(key).is_none()));
-        is_untyped
-            || own
-                .into_iter()
-                .any(|form| is_file(form) || forms_of_items(form).into_iter().any(is_file))
+        let is_untyped = !own.iter().any(|form| has_any(form, &["type", "properties", "enum"]));
+        is_untyped || own.into_iter().any(|form| is_file(form) || lists_files(form))
     };
     let declared = hierarchy.forms(schema).into_iter().flat_map(properties);
     declared
@@ -160,10 +139,7 @@ fn file_fields<'a>(hierarchy: Hierarchy<'a>, schema: &'a Value) -> BTreeSet<&'a 
 fn works_without_files<'a>(hierarchy: Hierarchy<'a>, schema: &'a Value) -> bool {
     let document = hierarchy.document;
     let files = file_fields(hierarchy, schema);
-    let mut required = parts(document, schema)
-        .into_iter()
-        .flat_map(|part| items(&part["required"]));
+    let mut required = parts(document, schema).into_iter().flat_map(required);
     let mut declared = forms(document, schema).into_iter().flat_map(properties);
-    !required.any(|name| name.as_str().is_some_and(|name| files.contains(name)))
-        && declared.any(|(name, _)| !files.contains(name.as_str()))
+    !required.any(|name| files.contains(name)) && declared.any(|(name, _)| !files.contains(name.as_str()))
 }

@@ -9,21 +9,20 @@ use serde_json::Value;
 use super::error::ImportError;
 use super::signature::{Media, Signature};
 use crate::endpoint::payload::{is_json, is_text};
-use crate::endpoint::reference::resolve;
+use crate::endpoint::reference::{entries, resolve};
 
 /// The schemas of the successful responses. Empty unless each of them is JSON, since a tool that has an output schema
 /// must always return a structured result.
 pub(super) fn schemas<'a>(signature: &Signature<'a>, method: &Method) -> Result<Vec<&'a Value>, ImportError> {
-    let responses = resolve(signature.document, signature.responses).map_err(ImportError::schema)?;
-    let statuses = || responses.as_object().into_iter().flatten();
-    let has = |start: &str| statuses().any(|(status, _)| status.starts_with(start));
-    let redirects = statuses().any(|(status, _)| status.starts_with('3') && status != "304");
+    let responses = resolve(signature.document, signature.responses)?;
+    let has = |start: &str| entries(responses).any(|(status, _)| status.starts_with(start));
+    let redirects = entries(responses).any(|(status, _)| status.starts_with('3') && status != "304");
     if redirects && !has("2") && !has("default") {
         return Err(ImportError::OnlyRedirects);
     }
     let mut contents = Vec::new();
-    for (_, response) in statuses().filter(|(status, _)| status.starts_with('2')) {
-        contents.push(signature.content(resolve(signature.document, response).map_err(ImportError::schema)?)?);
+    for (_, response) in entries(responses).filter(|(status, _)| status.starts_with('2')) {
+        contents.push(signature.content(resolve(signature.document, response)?)?);
     }
     if method == Method::HEAD {
         return Ok(Vec::new());
@@ -64,9 +63,9 @@ pub(super) fn error_statuses(
     signature: &Signature<'_>,
     with_server_errors: bool,
 ) -> Result<Vec<(RangeInclusive<u16>, String)>, ImportError> {
-    let responses = resolve(signature.document, signature.responses).map_err(ImportError::schema)?;
+    let responses = resolve(signature.document, signature.responses)?;
     let mut errors = Vec::new();
-    for (status, response) in responses.as_object().into_iter().flatten() {
+    for (status, response) in entries(responses) {
         let statuses = match status.parse() {
             Ok(code @ (300..=303 | 305..=399)) => code..=code,
             _ if status.eq_ignore_ascii_case("3XX") => 300..=399,
@@ -77,10 +76,8 @@ pub(super) fn error_statuses(
         };
         // An operation is of use without this description.
         let response = resolve(signature.document, response).unwrap_or(&Value::Null);
-        errors.push((
-            statuses,
-            response["description"].as_str().unwrap_or_default().trim().to_owned(),
-        ));
+        let description = response["description"].as_str().unwrap_or_default();
+        errors.push((statuses, description.trim().to_owned()));
     }
     errors.sort_by_key(|(statuses, _)| statuses.end() - statuses.start());
     Ok(errors)

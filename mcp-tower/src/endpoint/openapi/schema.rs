@@ -12,7 +12,7 @@ use serde_json::{Map, Value, json};
 
 use super::access::{self, Access, Restricted};
 use super::detail::{Detail, EVERY_LEVEL, INPUT_BUDGET, MAX_NESTING, MAX_PARTS, OUTPUT_BUDGET, OUTPUT_DEPTHS};
-use super::error::ConvertError;
+use super::error::ImportError;
 use super::examples::{self, Unlisted};
 use super::subtypes::{Hierarchy, Subtypes, TooManySubtypes, contains, has_branches, tag_of};
 use super::version::Version;
@@ -72,30 +72,29 @@ pub(super) struct Converter<'a> {
 }
 
 /// A schema that allows each of `forms`, described as deeply as its budget allows.
-pub(super) fn output(document: &Value, version: Version, forms: &[Value]) -> Result<Option<Value>, ConvertError> {
+pub(super) fn output(document: &Value, version: Version, forms: &[Value]) -> Result<Option<Value>, ImportError> {
     let index = OnceCell::new();
     let hierarchy = Hierarchy::new(document, &index);
     for max_depth in OUTPUT_DEPTHS {
-        let mut converter = Converter::new(
-            hierarchy,
-            version,
-            Direction::Output,
-            Detail::new(max_depth, EVERY_LEVEL),
-        );
-        let converted: Result<Vec<_>, _> = forms
-            .iter()
-            .map(|form| converter.root(form, &Scope::default()))
-            .collect();
-        match converted {
+        let detail = Detail::new(max_depth, EVERY_LEVEL);
+        let mut converter = Converter::new(hierarchy, version, Direction::Output, detail);
+        match convert_each(forms, |form| converter.root(form, &Scope::default())) {
             Ok(forms) => {
-                let parts = [("anyOf", Value::from(forms)), ("$defs", converter.definitions.into())];
+                let parts = [("anyOf", forms), ("$defs", converter.definitions.into())];
                 return Ok(Some(parts.into_iter().collect()));
             }
-            Err(ConvertError::TooLarge) => {}
+            Err(ImportError::SchemaTooLarge) => {}
             Err(error) => return Err(error),
         }
     }
     Ok(None)
+}
+
+fn convert_each<'a>(
+    schemas: &'a [Value],
+    convert: impl FnMut(&'a Value) -> Result<Value, ImportError>,
+) -> Result<Value, ImportError> {
+    schemas.iter().map(convert).collect()
 }
 
 impl<'a> AsMut<References<'a>> for Converter<'a> {
@@ -159,7 +158,7 @@ impl<'a> Converter<'a> {
     }
 
     /// The schema of a parameter or a body, with the description of its `owner`.
-    pub(super) fn argument(&mut self, schema: &'a Value, owner: &Value) -> Result<Value, ConvertError> {
+    pub(super) fn argument(&mut self, schema: &'a Value, owner: &Value) -> Result<Value, ImportError> {
         self.argument_without(schema, owner, BTreeSet::new())
     }
 
@@ -168,9 +167,9 @@ impl<'a> Converter<'a> {
         schema: &'a Value,
         owner: &Value,
         fields: BTreeSet<&'a str>,
-    ) -> Result<Value, ConvertError> {
+    ) -> Result<Value, ImportError> {
         let scope = Scope {
-            restricted: fields.into_iter().map(|name| (name, Access::Omitted)).collect(),
+            restricted: access::omitted(fields),
             ..Scope::default()
         };
         let mut converted = self.root(schema, &scope)?;
@@ -182,14 +181,14 @@ impl<'a> Converter<'a> {
         Ok(converted)
     }
 
-    fn root(&mut self, schema: &'a Value, scope: &Scope<'_, 'a>) -> Result<Value, ConvertError> {
+    fn root(&mut self, schema: &'a Value, scope: &Scope<'_, 'a>) -> Result<Value, ImportError> {
         let converted = self.value(schema, scope)?;
         self.spend_on_flattening(&converted)?;
         Ok(converted)
     }
 
     /// Converts a schema that describes a whole value, or one form of it.
-    fn value(&mut self, schema: &'a Value, scope: &Scope<'_, 'a>) -> Result<Value, ConvertError> {
+    fn value(&mut self, schema: &'a Value, scope: &Scope<'_, 'a>) -> Result<Value, ImportError> {
         let listed = self.as_listed(schema, scope)?;
         let unlisted = self.unlisted.get(&ptr::from_ref(schema));
         let unlisted = unlisted
@@ -207,7 +206,7 @@ impl<'a> Converter<'a> {
     }
 
     /// Like [`value`](Self::value), without the fields that only examples have.
-    fn as_listed(&mut self, schema: &'a Value, outer: &Scope<'_, 'a>) -> Result<Value, ConvertError> {
+    fn as_listed(&mut self, schema: &'a Value, outer: &Scope<'_, 'a>) -> Result<Value, ImportError> {
         let mut scope = outer.clone();
         scope.subtypes = None;
         if self.depth >= self.detail.checked {
@@ -216,9 +215,7 @@ impl<'a> Converter<'a> {
         let mut own_parts = parts(self.document, schema);
         if self.direction == Direction::Output {
             let names = access::flagged(self.document, &own_parts, "writeOnly");
-            scope
-                .restricted
-                .extend(names.into_iter().map(|name| (name, Access::Omitted)));
+            scope.restricted.extend(access::omitted(names));
             return self.part(schema, &scope);
         }
         if let Some(name) = access::forbidden_field(&own_parts) {
@@ -239,7 +236,7 @@ impl<'a> Converter<'a> {
         let subtypes = match self.hierarchy.subtypes(&own_parts) {
             Ok(None) => return self.part(schema, &scope),
             Ok(Some(subtypes)) if self.detail.lists_subtypes => subtypes,
-            Err(TooManySubtypes) if self.detail.lists_subtypes => return Err(ConvertError::TooLarge),
+            Err(TooManySubtypes) if self.detail.lists_subtypes => return Err(ImportError::SchemaTooLarge),
             Ok(Some(subtypes)) if subtypes.union.is_some() || subtypes.variants.len() == 1 => {
                 return self.part(schema, &scope);
             }
@@ -254,7 +251,7 @@ impl<'a> Converter<'a> {
     }
 
     /// The branches of a union of `subtypes`, each without what their base says.
-    fn variants(&mut self, subtypes: &Subtypes<'a>, outer: &Scope<'_, 'a>) -> Result<Value, ConvertError> {
+    fn variants(&mut self, subtypes: &Subtypes<'a>, outer: &Scope<'_, 'a>) -> Result<Value, ImportError> {
         if let Some(name) = subtypes.missing.first() {
             self.warn(format!(
                 "has a discriminator that maps to `{name}`, which is not in the document"
@@ -268,7 +265,7 @@ impl<'a> Converter<'a> {
         };
         let mut branches = Vec::new();
         for variant in &subtypes.variants {
-            let mut members = vec![self.copy(&variant.demand)?];
+            let mut members = vec![self.copy(&variant.tag_schema)?];
             if !ptr::eq(variant.schema, subtypes.base) {
                 members.push(self.value(variant.schema, &scope)?);
             }
@@ -278,7 +275,7 @@ impl<'a> Converter<'a> {
     }
 
     /// Converts a schema that may be one of several that describe a value together.
-    fn part(&mut self, schema: &'a Value, scope: &Scope<'_, 'a>) -> Result<Value, ConvertError> {
+    fn part(&mut self, schema: &'a Value, scope: &Scope<'_, 'a>) -> Result<Value, ImportError> {
         self.spend(BRACES)?;
         self.parts += 1;
         let source = match schema {
@@ -294,7 +291,7 @@ impl<'a> Converter<'a> {
             }
         };
         if self.nesting == MAX_NESTING || self.parts > MAX_PARTS {
-            return Err(ConvertError::TooLarge);
+            return Err(ImportError::SchemaTooLarge);
         }
         self.nesting += 1;
         let own = self.keywords(schema, source, scope)?;
@@ -306,10 +303,7 @@ impl<'a> Converter<'a> {
             }
             (reference, _) => reference,
         };
-        let referred = match reference {
-            Some(reference) => Some(self.reference(reference, scope)?),
-            None => None,
-        };
+        let referred = reference.map(|to| self.reference(to, scope)).transpose()?;
         self.nesting -= 1;
         Ok(dialect::finish(schema, own, referred))
     }
@@ -320,7 +314,7 @@ impl<'a> Converter<'a> {
         schema: &'a Value,
         source: &'a Map<String, Value>,
         scope: &Scope<'_, 'a>,
-    ) -> Result<Map<String, Value>, ConvertError> {
+    ) -> Result<Map<String, Value>, ImportError> {
         let only_refers = self.version < Version::OpenApi31 && schema["$ref"].is_string();
         let as_parent = scope.subtypes.filter(|subtypes| ptr::eq(subtypes.parent, schema));
         let union = as_parent.and_then(|subtypes| subtypes.union);
@@ -361,7 +355,7 @@ impl<'a> Converter<'a> {
         keyword: &str,
         value: &'a Value,
         scope: &Scope<'_, 'a>,
-    ) -> Result<Option<Value>, ConvertError> {
+    ) -> Result<Option<Value>, ImportError> {
         let descends = self.depth < self.detail.checked;
         let is_input = self.direction == Direction::Input;
         // A condition on a part of a value could say the opposite of one on the whole.
@@ -372,24 +366,22 @@ impl<'a> Converter<'a> {
             ("title" | "description", _) if self.depth > self.detail.documented => return Ok(None),
             // What a list of schemas is taken from cannot be left out in silence.
             ("properties" | "allOf" | "anyOf" | "oneOf" | "required" | "enum", _) if value["$ref"].is_string() => {
-                return Err(ConvertError::ReferenceAsKeyword(keyword.to_owned()));
+                return Err(ImportError::ReferenceAsKeyword(keyword.to_owned()));
             }
-            ("$dynamicRef", _) => return Err(ConvertError::DynamicReference),
-            ("allOf", Value::Array(members)) if !members.is_empty() => members
-                .iter()
-                .map(|member| self.part(member, scope))
-                .collect::<Result<_, ConvertError>>()?,
-            ("anyOf" | "oneOf", Value::Array(forms)) if !forms.is_empty() => forms
-                .iter()
-                .map(|form| self.value(form, scope))
-                .collect::<Result<_, ConvertError>>()?,
+            ("$dynamicRef", _) => return Err(ImportError::DynamicReference),
+            ("allOf", Value::Array(members)) if !members.is_empty() => {
+                convert_each(members, |member| self.part(member, scope))?
+            }
+            ("anyOf" | "oneOf", Value::Array(forms)) if !forms.is_empty() => {
+                convert_each(forms, |form| self.value(form, scope))?
+            }
             // Without a field that it requires, a condition would hold for every object.
             ("not" | "if", _) if is_whole_input => self.part(value, &Scope::default())?,
             ("then" | "else", _) if is_whole_input => self.value(value, scope)?,
             ("dependentSchemas", Value::Object(named)) if is_whole_input => named
                 .iter()
                 .map(|(name, then)| Ok((name, self.value(then, scope)?)))
-                .collect::<Result<_, ConvertError>>()?,
+                .collect::<Result<_, ImportError>>()?,
             // In OpenAPI an object that lists no properties takes any.
             ("properties" | "patternProperties", Value::Object(named)) if descends && !named.is_empty() => {
                 let mut properties = Map::new();
@@ -412,10 +404,7 @@ impl<'a> Converter<'a> {
                 }
                 self.copy(&shown.into())?
             }
-            ("prefixItems", Value::Array(members)) if descends => members
-                .iter()
-                .map(|member| self.inner(member))
-                .collect::<Result<_, ConvertError>>()?,
+            ("prefixItems", Value::Array(members)) if descends => convert_each(members, |member| self.inner(member))?,
             // An API may add a field to its results at any time.
             ("additionalProperties" | "unevaluatedProperties", Value::Bool(false)) if !is_input => return Ok(None),
             ("items" | "additionalProperties" | "unevaluatedProperties", _) if descends => self.inner(value)?,
@@ -425,7 +414,7 @@ impl<'a> Converter<'a> {
         }))
     }
 
-    fn field(&mut self, schema: &'a Value, access: Option<Access>) -> Result<Option<Value>, ConvertError> {
+    fn field(&mut self, schema: &'a Value, access: Option<Access>) -> Result<Option<Value>, ImportError> {
         Ok(Some(match access {
             None => self.inner(schema)?,
             Some(Access::Omitted) => return Ok(None),
@@ -443,14 +432,14 @@ impl<'a> Converter<'a> {
     }
 
     /// Converts the schema of a field or an item.
-    fn inner(&mut self, schema: &'a Value) -> Result<Value, ConvertError> {
+    fn inner(&mut self, schema: &'a Value) -> Result<Value, ImportError> {
         self.depth += 1;
         let converted = self.value(schema, &Scope::default());
         self.depth -= 1;
         converted
     }
 
-    fn reference(&mut self, reference: &'a str, scope: &Scope<'_, 'a>) -> Result<Value, ConvertError> {
+    fn reference(&mut self, reference: &'a str, scope: &Scope<'_, 'a>) -> Result<Value, ImportError> {
         let referred = target(self.document, reference)?;
         if contains(&scope.applied, referred) {
             return Ok(json!({}));
@@ -488,7 +477,7 @@ impl<'a> Converter<'a> {
         self.copy(&pointer.into())
     }
 
-    fn copy(&mut self, data: &Value) -> Result<Value, ConvertError> {
+    fn copy(&mut self, data: &Value) -> Result<Value, ImportError> {
         let bytes = match data {
             Value::String(text) => text.len(),
             other => other.to_string().len(),
@@ -497,13 +486,13 @@ impl<'a> Converter<'a> {
         Ok(data.clone())
     }
 
-    fn spend_on_flattening(&mut self, schema: &Value) -> Result<(), ConvertError> {
-        let growth = References::measure_growth(schema, self.budget).ok_or(ConvertError::TooLarge)?;
+    fn spend_on_flattening(&mut self, schema: &Value) -> Result<(), ImportError> {
+        let growth = References::measure_growth(schema, self.budget).ok_or(ImportError::SchemaTooLarge)?;
         self.spend(growth)
     }
 
-    fn spend(&mut self, bytes: usize) -> Result<(), ConvertError> {
-        self.budget = self.budget.checked_sub(bytes).ok_or(ConvertError::TooLarge)?;
+    fn spend(&mut self, bytes: usize) -> Result<(), ImportError> {
+        self.budget = self.budget.checked_sub(bytes).ok_or(ImportError::SchemaTooLarge)?;
         Ok(())
     }
 }

@@ -42,16 +42,12 @@ impl<'a> Destination<'a> {
         let common = urls(&document["servers"]);
         let is_base = |url: &&str| base_url.is_some_and(|base_url| url.eq_ignore_ascii_case(base_url));
         let lists = operations.iter().map(servers_of).chain([common.clone()]);
-        let addresses: HashSet<_> = lists.filter(|list| list.iter().any(is_base)).flatten().collect();
+        let mut addresses: HashSet<_> = lists.filter(|list| list.iter().any(is_base)).flatten().collect();
         let is_certain = !addresses.is_empty();
-        Self {
-            addresses: if is_certain {
-                addresses
-            } else {
-                common.into_iter().collect()
-            },
-            is_certain,
+        if !is_certain {
+            addresses.extend(common);
         }
+        Self { addresses, is_certain }
     }
 
     /// The address of an operation that is served somewhere else.

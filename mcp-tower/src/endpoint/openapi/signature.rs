@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::error::ImportError;
 use super::operation::Operation;
-use crate::endpoint::reference::resolve;
+use crate::endpoint::reference::{entries, resolve};
 
 pub(super) struct Signature<'a> {
     pub(super) document: &'a Value,
@@ -48,14 +48,14 @@ impl<'a> Signature<'a> {
         let mut parameters = Vec::new();
         let mut positions = HashMap::new();
         for list in lists {
-            let list = match resolve(document, list).map_err(ImportError::schema)? {
+            let list = match resolve(document, list)? {
                 Value::Array(list) => list.as_slice(),
                 Value::Null => &[],
                 Value::Object(fields) if fields.is_empty() => &[],
                 _ => return Err(ImportError::ParametersNotList),
             };
             for definition in list {
-                let definition = resolve(document, definition).map_err(ImportError::schema)?;
+                let definition = resolve(document, definition)?;
                 let (Some(location), Some(name)) = (definition["in"].as_str(), definition["name"].as_str()) else {
                     return Err(ImportError::IncompleteParameter);
                 };
@@ -74,22 +74,21 @@ impl<'a> Signature<'a> {
         Ok(Self {
             document,
             parameters,
-            body: resolve(document, body).map_err(ImportError::schema)?,
+            body: resolve(document, body)?,
             responses,
         })
     }
 
     /// The entries of the `content` of a parameter, a body or a response. A key that is no media type is passed over.
     pub(super) fn content(&self, owner: &'a Value) -> Result<Vec<Media<'a>>, ImportError> {
-        let mut entries = Vec::new();
-        let content = resolve(self.document, &owner["content"]).map_err(ImportError::schema)?;
-        for (kind, definition) in content.as_object().into_iter().flatten() {
+        let mut media = Vec::new();
+        for (kind, definition) in entries(resolve(self.document, &owner["content"])?) {
             if let Ok(kind) = MediaType::parse(kind) {
-                let definition = resolve(self.document, definition).map_err(ImportError::schema)?;
-                entries.push(Media { kind, definition });
+                let definition = resolve(self.document, definition)?;
+                media.push(Media { kind, definition });
             }
         }
-        Ok(entries)
+        Ok(media)
     }
 }
 

@@ -10,8 +10,8 @@ use std::ptr;
 use serde_json::{Value, json};
 
 use crate::endpoint::query::scalar;
-use crate::endpoint::reference::{has_type, items, resolve, target};
-use crate::endpoint::shape::{forms, parts, properties};
+use crate::endpoint::reference::{entries, has_type, items, resolve, target};
+use crate::endpoint::shape::{forms, has_any, parts, properties};
 
 /// The core refuses a larger union that has fields beside it.
 const MAX_SUBTYPES: usize = 512;
@@ -53,7 +53,7 @@ pub(super) struct Variant<'a> {
     /// The values of the tag that stand for it. Empty if its own schema has the only word on that.
     pub(super) tags: Vec<Value>,
     /// A schema that demands one of them.
-    pub(super) demand: Value,
+    pub(super) tag_schema: Value,
 }
 
 /// There are too many subtypes to list.
@@ -90,16 +90,13 @@ impl<'a> Hierarchy<'a> {
     fn index(&self) -> &'a Index {
         self.index.get_or_init(|| {
             let mut index = Index::default();
-            for (name, schema) in self.named().as_object().into_iter().flatten() {
+            for (name, schema) in entries(self.named()) {
                 index.names.insert(schema, name.clone());
                 let mut members: Vec<_> = items(&schema["allOf"]).iter().collect();
                 while let Some(member) = members.pop() {
                     members.extend(items(&member["allOf"]));
-                    index
-                        .children
-                        .entry(self.resolve(member))
-                        .or_default()
-                        .push(name.clone());
+                    let children = index.children.entry(self.resolve(member)).or_default();
+                    children.push(name.clone());
                 }
             }
             index
@@ -174,7 +171,7 @@ impl<'a> Discriminator<'a> {
         let mut targets = Vec::new();
         let mut mapping = HashMap::<_, Vec<_>>::new();
         let mut missing = Vec::new();
-        for (value, name) in written["mapping"].as_object().into_iter().flatten() {
+        for (value, name) in entries(&written["mapping"]) {
             let name = name.as_str().unwrap_or_default();
             match hierarchy.mapped(name) {
                 Some(schema) => {
@@ -189,11 +186,7 @@ impl<'a> Discriminator<'a> {
             .and_then(|name| hierarchy.mapped(name));
         targets.extend(default);
         // A union such as one of `required` lists says nothing of types.
-        let is_type = |branch: &Value| {
-            ["$ref", "allOf", "type", "properties"]
-                .iter()
-                .any(|key| branch.get(key).is_some())
-        };
+        let is_type = |branch: &Value| has_any(branch, &["$ref", "allOf", "type", "properties"]);
         let lists_types = |keyword: &&str| items(&parent[keyword]).iter().any(is_type);
         Self {
             hierarchy,
@@ -281,15 +274,21 @@ impl<'a> Discriminator<'a> {
         let variants = variants.map(|(position, schema)| Variant {
             schema,
             tags: tags[position].clone(),
-            demand: self.demand(self.hierarchy.resolve(schema), position, &tags),
+            tag_schema: self.tag_schema(self.hierarchy.resolve(schema), position, &tags),
         });
         Ok(variants.collect())
+    }
+
+    /// The parts of a type and of the parent, any of which may describe the tag.
+    fn tag_owners(&self, schema: &'a Value) -> Vec<&'a Value> {
+        let document = self.hierarchy.document;
+        [parts(document, schema), parts(document, self.parent)].concat()
     }
 
     /// The values that the schemas of a type's tag allow, if they list any.
     fn choices(&self, schema: &'a Value) -> Option<Vec<&'a Value>> {
         let document = self.hierarchy.document;
-        let owners = parts(document, schema).into_iter().chain(parts(document, self.parent));
+        let owners = self.tag_owners(schema).into_iter();
         let fields = owners.flat_map(|part| parts(document, &part["properties"][self.tag]));
         fields.filter_map(listed_values).reduce(|mut common, listed| {
             common.retain(|value| listed.contains(value));
@@ -299,7 +298,6 @@ impl<'a> Discriminator<'a> {
 
     /// The tags that the mapping gives a type, or else its name, as far as its own schema allows them.
     fn tags(&self, schema: &'a Value) -> Vec<Value> {
-        let document = self.hierarchy.document;
         let names = match self.mapping.get(&ptr::from_ref(schema)) {
             Some(names) => names.clone(),
             // Its name cannot stand for each type of a union.
@@ -315,8 +313,7 @@ impl<'a> Discriminator<'a> {
             return choices.into_iter().filter(is_named).cloned().collect();
         }
         // A mapping's keys are strings, whatever the type of the tag.
-        let mut owners = parts(document, schema).into_iter().chain(parts(document, self.parent));
-        let is_unquoted = owners.any(|part| {
+        let is_unquoted = self.tag_owners(schema).into_iter().any(|part| {
             let field = self.hierarchy.resolve(&part["properties"][self.tag]);
             ["boolean", "integer", "number"]
                 .iter()
@@ -333,9 +330,9 @@ impl<'a> Discriminator<'a> {
     }
 
     /// What the discriminator adds to the schema of the member at `position`. `tags` has those of every member.
-    fn demand(&self, schema: &'a Value, position: usize, tags: &[Vec<Value>]) -> Value {
+    fn tag_schema(&self, schema: &'a Value, position: usize, tags: &[Vec<Value>]) -> Value {
         let document = self.hierarchy.document;
-        let owners = [parts(document, schema), parts(document, self.parent)].concat();
+        let owners = self.tag_owners(schema);
         let forbids_tag = |part: &&Value| {
             let is_other_type = part.get("type").is_some() && !has_type(part, "object");
             is_other_type || (part["additionalProperties"] == false && part["properties"].get(self.tag).is_none())
@@ -362,16 +359,16 @@ impl<'a> Discriminator<'a> {
         if !is_listed && own.iter().all(Value::is_string) {
             field["type"] = "string".into();
         }
-        let mut demand = json!({ "properties": { self.tag: field } });
+        let mut tag_schema = json!({ "properties": { self.tag: field } });
         if !is_default && !is_guessed {
-            demand["required"] = json!([self.tag]);
+            tag_schema["required"] = json!([self.tag]);
         }
         // An object that lists no fields takes any, and the tag must not change that.
         let mut fields = forms(document, schema).into_iter().chain(owners).flat_map(properties);
         if fields.next().is_none() {
-            demand["additionalProperties"] = true.into();
+            tag_schema["additionalProperties"] = true.into();
         }
-        demand
+        tag_schema
     }
 }
 

@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 use super::error::ImportError;
 use super::operation::Operation;
 use super::signature::{Parameter, Signature, is_required};
-use crate::endpoint::reference::{items, resolve};
+use crate::endpoint::reference::{entries, items, resolve};
 
 const JSON: &str = "application/json";
 const FORM: &str = "application/x-www-form-urlencoded";
@@ -44,13 +44,10 @@ impl Upgraded {
         }
         let produces = media_types(operation, "produces");
         let mut responses = Map::new();
-        let statuses = resolve(operation.document, written.responses)
-            .map_err(ImportError::schema)?
-            .as_object();
-        for (status, definition) in statuses.into_iter().flatten() {
+        for (status, definition) in entries(resolve(operation.document, written.responses)?) {
             let upgraded = match status.as_str() {
                 success if success.starts_with('2') => response(
-                    resolve(operation.document, definition).map_err(ImportError::schema)?,
+                    resolve(operation.document, definition)?,
                     if success == "204" { &[] } else { &produces },
                 ),
                 // Only its description is read.
@@ -125,7 +122,7 @@ fn plain_parameter(parameter: &Parameter<'_>) -> Result<Value, ImportError> {
 
 fn body(document: &Value, parameter: &Value, consumes: &[&str]) -> Result<Value, ImportError> {
     // A document's own `consumes` is mostly JSON, and is inherited by operations that take a file.
-    let is_upload = is_file(resolve(document, &parameter["schema"]).map_err(ImportError::schema)?);
+    let is_upload = is_file(resolve(document, &parameter["schema"])?);
     let media_types = if is_upload { &[BYTES] } else { consumes };
     Ok(json!({
         "description": parameter["description"],
