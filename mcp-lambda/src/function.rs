@@ -73,7 +73,7 @@ impl Work {
 }
 
 impl Function {
-    pub(crate) fn new<S, B>(service: S) -> Self
+    pub(crate) fn new<S, B>(service: S, delivery: Delivery) -> Self
     where
         S: Service<Request, Response = Response<B>, Error: Into<BoxError>, Future: Send> + Clone + Send + 'static,
         B: Body<Error: Into<BoxError>> + Send + 'static,
@@ -87,7 +87,7 @@ impl Function {
             .map_err(Into::into);
         Self {
             application: BoxCloneService::new(application),
-            delivery: Delivery::Buffered,
+            delivery,
             is_managed: false,
             consumer: None,
         }
@@ -173,7 +173,7 @@ impl Deadlines {
         let left = time_left(context);
         let now = Instant::now();
         let margin = MARGIN.min(left / MARGIN_SHARE);
-        let answer_by = now + door.patience().map_or(left, |patience| patience.min(left));
+        let answer_by = now + door.timeout().map_or(left, |timeout| timeout.min(left));
         Self {
             call: answer_by - margin,
             response: answer_by - margin / 2,

@@ -59,7 +59,7 @@ where
     S: Service<Request, Response = Response<B>, Error: Into<BoxError>, Future: Send> + Clone + Send + 'static,
     B: Body<Error: Into<BoxError>> + Send + 'static,
 {
-    runtime::serve(Function::new(service)).await
+    runtime::serve(Function::new(service, Delivery::Buffered)).await
 }
 
 /// Like [`run`], but sends progress and notifications as they happen. A listener's stream ends with the invocation.
@@ -75,7 +75,5 @@ where
     S: Service<Request, Response = Response<B>, Error: Into<BoxError>, Future: Send> + Clone + Send + 'static,
     B: Body<Error: Into<BoxError>> + Send + 'static,
 {
-    let mut function = Function::new(service);
-    function.delivery = Delivery::Streamed;
-    runtime::serve(function).await
+    runtime::serve(Function::new(service, Delivery::Streamed)).await
 }

@@ -3,7 +3,6 @@
 use std::time::{Duration, SystemTime};
 
 use futures_util::StreamExt;
-use futures_util::future::BoxFuture;
 use http::Response;
 use http_body::Body;
 use lambda_http::lambda_runtime::FunctionResponse;
@@ -51,7 +50,7 @@ impl TestFunction {
         B: Body<Error: Into<BoxError>> + Send + 'static,
     {
         Self {
-            function: Function::new(service),
+            function: Function::new(service, Delivery::Buffered),
             timeout: MAX_TIME,
         }
     }
@@ -118,7 +117,7 @@ impl Source for AnyQueue {
         true
     }
 
-    fn hide<'a>(&'a self, _: &'a str, _: Duration) -> BoxFuture<'a, Result<(), BoxError>> {
-        Box::pin(async { Ok(()) })
+    async fn hide(&self, _: &str, _: Duration) -> Result<(), BoxError> {
+        Ok(())
     }
 }

@@ -37,7 +37,7 @@ pub(crate) trait Source: Debug + Send + Sync {
     fn has_arn(&self, arn: &str) -> bool;
 
     /// Has the message delivered again this long from now, unless it is removed first.
-    fn hide<'a>(&'a self, receipt: &'a str, time: Duration) -> BoxFuture<'a, Result<(), BoxError>>;
+    fn hide(&self, receipt: &str, time: Duration) -> impl Future<Output = Result<(), BoxError>> + Send;
 }
 
 /// Takes a queue's events. Behind this trait, a function with no queue links none of the code for one.

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use aws_config::SdkConfig;
 use aws_sdk_sqs::Client;
-use futures_util::future::BoxFuture;
 use http::{Response, Uri};
 use http_body::Body;
 use lambda_http::Request;
@@ -98,7 +97,8 @@ impl Sqs {
         S: Service<Request, Response = Response<B>, Error: Into<BoxError>, Future: Send> + Clone + Send + 'static,
         B: Body<Error: Into<BoxError>> + Send + 'static,
     {
-        self.serve(service, Function::new(application)).await
+        let function = Function::new(application, Delivery::Buffered);
+        self.serve(service, function).await
     }
 
     /// Like [`run`](Self::run), but answers HTTP events as [`run_streaming`](crate::run_streaming) does.
@@ -111,8 +111,7 @@ impl Sqs {
         S: Service<Request, Response = Response<B>, Error: Into<BoxError>, Future: Send> + Clone + Send + 'static,
         B: Body<Error: Into<BoxError>> + Send + 'static,
     {
-        let mut function = Function::new(application);
-        function.delivery = Delivery::Streamed;
+        let function = Function::new(application, Delivery::Streamed);
         self.serve(service, function).await
     }
 
@@ -137,17 +136,12 @@ impl Source for Sqs {
         arn.ends_with(&self.arn_suffix)
     }
 
-    fn hide<'a>(&'a self, receipt: &'a str, time: Duration) -> BoxFuture<'a, Result<(), BoxError>> {
-        Box::pin(async move {
-            let change = self.client.change_message_visibility().queue_url(&self.url);
-            let seconds = time.as_secs().try_into()?;
-            change
-                .receipt_handle(receipt)
-                .visibility_timeout(seconds)
-                .send()
-                .await?;
-            Ok(())
-        })
+    async fn hide(&self, receipt: &str, time: Duration) -> Result<(), BoxError> {
+        let seconds = time.as_secs().try_into()?;
+        let change = self.client.change_message_visibility().queue_url(&self.url);
+        let change = change.receipt_handle(receipt).visibility_timeout(seconds);
+        change.send().await?;
+        Ok(())
     }
 }
 

@@ -17,11 +17,7 @@ pub(crate) async fn response(
     door: FrontDoor,
 ) -> serde_json::Result<Box<RawValue>> {
     let limit = door.max_response_size(Delivery::Buffered);
-    let collected = match response {
-        Ok(response) => collect(response).await,
-        Err(error) => Err(error),
-    };
-    let error = match collected {
+    let error = match collect(response).await {
         Ok(response) => {
             let payload = payload(response, door)?;
             if payload.get().len() <= limit {
@@ -34,7 +30,8 @@ pub(crate) async fn response(
     payload(error.response().map(Vec::from), door)
 }
 
-async fn collect(mut response: Response<Reader>) -> Result<Response<Vec<u8>>, GatewayError> {
+async fn collect(response: Result<Response<Reader>, GatewayError>) -> Result<Response<Vec<u8>>, GatewayError> {
+    let mut response = response?;
     let mut body = Vec::new();
     while let Some(bytes) = response.body_mut().next().await? {
         body.extend_from_slice(&bytes);

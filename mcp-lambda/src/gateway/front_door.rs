@@ -25,7 +25,7 @@ const MAX_BUFFERED_SIZE: usize = 6 * 1024 * 1024;
 const MAX_ALB_SIZE: usize = 1_000_000;
 
 /// An HTTP API waits 30 seconds for a function. One of them is allowed for a cold start.
-const HTTP_API_PATIENCE: Duration = Duration::from_secs(29);
+const HTTP_API_TIMEOUT: Duration = Duration::from_secs(29);
 
 /// How a response is handed to Lambda.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -78,8 +78,8 @@ impl FrontDoor {
     }
 
     /// How long this front door waits for a function, if no setting can lengthen that.
-    pub(crate) fn patience(self) -> Option<Duration> {
-        matches!(self, Self::HttpApi | Self::HttpApiV1).then_some(HTTP_API_PATIENCE)
+    pub(crate) fn timeout(self) -> Option<Duration> {
+        matches!(self, Self::HttpApi | Self::HttpApiV1).then_some(HTTP_API_TIMEOUT)
     }
 }
 

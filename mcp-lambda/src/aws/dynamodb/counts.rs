@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use aws_sdk_dynamodb::operation::update_item::UpdateItemError;
+use aws_sdk_dynamodb::error::ProvideErrorMetadata;
 use aws_sdk_dynamodb::types::ReturnValue;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
@@ -40,12 +40,8 @@ async fn count_in_open_window(table: &Table, key: &str, now: u64) -> Result<Opti
         .return_values(ReturnValue::AllNew);
     let item = match update.send().await {
         Ok(output) => output.attributes.unwrap_or_default(),
-        Err(error) => {
-            return match error.as_service_error() {
-                Some(UpdateItemError::ConditionalCheckFailedException(_)) => Ok(None),
-                _ => Err(error.into()),
-            };
-        }
+        Err(error) if error.code() == Some("ConditionalCheckFailedException") => return Ok(None),
+        Err(error) => return Err(error.into()),
     };
     check_format(&item)?;
     let remaining = Duration::from_millis(read_number(&item, "closes")?.saturating_sub(now));
@@ -54,13 +50,9 @@ async fn count_in_open_window(table: &Table, key: &str, now: u64) -> Result<Opti
 
 /// Returns whether it did, which it does not if another request got in first.
 async fn open_window(table: &Table, key: &str, now: u64, closes: u64) -> Result<bool, BoxError> {
-    let window = item(
-        key.to_owned(),
-        closes,
-        [("requests", number(1)), ("closes", number(closes))],
-    );
+    let attributes = [("requests", number(1)), ("closes", number(closes))];
     let put = table
-        .put(window)
+        .put(item(key.to_owned(), closes, attributes))
         .condition_expression("attribute_not_exists(pk) OR #closes <= :now")
         .expression_attribute_names("#closes", "closes")
         .expression_attribute_values(":now", number(now));

@@ -20,20 +20,6 @@ const IDLE_SCAN_INTERVAL: u64 = 30 * 24 * SCAN_INTERVAL;
 
 pub(super) struct EarlierTasks(pub(super) Table);
 
-impl EarlierTasks {
-    /// Returns whether it was time to scan.
-    async fn postpone_scan(&self, now: u64, interval: u64, only_if_due: bool) -> Result<bool, BoxError> {
-        let mut put = self.0.put(item(NEXT_SCAN.to_owned(), now + interval, []));
-        if only_if_due {
-            put = put
-                .condition_expression("attribute_not_exists(pk) OR #expires <= :now")
-                .expression_attribute_names("#expires", "expires")
-                .expression_attribute_values(":now", expiry(now));
-        }
-        is_stored(put).await
-    }
-}
-
 impl TaskStore for EarlierTasks {
     async fn read(&self, key: &str) -> Result<Option<Record>, BoxError> {
         let Some(mut item) = self.0.get([PREFIX, key].concat()).await? else {
@@ -63,15 +49,16 @@ impl TaskStore for EarlierTasks {
 
     async fn keys(&self) -> Result<Vec<String>, BoxError> {
         let now = now_millis()?;
-        if !self.postpone_scan(now, SCAN_INTERVAL, true).await? {
+        let table = &self.0;
+        let postpone_scan = |interval: u64| table.put(item(NEXT_SCAN.to_owned(), now + interval, []));
+        let postpone_if_due = postpone_scan(SCAN_INTERVAL)
+            .condition_expression("attribute_not_exists(pk) OR #expires <= :now")
+            .expression_attribute_names("#expires", "expires")
+            .expression_attribute_values(":now", expiry(now));
+        if !is_stored(postpone_if_due).await? {
             return Ok(Vec::new());
         }
-        let scan = self
-            .0
-            .client
-            .scan()
-            .table_name(&self.0.name)
-            .projection_expression("pk");
+        let scan = table.client.scan().table_name(&table.name).projection_expression("pk");
         let scan = scan
             .filter_expression("begins_with(pk, :prefix) AND #expires > :now")
             .expression_attribute_names("#expires", "expires")
@@ -79,7 +66,7 @@ impl TaskStore for EarlierTasks {
             .expression_attribute_values(":now", expiry(now));
         let items = scan.into_paginator().items().send().try_collect().await?;
         if items.is_empty() {
-            self.postpone_scan(now, IDLE_SCAN_INTERVAL, false).await?;
+            postpone_scan(IDLE_SCAN_INTERVAL).send().await?;
         }
         let key = |item| Ok(read_text(item, "pk")?[PREFIX.len()..].to_owned());
         items.iter().map(key).collect()

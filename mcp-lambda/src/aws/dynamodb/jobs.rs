@@ -25,8 +25,8 @@ const MAX_LEFT_BEHIND: i64 = 64 << 10;
 /// How many parts are read or emptied at once.
 const CONCURRENT_PARTS: usize = 32;
 
-/// Why DynamoDB did not make a write.
-enum Cancellation {
+/// How one try at a write ended.
+enum Attempt {
     Final(Written),
     Busy,
     QuotaFull,
@@ -47,17 +47,16 @@ fn quota_key(job: &Job) -> String {
 
 pub(super) async fn write(table: &Table, write: Write<'_>) -> Result<Written, BoxError> {
     for tries in 0..MAX_TRIES {
-        let cancellation = if write.parts.is_empty() && write.quota_change().is_none() {
+        let attempt = if write.parts.is_empty() && write.quota_change().is_none() {
             put_head(table, write).await?
         } else {
             transact(table, write).await?
         };
-        match cancellation {
-            None => return Ok(Written::Stored),
-            Some(Cancellation::Final(written)) => return Ok(written),
-            Some(Cancellation::QuotaFull) if !forget_expired(table, write).await? => return Ok(Written::OverQuota),
+        match attempt {
+            Attempt::Final(written) => return Ok(written),
+            Attempt::QuotaFull if !forget_expired(table, write).await? => return Ok(Written::OverQuota),
             // A job's id is random, so it spreads out the writers that met.
-            Some(_) => {
+            Attempt::Busy | Attempt::QuotaFull => {
                 let spread = write.job.id.bytes().map(u32::from).sum::<u32>() % 16;
                 sleep(FIRST_PAUSE * (16 + spread) * (1 << tries) / 16).await;
             }
@@ -83,7 +82,7 @@ fn head(table: &Table, write: Write<'_>) -> Result<Put, BoxError> {
 }
 
 /// A transaction costs twice as much, so a head alone is written without one.
-async fn put_head(table: &Table, write: Write<'_>) -> Result<Option<Cancellation>, BoxError> {
+async fn put_head(table: &Table, write: Write<'_>) -> Result<Attempt, BoxError> {
     let head = head(table, write)?;
     let put = table
         .put(head.item)
@@ -91,24 +90,25 @@ async fn put_head(table: &Table, write: Write<'_>) -> Result<Option<Cancellation
         .set_expression_attribute_names(head.expression_attribute_names)
         .set_expression_attribute_values(head.expression_attribute_values);
     let Err(error) = put.send().await else {
-        return Ok(None);
+        return Ok(Attempt::Final(Written::Stored));
     };
-    Ok(Some(match error.code() {
-        Some("ConditionalCheckFailedException") => Cancellation::Final(Written::Conflict),
-        Some("TransactionConflictException") => Cancellation::Busy,
-        Some("ValidationException") => Cancellation::Final(Written::Rejected(error.into())),
+    Ok(match error.code() {
+        Some("ConditionalCheckFailedException") => Attempt::Final(Written::Conflict),
+        Some("TransactionConflictException") => Attempt::Busy,
+        Some("ValidationException") => Attempt::Final(Written::Rejected(error.into())),
         _ => return Err(error.into()),
-    }))
+    })
 }
 
 /// The head comes first, and any change to the quota last.
-async fn transact(table: &Table, write: Write<'_>) -> Result<Option<Cancellation>, BoxError> {
+async fn transact(table: &Table, write: Write<'_>) -> Result<Attempt, BoxError> {
     let job = write.job;
-    let mut items = vec![TransactWriteItem::builder().put(head(table, write)?).build()];
+    let action = TransactWriteItem::builder;
+    let put = |item| Put::builder().table_name(&table.name).set_item(Some(item)).build();
+    let mut items = vec![action().put(head(table, write)?).build()];
     for (number, part) in (write.first_part()..).zip(write.parts) {
         let part = item(part_key(job, number), job.expires, [("bytes", binary(&part[..]))]);
-        let put = Put::builder().table_name(&table.name).set_item(Some(part));
-        items.push(TransactWriteItem::builder().put(put.build()?).build());
+        items.push(action().put(put(part)?).build());
     }
     if let Some(is_open) = write.quota_change() {
         for label in job.labels() {
@@ -116,18 +116,13 @@ async fn transact(table: &Table, write: Write<'_>) -> Result<Option<Cancellation
             if is_open {
                 pointer.extend(index::pointer(job, &label, head_key(&job.queue, &job.id)));
             }
-            let put = Put::builder().table_name(&table.name).set_item(Some(pointer));
-            items.push(TransactWriteItem::builder().put(put.build()?).build());
+            items.push(action().put(put(pointer)?).build());
         }
-        items.push(
-            TransactWriteItem::builder()
-                .update(quota_update(table, write, is_open)?)
-                .build(),
-        );
+        items.push(action().update(quota_update(table, write, is_open)?).build());
     }
     let transaction = table.client.transact_write_items().set_transact_items(Some(items));
     let Err(error) = transaction.send().await else {
-        return Ok(None);
+        return Ok(Attempt::Final(Written::Stored));
     };
     let codes: Vec<_> = match error.as_service_error() {
         Some(TransactWriteItemsError::TransactionCanceledException(cancelled)) => cancelled
@@ -138,17 +133,17 @@ async fn transact(table: &Table, write: Write<'_>) -> Result<Option<Cancellation
         _ => vec![error.code()],
     };
     let has = |code| codes.contains(&Some(code));
-    Ok(Some(if codes.first() == Some(&Some("ConditionalCheckFailed")) {
-        Cancellation::Final(Written::Conflict)
+    Ok(if codes.first() == Some(&Some("ConditionalCheckFailed")) {
+        Attempt::Final(Written::Conflict)
     } else if has("TransactionConflict") || has("TransactionInProgressException") {
-        Cancellation::Busy
+        Attempt::Busy
     } else if has("ConditionalCheckFailed") {
-        Cancellation::QuotaFull
+        Attempt::QuotaFull
     } else if has("ValidationError") || has("ValidationException") {
-        Cancellation::Final(Written::Rejected(error.into()))
+        Attempt::Final(Written::Rejected(error.into()))
     } else {
         return Err(error.into());
-    }))
+    })
 }
 
 fn quota_update(table: &Table, write: Write<'_>, is_open: bool) -> Result<Update, BoxError> {

@@ -16,7 +16,7 @@ const LATEST: &str = "signal#latest";
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 /// How long a signal may be missing after its number was taken, before its publisher counts as dead.
-const PATIENCE: Duration = Duration::from_secs(5);
+const PUBLISH_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// How many milliseconds a signal is kept.
 const LIFETIME: u64 = 600_000;
@@ -64,7 +64,7 @@ pub(super) async fn subscribe(table: &Table, signals: Signals) -> Result<Infalli
                     signals.send(Signal::Message(read_text(&item, "message")?.as_bytes()));
                     last += 1;
                 }
-                None if seen.elapsed() < PATIENCE => sleep(POLL_INTERVAL).await,
+                None if seen.elapsed() < PUBLISH_TIMEOUT => sleep(POLL_INTERVAL).await,
                 None => return Err("a signal was numbered, and never stored".into()),
             }
         }

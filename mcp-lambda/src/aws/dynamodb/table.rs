@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::{Duration, SystemTime};
 
 use aws_sdk_dynamodb::Client;
-use aws_sdk_dynamodb::operation::put_item::PutItemError;
+use aws_sdk_dynamodb::error::ProvideErrorMetadata;
 use aws_sdk_dynamodb::operation::put_item::builders::PutItemFluentBuilder;
 use aws_sdk_dynamodb::operation::update_item::builders::UpdateItemFluentBuilder;
 use aws_sdk_dynamodb::types::AttributeValue;
@@ -48,12 +48,10 @@ pub(super) fn item<const N: usize>(key: String, expires: u64, attributes: [(&str
 
 /// Sends a conditional write, and returns whether its condition held.
 pub(super) async fn is_stored(put: PutItemFluentBuilder) -> Result<bool, BoxError> {
-    let Err(error) = put.send().await else {
-        return Ok(true);
-    };
-    match error.as_service_error() {
-        Some(PutItemError::ConditionalCheckFailedException(_)) => Ok(false),
-        _ => Err(error.into()),
+    match put.send().await {
+        Ok(_) => Ok(true),
+        Err(error) if error.code() == Some("ConditionalCheckFailedException") => Ok(false),
+        Err(error) => Err(error.into()),
     }
 }
 
