@@ -1,6 +1,7 @@
 //! Runs the calls of one connection.
 
 use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -29,7 +30,7 @@ pub(super) struct StdioSettings {
 struct Connection {
     settings: StdioSettings,
     session: Session,
-    output: Output,
+    output: Arc<Output>,
     calls: JoinSet<io::Result<()>>,
     /// Replies that the client is yet to read. Waiting for it instead would block one that writes before it reads.
     writes: JoinSet<io::Result<()>>,
@@ -42,7 +43,7 @@ pub(super) async fn serve(settings: StdioSettings, input: impl AsyncRead + Unpin
     let mut connection = Connection {
         settings,
         session: Session::new(),
-        output: Output::new(output),
+        output: Arc::new(Output::new(output)),
         calls: JoinSet::new(),
         writes: JoinSet::new(),
         expiry: watch::Sender::new(()),

@@ -3,7 +3,6 @@
 use std::future::poll_fn;
 use std::io;
 use std::pin::pin;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use bytes::Bytes;
@@ -25,10 +24,7 @@ const MAX_COPY: usize = 16 * 1024;
 
 pub(super) type Writer = Box<dyn AsyncWrite + Unpin + Send>;
 
-#[derive(Clone)]
-pub(super) struct Output(Arc<Queue>);
-
-struct Queue {
+pub(super) struct Output {
     /// The lock is fair, so messages are written in the order in which they asked for it.
     writer: Mutex<Writer>,
     /// What the messages that are waiting for the lock cost, in bytes.
@@ -37,18 +33,18 @@ struct Queue {
 
 impl Output {
     pub(super) fn new(writer: Writer) -> Self {
-        Self(Arc::new(Queue {
+        Self {
             writer: Mutex::new(writer),
             backlog: AtomicUsize::new(0),
-        }))
+        }
     }
 
     /// Holds `json` until it is written. Only the end of the connection may cancel this, or half a line would be left.
     pub(super) async fn send(&self, json: Bytes) -> io::Result<()> {
         let cost = json.len() + OVERHEAD;
-        self.0.backlog.fetch_add(cost, Relaxed);
-        let mut writer = self.0.writer.lock().await;
-        self.0.backlog.fetch_sub(cost, Relaxed);
+        self.backlog.fetch_add(cost, Relaxed);
+        let mut writer = self.writer.lock().await;
+        self.backlog.fetch_sub(cost, Relaxed);
         if json.len() <= MAX_COPY {
             writer.write_all(&[&json[..], b"\n"].concat()).await?;
         } else {
@@ -87,9 +83,9 @@ impl Output {
     /// If the client is far behind, waits until it has read what is queued. A finished call no longer counts as in
     /// flight, so nothing else limits how many replies wait.
     pub(super) async fn catch_up(&self) {
-        if self.0.backlog.load(Relaxed) > MAX_BACKLOG {
+        if self.backlog.load(Relaxed) > MAX_BACKLOG {
             // The lock comes only after every message that is queued now.
-            let _turn = self.0.writer.lock().await;
+            let _turn = self.writer.lock().await;
         }
     }
 }

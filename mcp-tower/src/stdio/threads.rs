@@ -25,10 +25,10 @@ impl ThreadReader {
     pub(super) fn spawn(file: File) -> io::Result<Self> {
         let (sender, chunks) = mpsc::channel(1);
         thread::Builder::new().name("mcp-stdin".into()).spawn(move || {
-            let (mut file, mut buffer) = (Blocking(file), vec![0; MAX_READ]);
+            let (file, mut buffer) = (Blocking(file), vec![0; MAX_READ]);
             loop {
                 let chunk = file
-                    .read(&mut buffer)
+                    .when_ready(Interest::Read, |mut file| file.read(&mut buffer))
                     .map(|count| Bytes::copy_from_slice(&buffer[..count]));
                 let has_more = chunk.as_ref().is_ok_and(|chunk| !chunk.is_empty());
                 if sender.blocking_send(chunk).is_err() || !has_more {
@@ -119,12 +119,6 @@ impl Blocking {
                 return Err(error);
             }
         }
-    }
-}
-
-impl Read for Blocking {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.when_ready(Interest::Read, |mut file| file.read(buffer))
     }
 }
 
