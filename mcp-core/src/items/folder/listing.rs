@@ -94,7 +94,7 @@ impl Lister {
             lister: self,
             root,
             query,
-            missing: query.count,
+            remaining: query.count,
             found: Vec::new(),
         };
         search.visit(&root.top, "")?;
@@ -164,7 +164,7 @@ struct Search<'a> {
     root: &'a Root,
     query: &'a Query,
     /// How many more files are wanted.
-    missing: usize,
+    remaining: usize,
     found: Vec<Found>,
 }
 
@@ -184,7 +184,7 @@ impl Search<'_> {
 
         for name in &names[skipped..] {
             let key = key_of(name);
-            if self.missing == 0 || !(key.starts_with(prefix) || leads_to(&key, prefix)) {
+            if self.remaining == 0 || !(key.starts_with(prefix) || leads_to(&key, prefix)) {
                 break;
             }
             let path = format!("{folder_path}{}", name.text);
@@ -210,7 +210,7 @@ impl Search<'_> {
         let size = target.size()?;
         let find_type = || media_type(name, || head(&target).is_ok_and(|head| begins_text(&head)));
         let media_type = self.query.wants_types.then(find_type).flatten();
-        self.missing -= 1;
+        self.remaining -= 1;
         self.found.push(Found {
             path: path.to_owned(),
             file: Ok(FileInfo { size, media_type }),

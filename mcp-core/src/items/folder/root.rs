@@ -58,7 +58,7 @@ pub(crate) enum ReadError {
     #[error("is not a regular file")]
     NotFile,
     #[error("is a symbolic link {0}")]
-    Link(LinkError),
+    Link(#[from] LinkError),
     #[error("has over {limit} bytes; see `Folder::max_file_size`")]
     TooLarge { limit: u64 },
     #[error("cannot be read: {0}")]
@@ -78,12 +78,6 @@ pub(crate) enum LinkError {
     Loop,
     #[error("to a folder, and is itself behind {MAX_FOLDER_LINKS} such links")]
     TooMany,
-}
-
-impl From<LinkError> for ReadError {
-    fn from(error: LinkError) -> Self {
-        Self::Link(error)
-    }
 }
 
 impl From<io::Error> for ReadError {
