@@ -114,12 +114,8 @@ pub(crate) fn review_output(
     for guard in guards {
         for text in output.texts() {
             match text {
-                Text::Plain(text) => {
-                    review_text(&**guard, text)?;
-                }
-                Text::Meta(fields) => {
-                    review_fields(&**guard, fields)?;
-                }
+                Text::Plain(text) => review_text(&**guard, text)?,
+                Text::Meta(fields) => review_fields(&**guard, fields)?,
                 Text::Json(text) => review_json(&**guard, text)?,
                 Text::Bytes { base64, mime_type } => {
                     let bytes = STANDARD.decode(&*base64)?;
@@ -184,10 +180,7 @@ fn merged_fields() -> Error {
 }
 
 pub(crate) fn review_all(guards: &[Arc<dyn Guard>], text: &mut String) -> Result<(), Error> {
-    for guard in guards {
-        review_text(&**guard, text)?;
-    }
-    Ok(())
+    guards.iter().try_for_each(|guard| review_text(&**guard, text))
 }
 
 /// The text as it may be sent, or `None` if it is blocked.
@@ -213,43 +206,32 @@ pub(crate) fn review_listed(guards: &[Arc<dyn Guard>], resource: &mut ListedReso
 }
 
 pub(crate) fn review_tree(guards: &[Arc<dyn Guard>], value: &mut Value) -> Result<(), Error> {
-    for guard in guards {
-        review_value(&**guard, value)?;
+    guards.iter().try_for_each(|guard| review_value(&**guard, value))
+}
+
+fn review_text(guard: &dyn Guard, text: &mut String) -> Result<(), Error> {
+    if let Some(replacement) = judge(guard, text)? {
+        *text = replacement;
     }
     Ok(())
 }
 
-/// Returns whether the text was replaced.
-fn review_text(guard: &dyn Guard, text: &mut String) -> Result<bool, Error> {
-    let Some(replacement) = judge(guard, text)? else {
-        return Ok(false);
-    };
-    *text = replacement;
-    Ok(true)
-}
-
-fn review_value(guard: &dyn Guard, value: &mut Value) -> Result<bool, Error> {
-    let mut changed = false;
+fn review_value(guard: &dyn Guard, value: &mut Value) -> Result<(), Error> {
     match value {
-        Value::String(text) => changed = review_text(guard, text)?,
-        Value::Array(items) => {
-            for item in items {
-                changed |= review_value(guard, item)?;
-            }
-        }
-        Value::Object(fields) => changed = review_fields(guard, fields)?,
-        _ => {}
+        Value::String(text) => review_text(guard, text),
+        Value::Array(items) => items.iter_mut().try_for_each(|item| review_value(guard, item)),
+        Value::Object(fields) => review_fields(guard, fields),
+        _ => Ok(()),
     }
-    Ok(changed)
 }
 
-fn review_fields(guard: &dyn Guard, fields: &mut Map<String, Value>) -> Result<bool, Error> {
-    let mut changed = false;
+fn review_fields(guard: &dyn Guard, fields: &mut Map<String, Value>) -> Result<(), Error> {
     for (mut key, mut value) in std::mem::take(fields) {
-        changed |= review_text(guard, &mut key)? | review_value(guard, &mut value)?;
+        review_text(guard, &mut key)?;
+        review_value(guard, &mut value)?;
         if fields.insert(key, value).is_some() {
             return Err(merged_fields());
         }
     }
-    Ok(changed)
+    Ok(())
 }

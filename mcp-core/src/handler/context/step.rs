@@ -66,20 +66,20 @@ impl CallInfo {
     {
         let origin = &*self.origin;
         let can_run_again = || origin.conversation.with_journal(|journal| journal.is_complete());
+        let task = origin.task.as_deref();
         let json = match origin.conversation.with_journal(|journal| journal.get(key))? {
             Some(json) => json,
-            None if origin
-                .task
-                .as_deref()
-                .is_none_or(|task| task.begin_step(can_run_again())) =>
-            {
-                let _running = origin.task.as_deref().map(RunningStep::new);
+            None if task.is_none_or(|task| task.begin_step(can_run_again())) => {
+                let _running = task.map(RunningStep::new);
                 let working = async {
                     let json = to_json(work().await?)?;
                     if self.subject.values.uses() > 0 && self.item().is_none_or(|item| !item.read_only) {
                         record_provisional(origin, key).await?;
+                    } else if task.is_some() {
+                        // A step asks to survive a crash, so a task that has no room for it fails.
+                        record(origin, key, json.clone()).await?;
                     } else {
-                        record_step(origin, key, json.clone()).await?;
+                        record_if_room(origin, key, json.clone()).await?;
                     }
                     Ok::<_, Error>(json.get().to_owned())
                 };
@@ -96,14 +96,6 @@ impl CallInfo {
 
 fn to_json(result: impl Serialize) -> Result<Box<RawValue>, Error> {
     to_raw_value(&Finite(&result)).map_err(|error| Error::from(error).with_effects(Effects::Unknown))
-}
-
-/// A step asks to survive a crash, so a task that has no room for it fails.
-async fn record_step(origin: &Origin, key: &str, json: Box<RawValue>) -> Result<(), Error> {
-    match origin.task.as_deref() {
-        Some(_) => record(origin, key, json).await,
-        None => record_if_room(origin, key, json).await,
-    }
 }
 
 /// A handler that never runs again needs no records, so the lack of room is an error only if it has to.

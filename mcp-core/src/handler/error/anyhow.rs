@@ -1,7 +1,5 @@
 //! Handlers whose bodies fail with `anyhow::Error`.
 
-use std::fmt;
-
 use super::Error;
 
 /// Runs a handler's body that fails with [`anyhow::Error`], so that [`map_error`](crate::Builder::map_error) finds
@@ -38,13 +36,6 @@ impl From<Error> for anyhow::Error {
 }
 
 /// An [`Error`] as a standard error, which it cannot be itself because `?` makes one of every standard error.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
 struct Carried(Error);
-
-impl fmt::Display for Carried {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-impl std::error::Error for Carried {}

@@ -197,12 +197,9 @@ impl Error {
 impl<E: Into<BoxError>> From<E> for Error {
     #[cold]
     fn from(error: E) -> Self {
-        Self(Box::new(Inner {
-            error: CallError::Internal,
-            cause: Some(error.into()),
-            effects: None,
-            reason: None,
-        }))
+        let mut internal = Self::from(CallError::Internal);
+        internal.0.cause = Some(error.into());
+        internal
     }
 }
 
