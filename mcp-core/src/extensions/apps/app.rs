@@ -63,6 +63,19 @@ pub enum DisplayMode {
     PictureInPicture,
 }
 
+/// A mistake in an app's definition.
+#[derive(Debug, thiserror::Error)]
+enum AppError {
+    #[error("has the URI {0:?}; use one like `ui://shop/sales`")]
+    Uri(String),
+    #[error("has no HTML; pass the page's text, as `include_str!` gives it")]
+    NoHtml,
+    #[error("allows the bad domain {0:?}; give one origin with no path, such as `https://api.example.com`")]
+    Origin(String),
+    #[error("has the bad domain {0:?}; give a name such as `shop.example.com`")]
+    Domain(String),
+}
+
 impl App {
     /// A page at a URI such as `ui://shop/sales`. `html` is a whole document, and the same for every caller.
     #[track_caller]
@@ -145,27 +158,21 @@ impl App {
         self
     }
 
-    /// Each completes the sentence "the app …".
-    fn mistakes(&self) -> Vec<String> {
+    fn mistakes(&self) -> Vec<AppError> {
         let mut mistakes = Vec::new();
         if !is_page_uri(&self.uri) {
-            let uri = &self.uri;
-            mistakes.push(format!("has the URI {uri:?}; use one like `ui://shop/sales`"));
+            mistakes.push(AppError::Uri(self.uri.clone()));
         }
         if !self.html.contains('<') {
-            mistakes.push("has no HTML; pass the page's text, as `include_str!` gives it".to_owned());
+            mistakes.push(AppError::NoHtml);
         }
         for (_, origin) in self.origins.iter().filter(|(field, origin)| !may_allow(field, origin)) {
-            mistakes.push(format!(
-                "allows the bad domain {origin:?}; give one origin with no path, such as `https://api.example.com`"
-            ));
+            mistakes.push(AppError::Origin(origin.clone()));
         }
         if let Some(domain) = &self.domain
             && !is_host(domain.strip_prefix("https://").unwrap_or(domain))
         {
-            mistakes.push(format!(
-                "has the bad domain {domain:?}; give a name such as `shop.example.com`"
-            ));
+            mistakes.push(AppError::Domain(domain.clone()));
         }
         mistakes
     }

@@ -5,7 +5,7 @@ use crate::items::compile::{BuildError, Draft, Report};
 use crate::items::group::Group;
 use crate::support::util::{BoxFuture, opaque_debug};
 
-type Load = Box<dyn FnOnce() -> BoxFuture<'static, Result<(Vec<Draft>, Report), Error>> + Send>;
+type Loader = Box<dyn FnOnce() -> BoxFuture<'static, Result<(Vec<Draft>, Report), Error>> + Send>;
 
 /// Names the items that a caller has beside the fixed ones, and says how to load them.
 /// See [`Builder::catalogs`](crate::Builder::catalogs).
@@ -13,7 +13,7 @@ type Load = Box<dyn FnOnce() -> BoxFuture<'static, Result<(Vec<Draft>, Report), 
 pub struct Catalog {
     pub(super) key: String,
     pub(super) version: u64,
-    pub(super) load: Load,
+    pub(super) load: Loader,
     pub(super) on_mistakes: Option<Box<dyn FnOnce(BuildError) + Send>>,
 }
 

@@ -2,7 +2,7 @@
 
 use std::panic::Location;
 
-use super::load::{Compiled, Purpose};
+use super::load::Purpose;
 use crate::handler::context::CallInfo;
 use crate::items::compile::{BuildError, Report};
 use crate::items::group::Group;
@@ -17,8 +17,8 @@ impl Inventory {
         };
         let (drafts, report) = group.finish();
         let check = move || match recipe.compile_all(drafts, report, Purpose::Checking) {
-            (Compiled::Ready(_), mistakes) => mistakes.map_or(Ok(()), Err),
-            _ => refuse("the definitions are too many or too large together; remove some"),
+            Ok((_, mistakes)) => mistakes.map_or(Ok(()), Err),
+            Err(_) => refuse("the definitions are too many or too large together; remove some"),
         };
         self.rules.threads.run(owner, check).await
     }

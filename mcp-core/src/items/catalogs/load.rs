@@ -8,6 +8,7 @@ use crate::items::compile::{BuildError, Compiler, Definition, Draft, Recipe, Rep
 use crate::items::registry::{Entry, Registry};
 use crate::support::limits::Charge;
 use crate::support::unwind::Panic;
+use crate::support::util::cut;
 
 /// The most text, schemas included, that one definition may have.
 const MAX_DEFINITION_BYTES: usize = 256 * 1024;
@@ -24,13 +25,28 @@ const MAX_TEMPLATE_BYTES: usize = 1024;
 /// How far a catalog's weight may run ahead of its charge while it is compiled. Making room reads the whole cache.
 const CHARGE_STEP: usize = 64;
 
-pub(super) enum Compiled<T> {
-    Ready(T),
+/// Why the cache cannot hold a catalog.
+pub(super) enum CapacityError {
     /// It alone is too large for the cache.
     TooLarge,
     NoRoom {
         weight: usize,
     },
+}
+
+/// Why an item is left out of its catalog, besides the mistakes that compiling reports.
+#[derive(Debug, thiserror::Error)]
+enum ItemError {
+    #[error("has {0} bytes, and may have {MAX_DEFINITION_BYTES}; shorten it")]
+    TooLarge(usize),
+    #[error("has a URI template of over {MAX_TEMPLATE_BYTES} bytes; shorten it")]
+    TemplateTooLong,
+    #[error("could not be compiled")]
+    Panicked,
+    #[error("has a URI that a fixed resource or template serves; change it")]
+    UriTaken,
+    #[error("has a name that this server does not allow; change it")]
+    NameNotAllowed,
 }
 
 /// Why a catalog is compiled.
@@ -54,13 +70,13 @@ impl Purpose<'_> {
 }
 
 impl Recipe {
-    /// The mistakes are those of a catalog that is ready.
+    /// The catalog, and the mistakes of the items that it leaves out.
     pub(super) fn compile_all(
         &self,
         drafts: Vec<Draft>,
         report: Report,
         purpose: Purpose<'_>,
-    ) -> (Compiled<Registry>, Option<BuildError>) {
+    ) -> Result<(Registry, Option<BuildError>), CapacityError> {
         let mut compiler = self.compiler.for_catalog(report);
         // `None` once there is no room, when the rest are only weighed.
         let mut entries = Some(Vec::new());
@@ -78,55 +94,50 @@ impl Recipe {
                 }
             }
             if weight >= self.max_weight {
-                return (Compiled::TooLarge, None);
+                return Err(CapacityError::TooLarge);
             }
             if entries.is_some() && !purpose.reserve(weight, CHARGE_STEP) {
                 entries = None;
             }
         }
         let Some(mut entries) = entries.filter(|_| purpose.reserve(weight, 0)) else {
-            return (Compiled::NoRoom { weight }, None);
+            return Err(CapacityError::NoRoom { weight });
         };
         compiler.check_all(&mut entries, Some(&self.fixed));
         let registry = Registry::over(self.fixed.clone(), entries.into_iter().map(Arc::new).collect());
-        (Compiled::Ready(registry), compiler.report.into_catalog_mistakes())
+        Ok((registry, compiler.report.into_catalog_mistakes()))
     }
 
     /// `None` if the item has a mistake, which is then reported, or if the server's lists keep it out.
     fn compile(&self, compiler: &mut Compiler, mut draft: Draft, size: usize, purpose: Purpose<'_>) -> Option<Entry> {
         let common = draft.definition.common();
-        let (location, name) = (
-            common.location,
-            crate::support::util::cut(&common.listing.name, 128).into_owned(),
-        );
+        let (location, name) = (common.location, cut(&common.listing.name, 128).into_owned());
         let mistakes = compiler.report.mistake_count();
-        let mistake = if size > MAX_DEFINITION_BYTES {
-            format!("has {size} bytes, and may have {MAX_DEFINITION_BYTES}; shorten it")
+        let error = if size > MAX_DEFINITION_BYTES {
+            ItemError::TooLarge(size)
         } else if let Definition::Template { template, .. } = &draft.definition
             && template.template.len() > MAX_TEMPLATE_BYTES
         {
-            format!("has a URI template of over {MAX_TEMPLATE_BYTES} bytes; shorten it")
+            ItemError::TemplateTooLong
         } else {
             match Panic::catch(|| draft.compile(compiler)) {
                 Err(panic) => {
                     tracing::error!(target: "mcp_tower::catalogs", name, "compiling an item {panic}");
-                    "could not be compiled".to_owned()
+                    ItemError::Panicked
                 }
                 Ok(None) => return None,
                 Ok(_) if compiler.report.mistake_count() > mistakes => return None,
-                Ok(Some(entry)) if entry.uris().into_iter().any(|uri| self.fixed.claims(uri)) => {
-                    "has a URI that a fixed resource or template serves; change it".to_owned()
-                }
+                Ok(Some(entry)) if entry.uris().into_iter().any(|uri| self.fixed.claims(uri)) => ItemError::UriTaken,
                 Ok(Some(entry)) if entry.item.kind == ItemKind::Tool && !self.filter.passes(&entry.key) => {
                     match purpose {
                         Purpose::Serving(..) => return None,
-                        Purpose::Checking => "has a name that this server does not allow; change it".to_owned(),
+                        Purpose::Checking => ItemError::NameNotAllowed,
                     }
                 }
                 Ok(entry) => return entry,
             }
         };
-        compiler.report.mistake(location, format_args!("`{name}` {mistake}"));
+        compiler.report.mistake(location, format_args!("`{name}` {error}"));
         None
     }
 }

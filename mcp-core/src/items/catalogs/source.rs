@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use super::Catalog;
 use super::cache::{Cache, Key, Load, Loaded};
-use super::load::{Compiled, Purpose};
+use super::load::{CapacityError, Purpose};
 use crate::handler::context::{CallInfo, Subject};
 use crate::handler::error::{CallError, Error};
 use crate::handler::origin::Origin;
@@ -136,9 +136,9 @@ impl Source {
             in_time(deadline, self.load(fixed, key, catalog, charge)).await
         };
         match loading.await {
-            Ok(Compiled::Ready(inventory)) => Ok(Loaded::Ready(inventory)),
-            Ok(Compiled::TooLarge) => Ok(Loaded::TooLarge),
-            Ok(Compiled::NoRoom { weight }) => {
+            Ok(Ok(inventory)) => Ok(Loaded::Ready(inventory)),
+            Ok(Err(CapacityError::TooLarge)) => Ok(Loaded::TooLarge),
+            Ok(Err(CapacityError::NoRoom { weight })) => {
                 load.needs.store(weight, Relaxed);
                 Err(LoadError::NoRoom)
             }
@@ -156,26 +156,29 @@ impl Source {
         key: &Key,
         catalog: Catalog,
         charge: Charge,
-    ) -> Result<Compiled<Arc<Inventory>>, Error> {
+    ) -> Result<Result<Arc<Inventory>, CapacityError>, Error> {
         let (drafts, report) = (catalog.load)().await?;
         // Definitions take about as much memory before they are compiled, so they do not wait uncounted.
         let weight = drafts.len();
         if weight > charge.amount() && !self.cache.reserve(&charge, weight) {
-            return Ok(Compiled::NoRoom { weight });
+            return Ok(Err(CapacityError::NoRoom { weight }));
         }
         let (tenant, key) = (&key.tenant, &key.name);
         let warnings = report.warnings().to_vec();
         let (recipe, cache, owner) = (self.recipe.clone(), self.cache.clone(), charge.owner.clone());
         let compile = move || {
-            (
-                recipe.compile_all(drafts, report, Purpose::Serving(&cache, &charge)),
-                charge,
-            )
+            let (mut registry, mistakes) = recipe.compile_all(drafts, report, Purpose::Serving(&cache, &charge))?;
+            registry.charge = Some(charge);
+            Ok((registry, mistakes))
         };
-        let ((compiled, mistakes), charge) = self.threads.run(&owner, compile).await;
+        let compiled = self.threads.run(&owner, compile).await;
         for warning in warnings {
             tracing::warn!(target: "mcp_tower::catalogs", tenant, key, warning, "a catalog has a warning");
         }
+        let (registry, mistakes) = match compiled {
+            Ok(compiled) => compiled,
+            Err(error) => return Ok(Err(error)),
+        };
         if let Some(mistakes) = mistakes {
             for mistake in mistakes.mistakes() {
                 tracing::warn!(target: "mcp_tower::catalogs", tenant, key, mistake, "a catalog's item is left out");
@@ -184,16 +187,9 @@ impl Source {
                 Panic::catch_and_log("a catalog's `on_mistakes`", || report(mistakes));
             }
         }
-        Ok(match compiled {
-            Compiled::Ready(mut registry) => {
-                registry.charge = Some(charge);
-                Compiled::Ready(Arc::new(Inventory {
-                    registry: Arc::new(registry),
-                    rules: fixed.rules.clone(),
-                }))
-            }
-            Compiled::TooLarge => Compiled::TooLarge,
-            Compiled::NoRoom { weight } => Compiled::NoRoom { weight },
-        })
+        Ok(Ok(Arc::new(Inventory {
+            registry: Arc::new(registry),
+            rules: fixed.rules.clone(),
+        })))
     }
 }
