@@ -1,6 +1,5 @@
 //! A set of skills, and who may see them.
 
-use std::convert::Infallible;
 use std::path::{Component, Path};
 
 use bytes::Bytes;
@@ -75,9 +74,7 @@ impl Skills {
             ..Self::default()
         };
         let paths = by_path.keys().cloned().collect();
-        skills
-            .found
-            .add(&paths, |path| Ok::<_, Infallible>(by_path[path].clone()));
+        skills.found.add(&paths, |path| Ok(by_path[path].clone()));
         skills
     }
 

@@ -1,12 +1,12 @@
 //! Finds the skills among a set of files, and says why any is left out.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt::Display;
 
 use bytes::Bytes;
 
 use super::front_matter::FrontMatterError;
 use super::manifest::Manifest;
+use crate::handler::error::BoxError;
 use crate::support::util::cut;
 
 /// The file that makes a folder a skill.
@@ -32,11 +32,11 @@ pub(super) struct Discovery {
 
 /// Why a folder with a `SKILL.md` is no skill.
 #[derive(Debug, thiserror::Error)]
-enum SkillError<E: Display> {
+enum SkillError {
     #[error("has {0} files, and may have {MAX_FILES}")]
     TooManyFiles(usize),
     #[error("has the file {0:?}, which {1}")]
-    File(String, E),
+    File(String, BoxError),
     #[error("has over 16 MiB, which is the limit")]
     TooLarge,
     #[error("{0}")]
@@ -65,7 +65,7 @@ impl Outermost<'_> {
 
 impl Discovery {
     /// `read` is called only for the files of skills, and not once a skill is over a limit.
-    pub(super) fn add<E: Display>(&mut self, paths: &BTreeSet<String>, mut read: impl FnMut(&str) -> Result<Bytes, E>) {
+    pub(super) fn add(&mut self, paths: &BTreeSet<String>, mut read: impl FnMut(&str) -> Result<Bytes, BoxError>) {
         // In this order, a folder comes before those in it.
         let folders: BTreeSet<_> = paths.iter().filter_map(|path| folder_of_manifest(path)).collect();
         let mut found = Vec::<Outermost>::new();
@@ -81,7 +81,7 @@ impl Discovery {
         found.sort_by_cached_key(|skill| skill.folder != skill.served_folder());
         for skill in found {
             let folder = skill.folder;
-            if let Err(error) = self.place::<E>(skill) {
+            if let Err(error) = self.insert(skill) {
                 self.leave_out(folder, error);
             }
         }
@@ -94,7 +94,7 @@ impl Discovery {
         }
     }
 
-    fn place<E: Display>(&mut self, skill: Outermost<'_>) -> Result<(), SkillError<E>> {
+    fn insert(&mut self, skill: Outermost<'_>) -> Result<(), SkillError> {
         let served = skill.served_folder();
         let Outermost {
             folder,
@@ -119,8 +119,8 @@ impl Discovery {
                     self.accept(&source, &format!("{served}{inner}"), &nested);
                     *bytes = nested.bytes;
                 }
-                Ok(nested) => self.leave_out(&source, SkillError::<E>::NestedName(nested.name)),
-                Err(error) => self.leave_out(&source, SkillError::<E>::Manifest(error)),
+                Ok(nested) => self.leave_out(&source, SkillError::NestedName(nested.name)),
+                Err(error) => self.leave_out(&source, SkillError::Manifest(error)),
             }
         }
         for (path, bytes) in files {
@@ -150,18 +150,18 @@ impl Discovery {
         }
     }
 
-    fn leave_out(&mut self, folder: &str, error: SkillError<impl Display>) {
+    fn leave_out(&mut self, folder: &str, error: SkillError) {
         let path = format!("{folder}{MANIFEST}");
         self.omissions
             .push(format!("the skill {path:?} is left out: it {error}"));
     }
 }
 
-fn read_outermost<'a, E: Display>(
+fn read_outermost<'a>(
     folder: &'a str,
     paths: &BTreeSet<String>,
-    read: &mut impl FnMut(&str) -> Result<Bytes, E>,
-) -> Result<Outermost<'a>, SkillError<E>> {
+    read: &mut impl FnMut(&str) -> Result<Bytes, BoxError>,
+) -> Result<Outermost<'a>, SkillError> {
     let mut read = |path: &str| read(path).map_err(|error| SkillError::File(path.to_owned(), error));
     let manifest = read(&format!("{folder}{MANIFEST}"))?;
     let manifest = Manifest::read(&manifest, name_of(folder)).map_err(SkillError::Manifest)?;

@@ -34,7 +34,7 @@ impl From<Folder> for Skills {
         // Each path is as the folder has listed it.
         skills
             .found
-            .add(&paths, |path| root.read(path, |_, _| Ok(true)).map(Into::into));
+            .add(&paths, |path| Ok(root.read(path, |_, _| Ok(true))?.into()));
         skills
     }
 }

@@ -87,13 +87,7 @@ async fn list(request: Incoming<'_>, after: &str) -> Result<Message, Error> {
             break;
         }
     }
-    Ok(page(
-        request.recipient,
-        request.page_size,
-        "skills",
-        &rows,
-        cache(request),
-    ))
+    Ok(reply_with_page(request, "skills", &rows))
 }
 
 async fn get(request: Incoming<'_>, uri: &str) -> Result<Message, Error> {
@@ -171,13 +165,11 @@ async fn read_directory(request: Incoming<'_>, uri: &str, after: &str) -> Result
             json,
         })
         .collect();
-    Ok(page(
-        request.recipient,
-        request.page_size,
-        "resources",
-        &rows,
-        cache(request),
-    ))
+    Ok(reply_with_page(request, "resources", &rows))
+}
+
+fn reply_with_page(request: Incoming<'_>, field: &'static str, rows: &[Row<'_>]) -> Message {
+    page(request.recipient, request.page_size, field, rows, cache(request))
 }
 
 async fn may_read(request: Incoming<'_>, owner: &Arc<Entry>, uri: &Arc<str>) -> Result<bool, Error> {

@@ -79,14 +79,10 @@ impl SkillFile {
     }
 
     /// A byte order mark and carriage returns stay, since the digest covers them.
-    fn text(&self) -> Option<&str> {
-        str::from_utf8(&self.bytes).ok()
-    }
-
     pub(super) fn contents(&self) -> ResourceContents {
-        let contents = match self.text() {
-            Some(text) => ResourceContents::text(text),
-            None => ResourceContents::binary(&self.bytes),
+        let contents = match str::from_utf8(&self.bytes) {
+            Ok(text) => ResourceContents::text(text),
+            Err(_) => ResourceContents::binary(&self.bytes),
         };
         contents.mime_type(self.mime_type)
     }
