@@ -21,8 +21,8 @@ const HOUR: u64 = 3_600_000;
 const LARGE: usize = 350_000;
 
 /// How long an index or a signal may lag, and how often it is looked at meanwhile.
-const PATIENCE: Duration = Duration::from_secs(10);
-const LOOKS: u32 = 20;
+const MAX_LAG: Duration = Duration::from_secs(10);
+const POLLS: u32 = 20;
 
 /// Checks that a backend keeps its contract. It writes a few jobs to queues with random names, which expire within hours.
 ///
@@ -69,13 +69,13 @@ where
     Fut: Future<Output = Result<Vec<Bytes>, BoxError>>,
 {
     let mut ids = Vec::new();
-    for _ in 0..LOOKS {
+    for _ in 0..POLLS {
         let id = |head: Bytes| Job::from_bytes(&head).map(|job| job.id).unwrap_or_default();
         ids = read().await?.into_iter().map(id).collect();
         if ids == expected {
             return Ok(());
         }
-        sleep(PATIENCE / LOOKS).await;
+        sleep(MAX_LAG / POLLS).await;
     }
     expect(false, &format!("{rule}; expected {expected:?}, and got {ids:?}"))
 }
@@ -119,6 +119,10 @@ impl<B: Backend> Check<'_, B> {
         let is_stored = self.write(&job, Some(previous), parts).await?;
         expect(is_stored, "the next version must be stored")?;
         Ok(job)
+    }
+
+    async fn enter(&self, previous: &Job, status: Status, due: Option<u64>) -> Result<Job, BoxError> {
+        self.change(previous, &[], |job| job.enter(status, due, self.now)).await
     }
 
     async fn expect_stored(&self, job: &Job, parts: &[Bytes]) -> Result<(), BoxError> {
@@ -188,10 +192,10 @@ impl<B: Backend> Check<'_, B> {
     }
 
     async fn quota(&self) -> Result<(), BoxError> {
-        let create = async |job: &Job, now| {
+        let write = async |job: &Job, previous: Option<&Job>, now| {
             let write = Write {
                 job,
-                previous: None,
+                previous,
                 parts: &[],
                 quota: Some(3),
                 now,
@@ -201,10 +205,10 @@ impl<B: Backend> Check<'_, B> {
         let admits = async |id: &str, caller, now| {
             let mut job = self.job(id, "acme", caller);
             job.expires = now + HOUR;
-            Ok::<_, BoxError>(matches!(create(&job, now).await?, Written::Stored))
+            Ok::<_, BoxError>(matches!(write(&job, None, now).await?, Written::Stored))
         };
         let jobs: Vec<_> = (0..RACERS).map(|id| self.job(&id.to_string(), "acme", "ada")).collect();
-        let written = try_join_all(jobs.iter().map(|job| create(job, self.now))).await?;
+        let written = try_join_all(jobs.iter().map(|job| write(job, None, self.now))).await?;
         let stored: Vec<_> = jobs
             .iter()
             .zip(&written)
@@ -216,33 +220,23 @@ impl<B: Backend> Check<'_, B> {
             .count();
         let rule = "of several new jobs at once, as many must be stored as the quota allows";
         expect(stored.len() == 3 && refused == jobs.len() - 3, rule)?;
-        let is_conflict = matches!(create(stored[0].0, self.now).await?, Written::Conflict);
+        let is_conflict = matches!(write(stored[0].0, None, self.now).await?, Written::Conflict);
         expect(
             is_conflict,
             "a job that is stored already is a conflict, whatever the quota",
         )?;
         expect(admits("his", "bob", self.now).await?, "each caller has its own quota")?;
 
-        let failed = self
-            .change(stored[0].0, &[], |job| job.enter(Status::Failed, None, self.now))
-            .await?;
+        let failed = self.enter(stored[0].0, Status::Failed, None).await?;
         expect(
             admits("next", "ada", self.now).await?,
             "a job that has ended leaves the quota",
         )?;
         let mut revived = next(&failed, &[]);
         revived.retry(self.now);
-        let revival = Write {
-            job: &revived,
-            previous: Some(&failed),
-            parts: &[],
-            quota: Some(3),
-            now: self.now,
-        };
-        let is_refused = matches!(self.backend.write(revival).await?, Written::OverQuota);
+        let is_refused = matches!(write(&revived, Some(&failed), self.now).await?, Written::OverQuota);
         expect(is_refused, "a quota holds for a job that had ended, as for a new one")?;
-        self.change(stored[1].0, &[], |job| job.enter(Status::Cancelled, None, self.now))
-            .await?;
+        self.enter(stored[1].0, Status::Cancelled, None).await?;
         self.change(&failed, &[], |job| job.retry(self.now)).await?;
         expect(
             !admits("more", "ada", self.now).await?,
@@ -299,16 +293,9 @@ impl<B: Backend> Check<'_, B> {
         .await?;
 
         self.change(&jobs[1], &[], |job| _ = job.claim(7, self.now + 3)).await?;
-        self.change(&jobs[3], &[], |job| job.enter(Status::Completed, None, self.now))
-            .await?;
-        self.change(&jobs[4], &[], |job| {
-            job.enter(Status::Sleeping, Some(self.now), self.now)
-        })
-        .await?;
-        self.change(&jobs[5], &[], |job| {
-            job.enter(Status::Delegated, Some(self.now + 9), self.now)
-        })
-        .await?;
+        self.enter(&jobs[3], Status::Completed, None).await?;
+        self.enter(&jobs[4], Status::Sleeping, Some(self.now)).await?;
+        self.enter(&jobs[5], Status::Delegated, Some(self.now + 9)).await?;
         let rule = "a write moves a job to its new lane and time";
         expect_ids(due("", 9, 1, 3), &["later", "_1", "a2"], rule).await?;
         expect_ids(due("", 9, 1, HOUR - 1), &["later", "never", "_1", "a2", "a1"], rule).await?;
@@ -328,45 +315,20 @@ impl<B: Backend> Check<'_, B> {
             job.expires += jobs.len() as u64 * HOUR;
             jobs.push(self.create(job).await?);
         }
-        self.change(&jobs[3], &[], |job| job.enter(Status::Failed, None, self.now))
-            .await?;
-        let (all, third) = (
-            Listing::new(&self.queue, Status::Queued, 9, self.now),
-            jobs[2].position(),
-        );
-        let (export, status, now) = (Some("export"), Status::Failed, self.now + HOUR);
+        self.enter(&jobs[3], Status::Failed, None).await?;
+        let all = Listing::new(&self.queue, Status::Queued, 9, self.now);
+        let (tenant, caller, tool) = (Some("acme"), Some("ada"), Some("export"));
+        let (third, status, now) = (jobs[2].position(), Status::Failed, self.now + HOUR);
+        let first = Listing { limit: 1, ..all };
         for (listing, ids, rule) in [
             (all, &["3", "2", "1"][..], "from the greatest position down"),
             (Listing { status, ..all }, &["4"], "by the latest status"),
             (Listing { limit: 2, ..all }, &["3", "2"], "up to the limit"),
             (Listing { before: &third, ..all }, &["2", "1"], "from before a position"),
-            (
-                Listing {
-                    tenant: Some("acme"),
-                    ..all
-                },
-                &["2", "1"],
-                "by tenant",
-            ),
-            (
-                Listing {
-                    caller: Some("ada"),
-                    limit: 1,
-                    ..all
-                },
-                &["1"],
-                "by caller",
-            ),
-            (Listing { tool: export, ..all }, &["3", "1"], "by tool"),
-            (
-                Listing {
-                    tool: export,
-                    tenant: Some("acme"),
-                    ..all
-                },
-                &["1"],
-                "by all that is asked",
-            ),
+            (Listing { tenant, ..all }, &["2", "1"], "by tenant"),
+            (Listing { caller, ..first }, &["1"], "by caller"),
+            (Listing { tool, ..all }, &["3", "1"], "by tool"),
+            (Listing { tool, tenant, ..all }, &["1"], "by all that is asked"),
             (Listing { now, ..all }, &["3", "2"], "until they expire"),
         ] {
             expect_ids(|| self.backend.list(listing), ids, &format!("jobs are listed {rule}")).await?;
@@ -399,11 +361,10 @@ impl<B: Backend> Check<'_, B> {
         let rule = "a label changes nothing of what is listed";
         expect_ids(list(Status::Queued, 2, "~"), &["a.3", "a.2"], rule).await?;
         expect_ids(list(Status::Queued, 2, &second), &["a.1"], rule).await?;
-        let enter = |status| move |job: &mut Job| job.enter(status, None, self.now);
-        self.change(&jobs[2], &[], enter(Status::Sleeping)).await?;
-        let ended = self.change(&jobs[1], &[], enter(Status::Cancelled)).await?;
+        self.enter(&jobs[2], Status::Sleeping, None).await?;
+        let ended = self.enter(&jobs[1], Status::Cancelled, None).await?;
         expect_ids(list(Status::Queued, 1, "~"), &["a.1"], rule).await?;
-        self.change(&ended, &[], enter(Status::Sleeping)).await?;
+        self.enter(&ended, Status::Sleeping, None).await?;
         expect_ids(list(Status::Sleeping, 9, "~"), &["a.3", "a.2"], rule).await
     }
 
@@ -436,7 +397,7 @@ impl<B: Backend> Check<'_, B> {
         requests.sort_unstable();
         let rule = "requests at once must each get a count of their own";
         expect(requests.into_iter().eq(1..=RACERS.into()), rule)?;
-        let is_open = |remaining| (window / 2..=window + PATIENCE).contains(&remaining);
+        let is_open = |remaining| (window / 2..=window + MAX_LAG).contains(&remaining);
         let rule = "a count says when its window closes";
         expect(usages.iter().all(|usage| is_open(usage.remaining())), rule)?;
         expect(count(&self.queue).await?.requests() == 1, "each key has its own count")?;
@@ -459,7 +420,7 @@ impl<B: Backend> Check<'_, B> {
         });
         self.backend.publish(&format!("{} too early", self.queue)).await?;
         let listening = async {
-            let mut next = async || timeout(PATIENCE, received.recv()).await.ok().flatten();
+            let mut next = async || timeout(MAX_LAG, received.recv()).await.ok().flatten();
             expect(
                 next().await == Some(None),
                 "a subscription first says that it has begun",

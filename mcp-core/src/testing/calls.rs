@@ -42,12 +42,8 @@ impl TestClient {
     pub async fn read<T: DeserializeOwned>(&self, uri: &str) -> Result<T, TestError> {
         let contents = self.request("resources/read", json!({ "uri": uri })).await?["contents"][0].take();
         let Some(text) = contents["text"].as_str() else {
-            return typed(
-                contents["blob"]
-                    .as_str()
-                    .and_then(|blob| STANDARD.decode(blob).ok())
-                    .into(),
-            );
+            let bytes = contents["blob"].as_str().and_then(|blob| STANDARD.decode(blob).ok());
+            return typed(bytes.into());
         };
         let is_json = contents["mimeType"]
             .as_str()
@@ -70,12 +66,11 @@ impl TestClient {
             } else {
                 Role::Assistant
             };
-            (
-                role,
-                message["content"]["text"]
-                    .as_str()
-                    .map_or_else(|| message["content"].to_string(), str::to_owned),
-            )
+            let content = &message["content"];
+            let text = content["text"]
+                .as_str()
+                .map_or_else(|| content.to_string(), str::to_owned);
+            (role, text)
         });
         Ok(messages.collect())
     }

@@ -256,7 +256,13 @@ impl TestClient {
         Ok(Some(json!({ "jsonrpc": "2.0", "id": message["id"], "result": answer })))
     }
 
-    pub(super) fn answer_to(&self, key: &str) -> Result<Value, TestError> {
+    /// The `inputResponses` to these `inputRequests`.
+    pub(super) fn answers_to(&self, questions: &Map<String, Value>) -> Result<Value, TestError> {
+        let answer = |key: &String| Ok((key.clone(), self.answer_to(key)?));
+        questions.keys().map(answer).collect()
+    }
+
+    fn answer_to(&self, key: &str) -> Result<Value, TestError> {
         // The key of a question from a tool that another tool called has that call in front of it.
         let own_key = key.rsplit('/').next().unwrap_or(key);
         self.answers

@@ -16,8 +16,7 @@ pub(super) async fn send(client: &TestClient, message: &Value) -> Result<Replied
     let session = Session::new();
     if !client.revision.is_modern() {
         session.initialize(client.revision, &client.capabilities().to_string());
-        let set = session.set_log_level(LogLevel::Debug).await;
-        set.map_err(|error| TestError::new(error.to_string()))?;
+        session.set_log_level(LogLevel::Debug).await.map_err(TestError::new)?;
     }
     let mut call = client.server.call(prepare(client, message, &session, &probe));
     call.origin().outbox.keep_all();

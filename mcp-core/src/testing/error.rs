@@ -17,10 +17,10 @@ pub struct TestError {
 }
 
 impl TestError {
-    pub(super) fn new(message: impl Into<String>) -> Self {
+    pub(super) fn new(message: impl fmt::Display) -> Self {
         Self {
             code: None,
-            message: message.into(),
+            message: message.to_string(),
             data: None,
             cause: None,
             status: StatusCode::OK,

@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 use futures_util::StreamExt;
+use futures_util::stream::Fuse;
 use http::header::{ACCEPT, CONTENT_TYPE, HOST};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, Uri};
 use serde_json::{Value, json};
@@ -163,8 +164,7 @@ fn mirrors(message: &Value, inventory: &Inventory) -> HeaderMap {
 
 /// The messages in a response's body, which is either one JSON value or an event stream.
 struct Messages {
-    /// `None` once it has ended.
-    body: Option<TestBody>,
+    body: Fuse<TestBody>,
     is_stream: bool,
     unread: Vec<u8>,
 }
@@ -173,7 +173,7 @@ impl Messages {
     fn new(headers: &HeaderMap, body: TestBody) -> Self {
         let content_type = headers.get(CONTENT_TYPE);
         Self {
-            body: Some(body),
+            body: body.fuse(),
             is_stream: content_type.is_some_and(|value| value == "text/event-stream"),
             unread: Vec::new(),
         }
@@ -181,8 +181,7 @@ impl Messages {
 
     async fn next(&mut self) -> Result<Option<Value>, TestError> {
         if !self.is_stream {
-            while self.read().await {}
-            let json = std::mem::take(&mut self.unread);
+            let json = self.body.by_ref().map(Vec::from).concat().await;
             return (!json.is_empty()).then(|| parse(&json)).transpose();
         }
         loop {
@@ -193,21 +192,10 @@ impl Messages {
                     return parse(json).map(Some);
                 }
             }
-            if !self.read().await {
-                return Ok(None);
+            match self.body.next().await {
+                Some(bytes) => self.unread.extend_from_slice(&bytes),
+                None => return Ok(None),
             }
         }
-    }
-
-    /// Returns whether there was more.
-    async fn read(&mut self) -> bool {
-        let Some(body) = &mut self.body else {
-            return false;
-        };
-        match body.next().await {
-            Some(bytes) => self.unread.extend_from_slice(&bytes),
-            None => self.body = None,
-        }
-        self.body.is_some()
     }
 }

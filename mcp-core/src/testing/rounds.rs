@@ -37,8 +37,7 @@ impl TestClient {
             else {
                 return Ok((result, replied));
             };
-            let answers = questions.keys().map(|key| Ok((key.clone(), self.answer_to(key)?)));
-            params["inputResponses"] = answers.collect::<Result<_, TestError>>()?;
+            params["inputResponses"] = self.answers_to(questions)?;
             params["requestState"] = result["requestState"].take();
         }
     }

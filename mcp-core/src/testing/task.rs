@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::{TestClient, TestError};
 use crate::extensions::tasks::Engine;
@@ -94,10 +94,7 @@ impl TestTask {
             let Some(questions) = task["inputRequests"].as_object() else {
                 break (task, replied);
             };
-            let answers = questions
-                .keys()
-                .map(|key| Ok((key.clone(), self.client.answer_to(key)?)));
-            let answers: Map<_, _> = answers.collect::<Result<_, TestError>>()?;
+            let answers = self.client.answers_to(questions)?;
             self.client
                 .request("tasks/update", json!({ "taskId": self.id, "inputResponses": answers }))
                 .await?;
@@ -111,10 +108,7 @@ impl TestTask {
     }
 
     fn engine(&self) -> Result<&Engine, TestError> {
-        self.client
-            .server
-            .engine()
-            .map_err(|error| TestError::new(error.to_string()))
+        self.client.server.engine().map_err(TestError::new)
     }
 
     /// Returns whether the task may run again by itself.
@@ -140,6 +134,6 @@ impl TestTask {
     async fn attempt(&self, die_after_steps: Option<usize>) -> Result<bool, TestError> {
         let catalogs = &self.client.server.0.catalogs;
         let running = self.engine()?.run_now(catalogs, &self.id, die_after_steps);
-        running.await.map_err(|error| TestError::new(error.to_string()))
+        running.await.map_err(TestError::new)
     }
 }

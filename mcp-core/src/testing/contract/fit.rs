@@ -13,7 +13,7 @@ use std::{mem, ptr};
 use serde_json::Value;
 
 use super::cases::{Budget, COMBINING, Case, Document, ENTANGLED, Kind, OPAQUE, constrains, field, required};
-use super::limits::{self, Verdict};
+use super::limits::{self, LimitChange};
 use super::numbers::identity;
 use super::report::Findings;
 use super::same::Sameness;
@@ -269,11 +269,11 @@ impl<'a> Fit<'a> {
                 self.cannot_judge(format_args!("changed in `{keyword}`"));
             }
         }
-        for (keyword, verdict) in limits::compare(kind, sent, taken) {
+        for (keyword, limit) in limits::compare(kind, sent, taken) {
             let change = self.change_in(keyword, sent, taken);
-            match verdict {
-                Verdict::Narrower => self.breaks(change),
-                Verdict::Unknown => self.cannot_judge(change),
+            match limit {
+                LimitChange::Narrower => self.breaks(change),
+                LimitChange::Unknown => self.cannot_judge(change),
             }
         }
         match kind {
@@ -356,7 +356,7 @@ impl<'a> Fit<'a> {
         self.path.truncate(end);
     }
 
-    fn sameness(&self) -> Sameness<'a, 'a> {
+    fn sameness(&self) -> Sameness<'a> {
         Sameness::new((self.sender.root, self.receiver.root), self.sender.budget)
     }
 

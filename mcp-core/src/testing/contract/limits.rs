@@ -9,13 +9,13 @@ use super::numbers::{self, whole};
 use crate::schema::Object;
 
 /// How the receiver's limit compares with the sender's, if it is not as wide.
-pub(super) enum Verdict {
+pub(super) enum LimitChange {
     Narrower,
     Unknown,
 }
 
 /// The receiver's keywords that may refuse a value which the sender's allow.
-pub(super) fn compare(kind: Kind, sent: &Object, taken: &Object) -> Vec<(&'static str, Verdict)> {
+pub(super) fn compare(kind: Kind, sent: &Object, taken: &Object) -> Vec<(&'static str, LimitChange)> {
     let keywords: &[_] = match kind {
         Kind::Integer | Kind::Fraction => &[
             "minimum",
@@ -34,7 +34,7 @@ pub(super) fn compare(kind: Kind, sent: &Object, taken: &Object) -> Vec<(&'stati
         let own = sent.get(keyword);
         let is_kept = match keyword {
             _ if own == Some(limit) => true,
-            "pattern" | "format" if own.is_some() => return Some((keyword, Verdict::Unknown)),
+            "pattern" | "format" if own.is_some() => return Some((keyword, LimitChange::Unknown)),
             "pattern" | "format" => false,
             "uniqueItems" => *limit == false,
             "multipleOf" => {
@@ -46,7 +46,7 @@ pub(super) fn compare(kind: Kind, sent: &Object, taken: &Object) -> Vec<(&'stati
             "maxLength" | "maxItems" | "maxProperties" => is(own, Ordering::Less, limit),
             _ => keeps_bound(kind, sent, keyword, limit),
         };
-        (!is_kept).then_some((keyword, Verdict::Narrower))
+        (!is_kept).then_some((keyword, LimitChange::Narrower))
     };
     keywords.iter().copied().filter_map(judge).collect()
 }

@@ -10,14 +10,14 @@ use crate::schema::Object;
 use crate::schema::walk::{self, Holds};
 
 /// One comparison of parts of two documents.
-pub(super) struct Sameness<'a, 'b> {
+pub(super) struct Sameness<'a> {
     roots: (&'a Value, &'a Value),
-    budget: &'b Budget,
+    budget: &'a Budget,
     pending: Vec<(&'a Value, &'a Value)>,
 }
 
-impl<'a, 'b> Sameness<'a, 'b> {
-    pub(super) fn new(roots: (&'a Value, &'a Value), budget: &'b Budget) -> Self {
+impl<'a> Sameness<'a> {
+    pub(super) fn new(roots: (&'a Value, &'a Value), budget: &'a Budget) -> Self {
         Self {
             roots,
             budget,
