@@ -4,6 +4,7 @@ use mcp_core::BoxError;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use super::error::SettingError;
 use super::fetch::FetchError;
 use super::url::Url;
 use crate::outbound::client::Client;
@@ -19,6 +20,14 @@ pub(super) struct Issuer {
 }
 
 impl Issuer {
+    pub(super) fn new(url: Url) -> Result<Self, SettingError> {
+        Ok(Self {
+            url,
+            client: Client::new(None).map_err(SettingError::Tls)?,
+            key_set: None,
+        })
+    }
+
     pub(super) fn name(&self) -> &str {
         self.url.as_str()
     }
@@ -78,7 +87,7 @@ impl Issuer {
     }
 
     /// The URL that is in this field of the issuer's metadata.
-    pub(super) fn endpoint(&self, metadata: &Metadata, field: &str) -> Result<Url, BoxError> {
+    pub(super) fn endpoint(&self, metadata: &Metadata, field: &'static str) -> Result<Url, BoxError> {
         let url = Url::parse(field, text(metadata, field)?)?;
         if self.url.is_https() && !url.is_https() {
             return Err(format!("its `{field}` must be `https`, as the issuer is").into());

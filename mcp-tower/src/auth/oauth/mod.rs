@@ -25,7 +25,7 @@ use serde_json::Value;
 
 pub use self::claims::Claims;
 pub use self::error::OAuthError;
-use self::error::TokenError;
+use self::error::{SettingError, TokenError};
 use self::introspection::Introspection;
 use self::issuer::Issuer;
 use self::resource::Resource;
@@ -76,13 +76,8 @@ impl OAuth {
     /// `issuer` is spelt exactly as in its tokens' `iss`. `resource` is the URL that clients are given for this
     /// server. Both must be `https`, or `http` on loopback. Nothing is fetched until the first token arrives.
     pub fn new(issuer: &str, resource: &str) -> Result<Self, OAuthError> {
-        let issuer = Issuer {
-            url: Url::identifier("issuer", issuer)?,
-            client: Client::new(None).map_err(OAuthError::of_tls)?,
-            key_set: None,
-        };
         Ok(Self {
-            signers: Signers::new(issuer),
+            signers: Signers::new(Issuer::new(Url::identifier("issuer", issuer)?)?),
             resource: Resource::new(Url::identifier("resource", resource)?),
             rules: Rules::new(),
             introspection: Introspection::new(),
@@ -224,7 +219,7 @@ impl OAuth {
 
     /// Trusts these PEM certificates for the issuer's TLS, instead of Mozilla's roots.
     pub fn root_certificates(mut self, pem: impl AsRef<[u8]>) -> Result<Self, OAuthError> {
-        let client = Client::new(Some(pem.as_ref())).map_err(OAuthError::of_tls)?;
+        let client = Client::new(Some(pem.as_ref())).map_err(SettingError::Tls)?;
         self.signers.change(|issuer| issuer.client = client.clone());
         Ok(self)
     }

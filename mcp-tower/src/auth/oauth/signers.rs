@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::error::OAuthError;
+use super::error::SettingError;
 use super::issuer::Issuer;
 use super::keys::KeyCache;
 use super::url::Url;
@@ -51,14 +51,12 @@ impl Signers {
     }
 
     /// Adds each template for each tenant. From then on, every signer is a tenant's.
-    pub(super) fn add_tenants(&mut self, templates: &[String], tenants: &[String]) -> Result<(), OAuthError> {
+    pub(super) fn add_tenants(&mut self, templates: &[String], tenants: &[String]) -> Result<(), SettingError> {
         self.by_name.retain(|_, signer| signer.tenant.is_some());
         let tenants: Vec<_> = tenants.iter().map(|id| tenant_id(id)).collect::<Result<_, _>>()?;
         for template in templates {
             if !template.contains(PLACEHOLDER) {
-                return Err(OAuthError(format!(
-                    "the issuer of OAuth tenants must have `{PLACEHOLDER}` where a tenant's id goes"
-                )));
+                return Err(SettingError::NoTenantPlaceholder);
             }
             for tenant in &tenants {
                 let url = Url::identifier("tenant's issuer", &template.replace(PLACEHOLDER, tenant))?;
@@ -82,13 +80,11 @@ impl Signers {
 }
 
 /// An id as tokens spell it. People copy a GUID in either case, and tokens have it in lowercase.
-fn tenant_id(text: &str) -> Result<String, OAuthError> {
+fn tenant_id(text: &str) -> Result<String, SettingError> {
     let id = text.trim();
     let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_' | b'.');
     if id.is_empty() || !id.bytes().all(is_plain) {
-        return Err(OAuthError(format!(
-            "the OAuth tenant {id:?} must be one tenant's id, of letters, digits, `-`, `_` and `.`"
-        )));
+        return Err(SettingError::TenantId(id.to_owned()));
     }
     let is_guid = id.len() == GUID_LENGTH && id.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-');
     Ok(if is_guid {

@@ -2,7 +2,7 @@
 
 use http::Uri;
 
-use super::error::OAuthError;
+use super::error::SettingError;
 use crate::support::util::is_loopback;
 
 /// An absolute URL that is `https`, or `http` on loopback.
@@ -14,11 +14,10 @@ pub(super) struct Url {
 }
 
 impl Url {
-    /// `what` names the URL in the error.
-    pub(super) fn parse(what: &str, text: &str) -> Result<Self, OAuthError> {
+    /// `name` is what an error calls the URL.
+    pub(super) fn parse(name: &'static str, text: &str) -> Result<Self, SettingError> {
         let text = text.trim();
-        let invalid = |reason| OAuthError(format!("the OAuth {what} {text:?} {reason}"));
-        let malformed = || invalid("is not a URL like `https://example.com/path`");
+        let malformed = || SettingError::MalformedUrl(name, text.into());
 
         let uri = text.parse::<Uri>().map_err(|_| malformed())?;
         let authority = match uri.authority() {
@@ -26,21 +25,18 @@ impl Url {
             _ => return Err(malformed()),
         };
         if authority.as_str().contains('@') {
-            // The URL is left out of this error, since it may have a password in it.
-            return Err(OAuthError(format!(
-                "the OAuth {what} must not have a user name or password"
-            )));
+            return Err(SettingError::UrlHasUser(name));
         }
         let scheme = uri.scheme_str().ok_or_else(malformed)?;
         if !text.is_ascii() {
-            return Err(invalid("must be ASCII; percent-encode the rest"));
+            return Err(SettingError::UrlNotAscii(name, text.into()));
         }
         if text.contains('#') {
-            return Err(invalid("must not have a fragment"));
+            return Err(SettingError::UrlHasFragment(name, text.into()));
         }
         let is_secure = scheme == "https" || (scheme == "http" && is_loopback(authority));
         if !is_secure {
-            return Err(invalid("must be `https`, unless its host is loopback"));
+            return Err(SettingError::InsecureUrl(name, text.into()));
         }
         Ok(Self {
             text: text.to_owned(),
@@ -49,10 +45,10 @@ impl Url {
     }
 
     /// The URL of an issuer or a resource, which well-known URLs are made from.
-    pub(super) fn identifier(what: &str, text: &str) -> Result<Self, OAuthError> {
-        let url = Self::parse(what, text)?;
+    pub(super) fn identifier(name: &'static str, text: &str) -> Result<Self, SettingError> {
+        let url = Self::parse(name, text)?;
         match url.uri.query() {
-            Some(_) => Err(OAuthError(format!("the OAuth {what} must not have a query"))),
+            Some(_) => Err(SettingError::UrlHasQuery(name)),
             None => Ok(url),
         }
     }

@@ -69,7 +69,7 @@ impl Documents {
             return cached.map(|(_, client)| client).ok_or_else(FlowError::unavailable);
         };
         self.cache.remove(url);
-        let client = read(url, &fetched?)?;
+        let client = read(url, &fetched?).map_err(|error| Code::InvalidClient.because(error.to_string()))?;
         self.cache.insert(url.to_owned(), (Instant::now(), client.clone()));
         Ok(client)
     }
@@ -91,16 +91,25 @@ async fn fetch(http: &GuardedClient, url: &str) -> Result<bytes::Bytes, FlowErro
     })
 }
 
-fn read(url: &str, document: &[u8]) -> Result<OAuthClient, FlowError> {
-    let invalid = |problem| Code::InvalidClient.because(format!("The application's metadata {problem}."));
+/// Why a document that was fetched describes no client.
+#[derive(Debug, thiserror::Error)]
+enum DocumentError {
+    #[error("The application's metadata is not JSON with a list of `redirect_uris`.")]
+    Malformed,
+    #[error("The application's metadata has a `client_id` that is not its own address.")]
+    WrongClientId,
+    #[error("The application's metadata does not allow the authentication method `none`.")]
+    NeedsSecret,
+}
+
+fn read(url: &str, document: &[u8]) -> Result<OAuthClient, DocumentError> {
     let document = document.strip_prefix("\u{feff}".as_bytes()).unwrap_or(document);
-    let metadata: ClientMetadata =
-        serde_json::from_slice(document).map_err(|_| invalid("is not JSON with a list of `redirect_uris`"))?;
+    let metadata: ClientMetadata = serde_json::from_slice(document).or(Err(DocumentError::Malformed))?;
     if metadata.client_id.as_deref() != Some(url) {
-        return Err(invalid("has a `client_id` that is not its own address"));
+        return Err(DocumentError::WrongClientId);
     }
     if !metadata.can_be_public(true) {
-        return Err(invalid("does not allow the authentication method `none`"));
+        return Err(DocumentError::NeedsSecret);
     }
     Ok(metadata.to_client())
 }

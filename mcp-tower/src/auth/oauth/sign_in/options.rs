@@ -11,7 +11,7 @@ use super::login::{Browser, Login};
 use super::pages::Consent;
 use super::provider::{Kind, Provider};
 use super::redirect::Redirect;
-use crate::auth::oauth::error::OAuthError;
+use crate::auth::oauth::error::{OAuthError, SettingError};
 use crate::auth::oauth::resource::Resource;
 use crate::auth::oauth::url::Url;
 use crate::outbound::guarded::GuardedClient;
@@ -38,15 +38,12 @@ impl SignIn {
     /// Asks GitHub, as the app that has this id and secret and the [callback URL](Self::callback_url). A subject is the
     /// user's number there. Nobody is admitted until [`allow`](Self::allow) says who.
     pub fn github(resource: &str, client_id: &str, secret: &str) -> Result<Self, OAuthError> {
-        Self::of_provider(
-            resource,
-            Provider::new(Kind::GitHub, "https://github.com", client_id, secret)?,
-        )
+        Self::of_provider(resource, Kind::GitHub, "https://github.com", client_id, secret)
     }
 
     /// Like [`github`](Self::github), for Google. A subject is the user's `sub`.
     pub fn google(resource: &str, client_id: &str, secret: &str) -> Result<Self, OAuthError> {
-        Self::of_provider(resource, Provider::new(Kind::Google, GOOGLE, client_id, secret)?)
+        Self::of_provider(resource, Kind::Google, GOOGLE, client_id, secret)
     }
 
     /// Like [`github`](Self::github), for any OpenID provider that has discovery and a UserInfo endpoint. A subject is the
@@ -57,7 +54,7 @@ impl SignIn {
         } else {
             Kind::OpenId
         };
-        Self::of_provider(resource, Provider::new(kind, issuer, client_id, secret)?)
+        Self::of_provider(resource, kind, issuer, client_id, secret)
     }
 
     /// Checks a user when they sign in and at each refresh. [`Error::denied`] refuses them, and ends the connection.
@@ -73,7 +70,8 @@ impl SignIn {
         self.set(|settings| settings.check_user = Some(Arc::new(move |caller| Box::pin(hook.clone()(caller)))))
     }
 
-    fn of_provider(resource: &str, provider: Provider) -> Result<Self, OAuthError> {
+    fn of_provider(resource: &str, kind: Kind, url: &str, client_id: &str, secret: &str) -> Result<Self, OAuthError> {
+        let provider = Provider::new(kind, url, client_id, secret)?;
         Self::of(resource, Source::Provider(Box::new(provider)))
     }
 
@@ -87,7 +85,7 @@ impl SignIn {
             takes_any_client: true,
             access_token_lifetime: Duration::from_secs(15 * 60),
             consent_page: None,
-            http: GuardedClient::new(None).map_err(OAuthError::of_tls)?,
+            http: GuardedClient::new(None).map_err(SettingError::Tls)?,
         };
         Ok(Self {
             settings: Arc::new(settings),
@@ -137,15 +135,11 @@ impl SignIn {
 
     fn set_provider(
         mut self,
-        change: impl FnOnce(&mut Provider) -> Result<(), OAuthError>,
+        change: impl FnOnce(&mut Provider) -> Result<(), SettingError>,
     ) -> Result<Self, OAuthError> {
         match &mut Arc::make_mut(&mut self.settings).source {
             Source::Provider(provider) => change(provider)?,
-            Source::Login(_) => {
-                return Err(OAuthError(
-                    "this sign-in uses the application's login, and has no provider".into(),
-                ));
-            }
+            Source::Login(_) => return Err(SettingError::NoProvider.into()),
         }
         Ok(self)
     }
@@ -172,8 +166,7 @@ impl SignIn {
     /// Registers a client by hand. This fails if one of its redirect URIs could never be used.
     pub fn client(self, id: impl Into<String>, client: OAuthClient) -> Result<Self, OAuthError> {
         if let Some(uri) = client.redirect_uris.iter().find(|uri| Redirect::parse(uri).is_none()) {
-            let problem = "must be `https`, or `http` on loopback, with no fragment";
-            return Err(OAuthError(format!("the redirect URI {uri:?} {problem}")));
+            return Err(SettingError::RedirectUri(uri.clone()).into());
         }
         Ok(self.set(|settings| _ = settings.clients.insert(id.into(), client)))
     }

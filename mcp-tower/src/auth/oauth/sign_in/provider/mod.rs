@@ -23,7 +23,7 @@ use super::connections::Upstream;
 use super::params::{Params, encode, with_query};
 use super::secrets::{digest, random};
 use crate::auth::oauth::claims::Claims;
-use crate::auth::oauth::error::OAuthError;
+use crate::auth::oauth::error::SettingError;
 use crate::auth::oauth::issuer::Issuer;
 use crate::auth::oauth::url::Url;
 use crate::outbound::client::Client;
@@ -66,21 +66,14 @@ impl Attempt {
 
 /// # Settings
 impl Provider {
-    pub(super) fn new(kind: Kind, url: &str, client_id: &str, secret: &str) -> Result<Self, OAuthError> {
+    pub(super) fn new(kind: Kind, url: &str, client_id: &str, secret: &str) -> Result<Self, SettingError> {
         let (client_id, secret) = (client_id.trim().to_owned(), secret.trim().to_owned());
         if client_id.is_empty() || secret.is_empty() {
-            return Err(OAuthError(
-                "the provider's client id and secret must not be empty".into(),
-            ));
+            return Err(SettingError::EmptyCredentials);
         }
-        let issuer = Issuer {
-            url: Url::identifier("provider", url)?,
-            client: Client::new(None).map_err(OAuthError::of_tls)?,
-            key_set: None,
-        };
         Ok(Self {
             kind,
-            issuer,
+            issuer: Issuer::new(Url::identifier("provider", url)?)?,
             client_id,
             secret,
             rules: Rules::default(),
@@ -89,17 +82,17 @@ impl Provider {
         })
     }
 
-    pub(super) fn allow(&mut self, rule: &str) -> Result<(), OAuthError> {
+    pub(super) fn allow(&mut self, rule: &str) -> Result<(), SettingError> {
         self.rules.add(rule, self.kind == Kind::GitHub)
     }
 
-    pub(super) fn move_to(&mut self, url: &str) -> Result<(), OAuthError> {
+    pub(super) fn move_to(&mut self, url: &str) -> Result<(), SettingError> {
         (self.issuer.url, self.endpoints) = (Url::identifier("provider", url)?, Arc::default());
         Ok(())
     }
 
-    pub(super) fn trust(&mut self, pem: &[u8]) -> Result<(), OAuthError> {
-        self.issuer.client = Client::new(Some(pem)).map_err(OAuthError::of_tls)?;
+    pub(super) fn trust(&mut self, pem: &[u8]) -> Result<(), SettingError> {
+        self.issuer.client = Client::new(Some(pem)).map_err(SettingError::Tls)?;
         Ok(())
     }
 

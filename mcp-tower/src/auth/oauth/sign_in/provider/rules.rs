@@ -1,6 +1,6 @@
 //! Which of a provider's users the operator admits.
 
-use crate::auth::oauth::error::OAuthError;
+use crate::auth::oauth::error::SettingError;
 
 /// Each is in lower case. With none, nobody is admitted.
 #[derive(Clone, Default)]
@@ -19,7 +19,7 @@ pub(super) struct Address<'a> {
 }
 
 impl Rules {
-    pub(super) fn add(&mut self, rule: &str, has_organizations: bool) -> Result<(), OAuthError> {
+    pub(super) fn add(&mut self, rule: &str, has_organizations: bool) -> Result<(), SettingError> {
         let rule = rule.trim().to_ascii_lowercase();
         let is_name = |name: &str| {
             !name.is_empty()
@@ -36,12 +36,7 @@ impl Rules {
             (_, Some(name)) if has_organizations && is_name(name) && !name.contains('.') => {
                 self.organizations.push(name.to_owned())
             }
-            _ => {
-                let forms = "`ada@example.com`, `@example.com`, `anyone`, or for GitHub `org:example`";
-                return Err(OAuthError(format!(
-                    "the rule {rule:?} for who may sign in must be like {forms}"
-                )));
-            }
+            _ => return Err(SettingError::AllowRule(rule)),
         }
         Ok(())
     }
