@@ -104,10 +104,9 @@ impl Chain {
     /// Also returns the caller as it was before the hooks, if there are any.
     async fn resolve(&self, caller: Caller) -> Result<(Caller, Option<Caller>), Decision> {
         let mut caller = self.issuers.keep_apart(caller);
-        let mut unresolved = None;
+        let unresolved = (!self.hooks.is_empty()).then(|| caller.clone());
         for hook in &self.hooks {
-            unresolved.get_or_insert_with(|| caller.clone());
-            caller = resolve(&**hook, caller).await?;
+            caller = run_hook(&**hook, caller).await?;
         }
         // A hook may have made a new caller, whose webhooks must still end with its connection.
         #[cfg(feature = "events")]
@@ -115,11 +114,7 @@ impl Chain {
             caller = caller.with_extra(grant.clone());
         }
         // Such as from a header or a column that was left empty. All who had it would be one caller.
-        if [unresolved.as_ref(), Some(&caller)]
-            .into_iter()
-            .flatten()
-            .any(has_blank_name)
-        {
+        if unresolved.as_ref().is_some_and(has_blank_name) || has_blank_name(&caller) {
             tracing::warn!("a caller is refused, as its subject or its tenant is blank");
             return Err(Decision::Invalid);
         }
@@ -258,7 +253,7 @@ fn has_blank_name(caller: &Caller) -> bool {
     names.any(|name| name.trim().is_empty())
 }
 
-async fn resolve(hook: &Hook, caller: Caller) -> Result<Caller, Decision> {
+async fn run_hook(hook: &Hook, caller: Caller) -> Result<Caller, Decision> {
     let resolving = run_callback(async {
         hook(caller).await.map_err(|error| match error.kind() {
             OutcomeKind::Denied => {

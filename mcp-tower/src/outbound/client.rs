@@ -68,13 +68,8 @@ impl Client {
     pub(crate) async fn get<T: serde::de::DeserializeOwned>(&self, url: &str) -> Result<T, BoxError> {
         const MAX_DOCUMENT_SIZE: usize = 1 << 20;
         let request = Request::get(url).header(http::header::ACCEPT, "application/json, application/jwk-set+json");
-        let body = self.send(request.body(Full::default())?, MAX_DOCUMENT_SIZE).await?;
-        Ok(serde_json::from_slice(&body)?)
-    }
-
-    /// The body of a 200, which may have `limit` bytes.
-    pub(crate) async fn send(&self, request: Request<Full<Bytes>>, limit: usize) -> Result<Bytes, BoxError> {
-        expect_ok(self.start(request, limit).await?)?.await
+        let response = self.start(request.body(Full::default())?, MAX_DOCUMENT_SIZE).await?;
+        Ok(serde_json::from_slice(&expect_ok(response)?.await?)?)
     }
 
     /// The response, whatever its status. Its body may have `limit` bytes.
@@ -89,7 +84,7 @@ impl Client {
 }
 
 #[cfg(feature = "oauth")]
-pub(super) fn expect_ok<B>(response: Response<B>) -> Result<B, BoxError> {
+pub(crate) fn expect_ok<B>(response: Response<B>) -> Result<B, BoxError> {
     if response.status() != http::StatusCode::OK {
         return Err(format!("the answer was {}", response.status()).into());
     }

@@ -28,7 +28,7 @@ pub use self::error::OAuthError;
 use self::error::{SettingError, TokenError};
 use self::introspection::Introspection;
 use self::issuer::Issuer;
-use self::resource::Resource;
+use self::resource::{Resource, split_scopes};
 use self::rules::{Rules, VerifiedToken};
 use self::signers::Signers;
 pub(crate) use self::throttle::Sender;
@@ -88,11 +88,7 @@ impl OAuth {
     /// and a client that lacks an item's scopes is then told to ask for those. `offline_access` is left out, since a
     /// client that wants a refresh token adds it by itself.
     pub fn initial_scopes(mut self, scopes: impl IntoIterator<Item: AsRef<str>>) -> Self {
-        for scopes in scopes {
-            self.resource
-                .initial_scopes
-                .extend(scopes.as_ref().split_whitespace().map(String::from));
-        }
+        self.resource.initial_scopes.extend(split_scopes(scopes));
         self
     }
 
@@ -226,7 +222,7 @@ impl OAuth {
 
     async fn verify(&self, text: &str, request: &Parts) -> Result<Caller, TokenError> {
         let token = if self.introspection.takes(text) {
-            let sender = request.extensions.get().copied().unwrap_or_default();
+            let sender = Sender::of(request);
             self.introspection
                 .verify(text, sender, &self.signers, self.rules.leeway)
                 .await?

@@ -107,3 +107,12 @@ impl Resource {
         Some(metadata)
     }
 }
+
+/// The scopes in these texts, each of which may name several.
+pub(super) fn split_scopes(lists: impl IntoIterator<Item: AsRef<str>>) -> Vec<String> {
+    let mut scopes = Vec::new();
+    for list in lists {
+        scopes.extend(list.as_ref().split_whitespace().map(String::from));
+    }
+    scopes
+}

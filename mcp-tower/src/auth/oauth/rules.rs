@@ -1,6 +1,8 @@
-//! What a token must say besides who issued it and when, whether it is a JWT or the issuer was asked about it.
+//! What a token must say besides who issued it, whether it is a JWT or the issuer was asked about it.
 
 use std::time::Duration;
+
+use jsonwebtoken::get_current_timestamp;
 
 use super::claims::Claims;
 use super::error::TokenError;
@@ -128,4 +130,19 @@ fn named_kind(label: &str) -> Option<Kind> {
         "refresh" | "rt" | "offline" | "logout" | "secevent" | "oauth-id-jag" => Some(Kind::Other),
         _ => None,
     }
+}
+
+/// Checks `exp` and `nbf` where they are given. `time` reads one of them, in seconds.
+pub(super) fn check_times(
+    time: impl Fn(&str) -> Result<Option<f64>, TokenError>,
+    leeway: Duration,
+) -> Result<(), TokenError> {
+    let (now, leeway) = (get_current_timestamp() as f64, leeway.as_secs_f64());
+    if time("exp")?.is_some_and(|expiry| expiry < now - leeway) {
+        return Err(TokenError::Expired);
+    }
+    if time("nbf")?.is_some_and(|start| start > now + leeway) {
+        return Err(TokenError::NotYetValid);
+    }
+    Ok(())
 }

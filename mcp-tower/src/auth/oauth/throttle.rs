@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use std::net::IpAddr;
 use std::time::Duration;
 
+use http::request::Parts;
 use tokio::time::Instant;
 
 use crate::backends::rate_limit::UNKNOWN_ADDRESSES;
@@ -22,6 +23,10 @@ pub(crate) struct Sender(pub(super) Option<IpAddr>);
 impl Sender {
     pub(crate) fn at(address: Option<IpAddr>) -> Self {
         Self(address.map(subscriber))
+    }
+
+    pub(super) fn of(request: &Parts) -> Self {
+        request.extensions.get().copied().unwrap_or_default()
     }
 
     fn max_misses(self) -> u64 {
@@ -42,7 +47,7 @@ pub(super) struct Throttle {
 impl Throttle {
     /// Whether the issuer may be asked about a token of this sender's that has not been seen before.
     pub(super) fn allows(&mut self, sender: Sender) -> bool {
-        self.move_on();
+        self.advance_window();
         let is_allowed = self
             .misses
             .get(&sender)
@@ -56,7 +61,7 @@ impl Throttle {
     }
 
     pub(super) fn count_miss(&mut self, sender: Sender) {
-        self.move_on();
+        self.advance_window();
         *self.misses.entry(sender).or_default() += 1;
     }
 
@@ -68,7 +73,7 @@ impl Throttle {
             .and_modify(|misses| *misses = misses.saturating_sub(1));
     }
 
-    fn move_on(&mut self) {
+    fn advance_window(&mut self) {
         if self.opened.is_none_or(|opened| opened.elapsed() >= WINDOW) {
             *self = Self {
                 opened: Some(Instant::now()),

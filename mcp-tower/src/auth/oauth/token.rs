@@ -5,12 +5,12 @@ use std::time::Duration;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use jsonwebtoken::dangerous::insecure_decode;
-use jsonwebtoken::{AlgorithmFamily, Header, TokenData, get_current_timestamp};
+use jsonwebtoken::{AlgorithmFamily, Header, TokenData};
 
 use super::claims::Claims;
 use super::error::TokenError;
 use super::jwk::Key;
-use super::rules::VerifiedToken;
+use super::rules::{VerifiedToken, check_times};
 use super::signers::{Signer, Signers};
 
 /// Whether a token has the form of a signed JWT, whoever signed it and however.
@@ -60,7 +60,12 @@ impl<'a> Token<'a> {
         let fits = |key: &Key| key.fits(&self.header);
         let keys = keys.get(issuer, fits).await.ok_or(TokenError::IssuerUnavailable)?;
         self.check_signature(&keys)?;
-        self.check_times(leeway)?;
+        let time = |name: &str| match self.claims.get(name) {
+            Some(time) => time.as_f64().map(Some).ok_or(TokenError::Malformed),
+            None => Ok(None),
+        };
+        time("exp")?.ok_or(TokenError::NoExpiry)?;
+        check_times(time, leeway)?;
         Ok(VerifiedToken {
             claims: self.claims,
             media_type: self.header.typ,
@@ -78,23 +83,5 @@ impl<'a> Token<'a> {
             error = TokenError::WrongSignature;
         }
         Err(error)
-    }
-
-    fn check_times(&self, leeway: Duration) -> Result<(), TokenError> {
-        let time = |name| {
-            let seconds = self
-                .claims
-                .get(name)
-                .map(|time| time.as_f64().ok_or(TokenError::Malformed));
-            seconds.transpose()
-        };
-        let (now, leeway) = (get_current_timestamp() as f64, leeway.as_secs_f64());
-        if time("exp")?.ok_or(TokenError::NoExpiry)? < now - leeway {
-            return Err(TokenError::Expired);
-        }
-        if time("nbf")?.is_some_and(|start| start > now + leeway) {
-            return Err(TokenError::NotYetValid);
-        }
-        Ok(())
     }
 }

@@ -6,7 +6,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
 use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE};
-use http::{HeaderValue, Request, Response, StatusCode};
+use http::{HeaderValue, Request, Response};
 use mcp_core::BoxError;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, PercentEncode, utf8_percent_encode};
 use serde_json::Value;
@@ -16,7 +16,7 @@ use super::answers::Answer;
 use crate::auth::oauth::fetch::FetchError;
 use crate::auth::oauth::issuer::{Issuer, Metadata};
 use crate::auth::oauth::url::Url;
-use crate::outbound::client::Client;
+use crate::outbound::client::{Client, expect_ok};
 
 const MAX_ANSWER_SIZE: usize = 64 * 1024;
 
@@ -133,11 +133,9 @@ impl Endpoint {
 }
 
 fn read_answer(response: Response<Bytes>) -> Result<Answer, BoxError> {
-    if response.status() != StatusCode::OK {
-        return Err(format!("the answer was {}", response.status()).into());
-    }
+    let body = expect_ok(response)?;
     // Read as any value, because serde's error for a wrong type would put that value in the log.
-    let json = str::from_utf8(response.body())?;
+    let json = str::from_utf8(&body)?;
     match serde_json::from_str::<Value>(json)?["active"] {
         Value::Bool(true) => Ok(Answer::Active(json.into())),
         Value::Bool(false) => Ok(Answer::Inactive),

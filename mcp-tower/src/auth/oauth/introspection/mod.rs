@@ -7,14 +7,12 @@ mod lookups;
 use std::sync::Arc;
 use std::time::Duration;
 
-use jsonwebtoken::get_current_timestamp;
-
 use self::answers::Answer;
 use self::endpoint::{Credentials, Endpoint};
 use self::lookups::Lookups;
 use super::claims::Claims;
 use super::error::TokenError;
-use super::rules::VerifiedToken;
+use super::rules::{VerifiedToken, check_times};
 use super::signers::Signers;
 use super::throttle::Sender;
 use super::token::is_jwt;
@@ -86,7 +84,12 @@ impl Introspection {
             Answer::Inactive => return Err(TokenError::Inactive),
             Answer::Unknown => return Err(TokenError::IssuerUnavailable),
         };
-        check_times(&claims, leeway)?;
+        // The issuer has checked the times itself, but its answer may have been kept since.
+        let time = |name: &str| match claims.get(name) {
+            Some(time) if !time.is_null() => time.as_f64().map(Some).ok_or(TokenError::MalformedTimes),
+            _ => Ok(None),
+        };
+        check_times(time, leeway)?;
         let issuer = match claims.get("iss") {
             Some(named) => named.as_str(),
             None => Some(signers.advertised.name()),
@@ -100,20 +103,4 @@ impl Introspection {
             subject_claims: &["sub", "username", "client_id"],
         })
     }
-}
-
-/// The issuer has checked these itself, but its answer may have been kept since.
-fn check_times(claims: &Claims, leeway: Duration) -> Result<(), TokenError> {
-    let time = |name| match claims.get(name) {
-        Some(value) if !value.is_null() => value.as_f64().map(Some).ok_or(TokenError::MalformedTimes),
-        _ => Ok(None),
-    };
-    let now = get_current_timestamp() as f64;
-    if time("exp")?.is_some_and(|expiry| expiry < now - leeway.as_secs_f64()) {
-        return Err(TokenError::Expired);
-    }
-    if time("nbf")?.is_some_and(|start| start > now + leeway.as_secs_f64()) {
-        return Err(TokenError::NotYetValid);
-    }
-    Ok(())
 }

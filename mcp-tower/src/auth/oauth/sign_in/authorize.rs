@@ -81,10 +81,6 @@ fn stale() -> FlowError {
         .because("This sign-in has expired, has been used, or began in another browser. It needs cookies.")
 }
 
-fn sender_of(request: &Parts) -> Sender {
-    request.extensions.get().copied().unwrap_or_default()
-}
-
 /// Each sign-in has a cookie of its own, so that several can be under way.
 fn consent_cookie(state: &str) -> String {
     format!("consent-{:.16}", digest(state))
@@ -119,7 +115,7 @@ impl SignIn {
         query: &[u8],
     ) -> Result<Step, FlowError> {
         let params = Params::parse(query);
-        let asker = self.asker(&params, sender_of(request)).await?;
+        let asker = self.asker(&params, Sender::of(request)).await?;
         let mut authorization = match self.authorization(&asker, &params) {
             Ok(authorization) => authorization,
             // Anyone can register a site, so sending the browser there unasked would be an open redirect.
@@ -271,7 +267,7 @@ impl SignIn {
             return Ok(self.refuse_to(&agreed.authorization.return_address, error));
         }
         // Anyone can come this far with an invented code, and a provider that is sent many refuses everyone's.
-        let sender = sender_of(request);
+        let sender = Sender::of(request);
         {
             let mut throttle = lock(&self.shared.throttle);
             if !throttle.allows(sender) {
@@ -291,10 +287,8 @@ impl SignIn {
 
     /// Deletes the cookie of the sign-in that a callback names, however that ends.
     pub(super) fn spent_cookie(&self, query: &[u8]) -> Option<String> {
-        Some(
-            self.cookies()
-                .set(&consent_cookie(Params::parse(query).required("state").ok()?), "", 0),
-        )
+        let name = consent_cookie(Params::parse(query).required("state").ok()?);
+        Some(self.cookies().set(&name, "", 0))
     }
 
     /// Stores the connection, and returns the URL that takes its code to the client.

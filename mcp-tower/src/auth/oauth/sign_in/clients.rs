@@ -72,11 +72,11 @@ pub(super) struct ClientMetadata {
 }
 
 impl ClientMetadata {
-    /// Whether it can go without a secret. `is_by_default` is the answer if it does not say.
-    pub(super) fn can_be_public(&self, is_by_default: bool) -> bool {
+    /// Whether it can go without a secret, as one that names no method can.
+    pub(super) fn can_be_public(&self) -> bool {
         let others = self.token_endpoint_auth_methods_supported.iter().flatten();
         let mut methods = self.token_endpoint_auth_method.iter().chain(others).peekable();
-        (is_by_default && methods.peek().is_none()) || methods.any(|method| method == "none")
+        methods.peek().is_none() || methods.any(|method| method == "none")
     }
 
     /// A redirect URI that could never be used is left out, so that it does not spoil the others.

@@ -75,6 +75,7 @@ pub(super) struct Settings {
     pub(super) http: GuardedClient,
 }
 
+#[derive(Default)]
 pub(super) struct Shared {
     /// Those of the first server that it was given to.
     pub(super) records: OnceLock<RecordStore>,
@@ -85,18 +86,6 @@ pub(super) struct Shared {
     pub(super) callers: Recent<[u8; 32], Caller>,
     /// By user, and by connection if the call came through one.
     pub(super) provider_tokens: Recent<(Owner, Option<String>), String>,
-}
-
-impl Shared {
-    pub(super) fn new() -> Self {
-        Self {
-            records: OnceLock::new(),
-            documents: Documents::new(),
-            throttle: Mutex::default(),
-            callers: Recent::new(),
-            provider_tokens: Recent::new(),
-        }
-    }
 }
 
 impl SignIn {
@@ -136,11 +125,8 @@ impl SignIn {
 
     /// Text for a client or a browser to carry, which opens only as the same type and at the same resource.
     pub(super) fn seal<T: Sealed>(&self, value: &T) -> Result<String, Error> {
-        Ok([
-            T::PREFIX,
-            &self.records()?.seal(&[T::PREFIX, self.issuer()].concat(), value)?,
-        ]
-        .concat())
+        let sealed = self.records()?.seal(&[T::PREFIX, self.issuer()].concat(), value)?;
+        Ok([T::PREFIX, &sealed].concat())
     }
 
     pub(super) fn open<T: Sealed>(&self, text: &str) -> Option<T> {

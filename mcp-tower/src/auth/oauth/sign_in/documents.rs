@@ -47,14 +47,16 @@ fn site_of(url: &str) -> String {
     }
 }
 
-impl Documents {
-    pub(super) fn new() -> Self {
+impl Default for Documents {
+    fn default() -> Self {
         Self {
             cache: Cache::new(MAX_CACHED),
             fetches: Errands::new(MAX_FETCHES),
         }
     }
+}
 
+impl Documents {
     pub(super) async fn get(&self, http: &GuardedClient, url: &str, sender: Sender) -> Result<OAuthClient, FlowError> {
         let cached = self
             .cache
@@ -108,7 +110,7 @@ fn read(url: &str, document: &[u8]) -> Result<OAuthClient, DocumentError> {
     if metadata.client_id.as_deref() != Some(url) {
         return Err(DocumentError::WrongClientId);
     }
-    if !metadata.can_be_public(true) {
+    if !metadata.can_be_public() {
         return Err(DocumentError::NeedsSecret);
     }
     Ok(metadata.to_client())

@@ -56,7 +56,7 @@ impl SignIn {
         let method = match metadata.token_endpoint_auth_method.as_deref() {
             Some(method @ ("client_secret_basic" | "client_secret_post")) => method,
             // The default is a secret, but programs that name no method seldom keep one.
-            _ if metadata.can_be_public(true) => "none",
+            _ if metadata.can_be_public() => "none",
             _ => {
                 return Err(
                     Code::InvalidClientMetadata.because("The authentication method must be `none` or a secret.")
@@ -105,11 +105,9 @@ impl SignIn {
     }
 
     /// The connection, if it is live and this client's.
-    async fn connection_of(&self, at: &Locator, client_digest: &str) -> Result<Stored, FlowError> {
+    async fn connection_of(&self, at: &Locator, client_digest: &str) -> Result<Option<Stored>, FlowError> {
         let connection = self.store()?.get(at).await?;
-        connection
-            .filter(|connection| connection.client_digest == client_digest)
-            .ok_or_else(ended)
+        Ok(connection.filter(|connection| connection.client_digest == client_digest))
     }
 
     pub(super) async fn token(
@@ -146,7 +144,7 @@ impl SignIn {
             return Err(Code::InvalidGrant.because("The `redirect_uri` is not that of the authorization request."));
         }
         let at = code.connection;
-        self.connection_of(&at, client).await?;
+        self.connection_of(&at, client).await?.ok_or_else(ended)?;
         let redeem = |connection: &mut Stored| {
             connection.refreshed = RecordStore::now();
             std::mem::replace(&mut connection.generation, 1) == 0
@@ -160,8 +158,8 @@ impl SignIn {
     async fn refresh(&self, resolve: Resolver<'_>, client: &str, params: &Params) -> Result<Value, FlowError> {
         let token: RefreshToken = self.open(params.required("refresh_token")?).ok_or_else(ended)?;
         let at = token.connection;
-        let connection = self.connection_of(&at, client).await?;
-        if !takes(&connection, token.generation, RecordStore::now()) {
+        let connection = self.connection_of(&at, client).await?.ok_or_else(ended)?;
+        if !accepts_refresh(&connection, token.generation, RecordStore::now()) {
             return Err(self.end_for_reuse(&at, "refresh token").await);
         }
         let asked = scopes_in(params)?;
@@ -185,7 +183,7 @@ impl SignIn {
         };
         let rotate = |connection: &mut Stored| {
             let now = RecordStore::now();
-            let is_taken = takes(connection, token.generation, now);
+            let is_accepted = accepts_refresh(connection, token.generation, now);
             // A token in its grace gets the current one, so the family never forks and no sibling loses its own.
             if connection.generation == token.generation {
                 connection.generation += 1;
@@ -193,7 +191,7 @@ impl SignIn {
                 connection.rotations.truncate(MAX_ROTATIONS);
             }
             (connection.refreshed, connection.scopes) = (now, admitted.allowed_of(&connection.scopes));
-            is_taken
+            is_accepted
         };
         let Stored {
             generation, mut scopes, ..
@@ -215,12 +213,10 @@ impl SignIn {
                 let (subject, claims) = provider.identify(&upstream.access_token).await?;
                 self.caller_at_provider(&subject, claims)
             }
-            None => connection
-                .login
-                .as_ref()
-                .unwrap_or(&connection.user)
-                .to_caller()
-                .with_scopes(&connection.scopes),
+            None => {
+                let login = connection.login.as_ref().unwrap_or(&connection.user);
+                login.to_caller().with_scopes(&connection.scopes)
+            }
         };
         let admitted = self.admit(resolve, caller).await?;
         let is_same = admitted.user == connection.user && admitted.owner == at.owner;
@@ -259,11 +255,7 @@ impl SignIn {
         let (client, token) = (self.authenticate_client(headers, &params)?, params.required("token")?);
         let access = self.open(token).map(|token: AccessToken| token.connection);
         if let Some(at) = access.or_else(|| self.open(token).map(|token: RefreshToken| token.connection))
-            && self
-                .store()?
-                .get(&at)
-                .await?
-                .is_some_and(|connection| connection.client_digest == client)
+            && self.connection_of(&at, &client).await?.is_some()
         {
             self.end(&at.owner, Some(&at.id)).await?;
         }
@@ -272,7 +264,7 @@ impl SignIn {
 }
 
 /// Whether a refresh token is the current one, or within its grace.
-fn takes(connection: &Stored, generation: u64, now: u64) -> bool {
+fn accepts_refresh(connection: &Stored, generation: u64, now: u64) -> bool {
     match connection.generation.checked_sub(generation) {
         Some(0) => true,
         Some(behind) => connection

@@ -6,13 +6,13 @@ use std::time::Duration;
 use mcp_core::{Caller, Error, Server};
 
 use super::clients::OAuthClient;
-use super::definition::{Settings, Shared, SignIn, Source};
+use super::definition::{Settings, SignIn, Source};
 use super::login::{Browser, Login};
 use super::pages::Consent;
 use super::provider::{Kind, Provider};
 use super::redirect::Redirect;
 use crate::auth::oauth::error::{OAuthError, SettingError};
-use crate::auth::oauth::resource::Resource;
+use crate::auth::oauth::resource::{Resource, split_scopes};
 use crate::auth::oauth::url::Url;
 use crate::outbound::guarded::GuardedClient;
 
@@ -89,7 +89,7 @@ impl SignIn {
         };
         Ok(Self {
             settings: Arc::new(settings),
-            shared: Arc::new(Shared::new()),
+            shared: Arc::default(),
         })
     }
 
@@ -114,11 +114,7 @@ impl SignIn {
     /// Asks the provider for these scopes too, for tools that [act as the user](Self::provider_token).
     pub fn provider_scopes(self, scopes: impl IntoIterator<Item: AsRef<str>>) -> Result<Self, OAuthError> {
         self.set_provider(|provider| {
-            for scopes in scopes {
-                provider
-                    .extra_scopes
-                    .extend(scopes.as_ref().split_whitespace().map(String::from));
-            }
+            provider.extra_scopes.extend(split_scopes(scopes));
             Ok(())
         })
     }
@@ -155,12 +151,7 @@ impl SignIn {
     /// Tells clients to ask for only these scopes at first, and for more when a tool needs them. Without this, a client
     /// that names none is offered all that its user may grant.
     pub fn initial_scopes(self, scopes: impl IntoIterator<Item: AsRef<str>>) -> Self {
-        self.set(|settings| {
-            for scopes in scopes {
-                let scopes = scopes.as_ref().split_whitespace().map(String::from);
-                settings.resource.initial_scopes.extend(scopes);
-            }
-        })
+        self.set(|settings| settings.resource.initial_scopes.extend(split_scopes(scopes)))
     }
 
     /// Registers a client by hand. This fails if one of its redirect URIs could never be used.

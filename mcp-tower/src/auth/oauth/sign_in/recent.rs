@@ -25,14 +25,16 @@ pub(super) struct Recent<K, V> {
 #[derive(Clone, Copy)]
 pub(super) struct Reading(Instant, u64);
 
-impl<K: Clone + Eq + Hash, V: Clone> Recent<K, V> {
-    pub(super) fn new() -> Self {
+impl<K: Eq + Hash, V: Clone> Default for Recent<K, V> {
+    fn default() -> Self {
         Self {
             values: Cache::new(MAX_ENTRIES),
             forgettings: AtomicU64::new(0),
         }
     }
+}
 
+impl<K: Clone + Eq + Hash, V: Clone> Recent<K, V> {
     pub(super) fn get(&self, key: &K) -> Option<V> {
         let (value, _, until) = self.values.get(key)?;
         (Instant::now() < until).then_some(value)

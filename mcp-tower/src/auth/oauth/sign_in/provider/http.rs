@@ -31,13 +31,8 @@ pub(super) async fn ask(client: &Client, request: Builder, body: String) -> Resu
 
 /// Reads something of the user's. `None` for a 404, and a denial if the token no longer works.
 pub(super) async fn read(client: &Client, url: &str, token: &str) -> Result<Option<Value>, Error> {
-    match ask(
-        client,
-        Request::get(url).header(AUTHORIZATION, format!("Bearer {token}")),
-        String::new(),
-    )
-    .await?
-    {
+    let request = Request::get(url).header(AUTHORIZATION, format!("Bearer {token}"));
+    match ask(client, request, String::new()).await? {
         (StatusCode::OK, json) => Ok(Some(json)),
         (StatusCode::NOT_FOUND, _) => Ok(None),
         (StatusCode::UNAUTHORIZED, _) => Err(Error::denied("the provider no longer takes the user's token")),

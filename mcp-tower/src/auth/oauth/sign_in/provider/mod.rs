@@ -202,17 +202,10 @@ impl Provider {
                 return Err("the provider's UserInfo is not a JSON object".into());
             };
             let claims = Claims(claims);
-            let is_admitted = self
-                .rules
-                .admit(openid::verified_address(&claims, self.kind == Kind::Google));
-            (
-                claims
-                    .text("sub")
-                    .ok_or("the provider's UserInfo has no `sub`")?
-                    .to_owned(),
-                claims,
-                is_admitted,
-            )
+            let subject = claims.text("sub").ok_or("the provider's UserInfo has no `sub`")?;
+            let address = openid::verified_address(&claims, self.kind == Kind::Google);
+            let is_admitted = self.rules.admit(address);
+            (subject.to_owned(), claims, is_admitted)
         };
         if !is_admitted {
             return Err(Error::denied(format_args!(
