@@ -29,7 +29,7 @@ use self::error::{SettingError, TokenError};
 use self::introspection::Introspection;
 use self::issuer::Issuer;
 use self::resource::{Resource, split_scopes};
-use self::rules::{Rules, VerifiedToken};
+use self::rules::{TokenRules, VerifiedToken};
 use self::signers::Signers;
 pub(crate) use self::throttle::Sender;
 use self::token::{Token, is_jwt};
@@ -68,7 +68,7 @@ const MAX_LEEWAY: Duration = Duration::from_secs(300);
 pub struct OAuth {
     signers: Signers,
     resource: Resource,
-    rules: Rules,
+    rules: TokenRules,
     introspection: Introspection,
 }
 
@@ -79,7 +79,7 @@ impl OAuth {
         Ok(Self {
             signers: Signers::new(Issuer::new(Url::identifier("issuer", issuer)?)?),
             resource: Resource::new(Url::identifier("resource", resource)?),
-            rules: Rules::new(),
+            rules: TokenRules::new(),
             introspection: Introspection::new(),
         })
     }

@@ -24,7 +24,7 @@ pub(super) struct VerifiedToken<'a> {
 }
 
 #[derive(Clone)]
-pub(super) struct Rules {
+pub(super) struct TokenRules {
     pub(super) audiences: Vec<String>,
     pub(super) client_ids: Option<Vec<String>>,
     pub(super) leeway: Duration,
@@ -33,14 +33,14 @@ pub(super) struct Rules {
 
 /// In rising order of what counts, for a token that names several.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Kind {
+enum TokenKind {
     Access,
     Id,
     /// For refreshing, for logging out, or the like.
     Other,
 }
 
-impl Rules {
+impl TokenRules {
     pub(super) fn new() -> Self {
         Self {
             audiences: Vec::new(),
@@ -59,10 +59,10 @@ impl Rules {
             return Err(TokenError::NoAudience);
         }
         match kind(token, resource) {
-            Kind::Access => {}
-            Kind::Id if self.allows_id_tokens => {}
-            Kind::Id => return Err(TokenError::IdToken),
-            Kind::Other => return Err(TokenError::NotAccessToken),
+            TokenKind::Access => {}
+            TokenKind::Id if self.allows_id_tokens => {}
+            TokenKind::Id => return Err(TokenError::IdToken),
+            TokenKind::Other => return Err(TokenError::NotAccessToken),
         }
         // RFC 9449, section 7.2: whoever merely bears such a token may have stolen it.
         if claims.has("cnf") {
@@ -96,38 +96,38 @@ impl Rules {
     }
 }
 
-fn stated_kind(token: &VerifiedToken<'_>) -> Option<Kind> {
+fn stated_kind(token: &VerifiedToken<'_>) -> Option<TokenKind> {
     let labels = KIND_CLAIMS.iter().filter_map(|name| token.claims.text(name));
     labels.chain(token.media_type.as_deref()).filter_map(named_kind).max()
 }
 
-fn kind(token: &VerifiedToken<'_>, resource: &Url) -> Kind {
+fn kind(token: &VerifiedToken<'_>, resource: &Url) -> TokenKind {
     if let Some(kind) = stated_kind(token) {
         return kind;
     }
     let claims = &token.claims;
     // An ID token has no scopes, and its audience is a client's id.
     if claims.has("scope") || claims.has("scp") || claims.texts("aud").any(|audience| resource.is(audience)) {
-        return Kind::Access;
+        return TokenKind::Access;
     }
     let has_any = |names: &[&str]| names.iter().any(|name| claims.has(name));
     // Entra's two kinds have one audience and one `typ`, but only its access tokens name their client.
     let is_entras_id_token = claims.has("tid") && claims.has("ver") && !has_any(&["azp", "appid", "client_id"]);
     if is_entras_id_token || has_any(&["nonce", "at_hash", "c_hash"]) {
-        Kind::Id
+        TokenKind::Id
     } else {
-        Kind::Access
+        TokenKind::Access
     }
 }
 
 /// `None` for a label that says nothing of the kind, such as `JWT`.
-fn named_kind(label: &str) -> Option<Kind> {
+fn named_kind(label: &str) -> Option<TokenKind> {
     let label = label.to_ascii_lowercase();
     let name = label.trim_start_matches("application/").trim_end_matches("+jwt");
     match name.trim_end_matches("_token") {
-        "access" | "at" | "bearer" => Some(Kind::Access),
-        "id" => Some(Kind::Id),
-        "refresh" | "rt" | "offline" | "logout" | "secevent" | "oauth-id-jag" => Some(Kind::Other),
+        "access" | "at" | "bearer" => Some(TokenKind::Access),
+        "id" => Some(TokenKind::Id),
+        "refresh" | "rt" | "offline" | "logout" | "secevent" | "oauth-id-jag" => Some(TokenKind::Other),
         _ => None,
     }
 }

@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use mcp_core::{Caller, Error};
 
-use super::connections::Owner;
+use super::connections::UserId;
 use super::definition::SignIn;
 
 /// One client's access on one user's behalf.
@@ -57,6 +57,6 @@ impl SignIn {
     }
 }
 
-fn owner(user: &Caller) -> Result<Owner, Error> {
-    Ok(Owner::of(user).ok_or("an anonymous caller has no connections")?)
+fn owner(user: &Caller) -> Result<UserId, Error> {
+    Ok(UserId::of(user).ok_or("an anonymous caller has no connections")?)
 }

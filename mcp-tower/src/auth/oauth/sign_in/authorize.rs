@@ -9,7 +9,7 @@ use mcp_core::internal::Panic;
 use mcp_core::transport::RecordStore;
 use serde::{Deserialize, Serialize};
 
-use super::connections::{Owner, Stored, Upstream};
+use super::connections::{StoredConnection, Upstream, UserId};
 use super::cookies::{self, Cookies};
 use super::definition::{Hook, Sealed, SignIn, Source};
 use super::error::{Code, FlowError};
@@ -18,7 +18,7 @@ use super::pages::{self, Consent, html};
 use super::params::Params;
 use super::provider::{Attempt, Provider};
 use super::redirect::Redirect;
-use super::request::{Asker, Authorization, ReturnAddress};
+use super::request::{Authorization, Requester, ReturnAddress};
 use super::secrets::{digest, has_digest, random};
 use super::tokens::AuthorizationCode;
 use super::users::Admitted;
@@ -28,7 +28,7 @@ use crate::support::callback::run_callback;
 use crate::support::util::{lock, normalize_origin};
 
 /// How many milliseconds a user has for the consent page, and then for the provider's.
-const PATIENCE: u64 = 10 * 60_000;
+const PAGE_TIMEOUT: u64 = 10 * 60_000;
 
 /// The cookie that tells one browser from another.
 const BROWSER: &str = "browser";
@@ -56,7 +56,7 @@ struct Offer {
     authorization: Authorization,
     /// The digest of the browser's cookie.
     browser: String,
-    user: Option<Owner>,
+    user: Option<UserId>,
     expires: u64,
 }
 
@@ -115,12 +115,12 @@ impl SignIn {
         query: &[u8],
     ) -> Result<Step, FlowError> {
         let params = Params::parse(query);
-        let asker = self.asker(&params, Sender::of(request)).await?;
-        let mut authorization = match self.authorization(&asker, &params) {
+        let requester = self.requester(&params, Sender::of(request)).await?;
+        let mut authorization = match self.authorization(&requester, &params) {
             Ok(authorization) => authorization,
             // Anyone can register a site, so sending the browser there unasked would be an open redirect.
-            Err(error) if asker.is_listed || asker.redirect.is_loopback() => {
-                return Ok(self.refuse_to(&asker.return_address, error));
+            Err(error) if requester.is_listed || requester.redirect.is_loopback() => {
+                return Ok(self.refuse_to(&requester.return_address, error));
             }
             Err(error) => return Err(error),
         };
@@ -147,15 +147,15 @@ impl SignIn {
             authorization,
             browser: digest(&browser),
             user,
-            expires: RecordStore::now() + PATIENCE,
+            expires: RecordStore::now() + PAGE_TIMEOUT,
         };
         Ok(Step::Page {
-            html: self.render(&asker, &offer).await?,
-            cookie: self.cookies().set(BROWSER, &browser, PATIENCE),
+            html: self.render(&requester, &offer).await?,
+            cookie: self.cookies().set(BROWSER, &browser, PAGE_TIMEOUT),
         })
     }
 
-    async fn render(&self, asker: &Asker, offer: &Offer) -> Result<String, Error> {
+    async fn render(&self, requester: &Requester, offer: &Offer) -> Result<String, Error> {
         let settings = &self.settings;
         let meaning = |scope: &String| settings.scopes.get(scope).filter(|meaning| !meaning.is_empty());
         let scopes = offer.authorization.scopes.iter();
@@ -168,11 +168,11 @@ impl SignIn {
         };
         let consent = Consent {
             server: html(settings.resource.url.uri().host().unwrap_or_default()),
-            client_name: html(&asker.client.name),
-            client_host: asker.document_host.as_deref().map(html),
-            is_listed: asker.is_listed,
-            redirect_uri: html(&asker.return_address.redirect_uri),
-            redirect_host: (!asker.redirect.is_loopback()).then(|| html(asker.redirect.host())),
+            client_name: html(&requester.client.name),
+            client_host: requester.document_host.as_deref().map(html),
+            is_listed: requester.is_listed,
+            redirect_uri: html(&requester.return_address.redirect_uri),
+            redirect_host: (!requester.redirect.is_loopback()).then(|| html(requester.redirect.host())),
             user: offer
                 .user
                 .as_ref()
@@ -235,9 +235,9 @@ impl SignIn {
         let agreed = Agreed {
             authorization,
             attempt,
-            expires: RecordStore::now() + PATIENCE,
+            expires: RecordStore::now() + PAGE_TIMEOUT,
         };
-        let cookie = self.cookies().set(&name, &self.seal(&agreed)?, PATIENCE);
+        let cookie = self.cookies().set(&name, &self.seal(&agreed)?, PAGE_TIMEOUT);
         if cookie.len() > cookies::MAX_BYTES {
             return Err(Code::InvalidRequest
                 .because("The request's `state`, `scope` and `redirect_uri` are too long together."));
@@ -300,7 +300,7 @@ impl SignIn {
         upstream: Option<Upstream>,
     ) -> Result<String, FlowError> {
         let (address, now) = (&authorization.return_address, RecordStore::now());
-        let connection = Stored {
+        let connection = StoredConnection {
             scopes: admitted.allowed_of(&authorization.scopes),
             user: admitted.user,
             login: admitted.login,

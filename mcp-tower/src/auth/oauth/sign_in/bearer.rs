@@ -9,7 +9,7 @@ use mcp_core::{Caller, Error};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::connections::{Locator, Stored};
+use super::connections::{Locator, StoredConnection};
 use super::definition::{Sealed, SignIn};
 use super::error::LOG_TARGET;
 use super::tokens::AccessToken;
@@ -23,7 +23,7 @@ impl SignIn {
         if let Some(caller) = self.shared.callers.get(&key) {
             return Ok(Some(caller));
         }
-        let (asked, now) = (self.shared.callers.begin_reading(), RecordStore::now());
+        let (asked, now) = (self.shared.callers.begin_read(), RecordStore::now());
         let Some(token) = self.open::<AccessToken>(text).filter(|token| now < token.expires) else {
             return Ok(None);
         };
@@ -46,7 +46,7 @@ impl SignIn {
 
     /// Notes that a legacy client has been told to ask for more scopes, if this is one of its callers.
     pub(super) async fn note_step_up(&self, caller: &Caller) {
-        let note = |connection: &mut Stored| {
+        let note = |connection: &mut StoredConnection| {
             let now = RecordStore::now();
             // A client that keeps asking costs a write each second at most.
             std::mem::replace(&mut connection.lacked_scope, now) + 1000 < now

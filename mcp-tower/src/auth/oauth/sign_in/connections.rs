@@ -24,9 +24,9 @@ const MAX_CONNECTIONS: usize = 32;
 
 /// A user, as the application's handlers see them.
 #[derive(Clone, Debug, Deserialize, Eq, Hash, PartialEq, Serialize)]
-pub(super) struct Owner(Option<String>, String);
+pub(super) struct UserId(Option<String>, String);
 
-impl Owner {
+impl UserId {
     /// `None` if the caller is anonymous.
     pub(super) fn of(caller: &Caller) -> Option<Self> {
         Some(Self(caller.tenant().map(str::to_owned), caller.subject()?.to_owned()))
@@ -40,17 +40,17 @@ impl Owner {
 /// Says which connection a code or a token is of.
 #[derive(Clone, Deserialize, Serialize)]
 pub(super) struct Locator {
-    pub(super) owner: Owner,
+    pub(super) owner: UserId,
     pub(super) period: u64,
     pub(super) id: String,
 }
 
 #[derive(Clone, Deserialize, Serialize)]
-pub(super) struct Stored {
+pub(super) struct StoredConnection {
     /// The user as their tokens name them, before the service's hooks.
-    pub(super) user: Owner,
+    pub(super) user: UserId,
     /// The user as the login named them, if `check_user` changed that.
-    pub(super) login: Option<Owner>,
+    pub(super) login: Option<UserId>,
     pub(super) client_digest: String,
     pub(super) client_name: String,
     pub(super) redirect_host: String,
@@ -77,7 +77,7 @@ pub(super) struct Upstream {
     pub(super) locked_until: u64,
 }
 
-impl Stored {
+impl StoredConnection {
     fn is_live(&self, now: u64) -> bool {
         let idle_timeout = if self.generation == 0 {
             CODE_LIFETIME
@@ -89,7 +89,7 @@ impl Stored {
 }
 
 /// By id.
-type Record = BTreeMap<String, Stored>;
+type Record = BTreeMap<String, StoredConnection>;
 
 /// The connections to one resource.
 #[derive(Clone, Copy)]
@@ -110,18 +110,23 @@ fn live(record: Option<Record>) -> Record {
 }
 
 impl Connections<'_> {
-    fn key(self, owner: &Owner, period: u64) -> RecordKey {
+    fn key(self, owner: &UserId, period: u64) -> RecordKey {
         let name = json!([self.resource, owner, period]).to_string();
         RecordKey::new("connections", &name, Some(&owner.to_caller()), (period + 2) * LIFETIME).expendable()
     }
 
-    async fn read(self, owner: &Owner, period: u64) -> Result<Record, Error> {
+    async fn read(self, owner: &UserId, period: u64) -> Result<Record, Error> {
         let record = self.records.read(&self.key(owner, period)).await?;
         Ok(live(record.map(|record| record.value)))
     }
 
     /// `None` if there is one with this id already.
-    pub(super) async fn add(self, owner: Owner, id: String, connection: Stored) -> Result<Option<Locator>, Error> {
+    pub(super) async fn add(
+        self,
+        owner: UserId,
+        id: String,
+        connection: StoredConnection,
+    ) -> Result<Option<Locator>, Error> {
         let period = connection.created / LIFETIME;
         let add = |record| {
             let mut record = live(record);
@@ -140,12 +145,12 @@ impl Connections<'_> {
         Ok(added.map(|_| Locator { owner, period, id }))
     }
 
-    pub(super) async fn get(self, at: &Locator) -> Result<Option<Stored>, Error> {
+    pub(super) async fn get(self, at: &Locator) -> Result<Option<StoredConnection>, Error> {
         Ok(self.read(&at.owner, at.period).await?.remove(&at.id))
     }
 
     /// Those whose code has been redeemed.
-    pub(super) async fn list(self, owner: &Owner) -> Result<Vec<(Locator, Stored)>, Error> {
+    pub(super) async fn list(self, owner: &UserId) -> Result<Vec<(Locator, StoredConnection)>, Error> {
         let mut all = Vec::new();
         for period in live_periods() {
             for (id, connection) in self.read(owner, period).await? {
@@ -161,8 +166,8 @@ impl Connections<'_> {
     pub(super) async fn change(
         self,
         at: &Locator,
-        mut change: impl FnMut(&mut Stored) -> bool,
-    ) -> Result<Option<Stored>, Error> {
+        mut change: impl FnMut(&mut StoredConnection) -> bool,
+    ) -> Result<Option<StoredConnection>, Error> {
         let change = |record| {
             let mut record = live(record);
             change(record.get_mut(&at.id)?).then_some(record)
@@ -172,7 +177,7 @@ impl Connections<'_> {
     }
 
     /// Ends the one with this id, or else all. Returns whether there was any.
-    pub(super) async fn end(self, owner: &Owner, id: Option<&str>) -> Result<bool, Error> {
+    pub(super) async fn end(self, owner: &UserId, id: Option<&str>) -> Result<bool, Error> {
         let mut has_ended_any = false;
         for period in live_periods() {
             let end = |record| {

@@ -10,13 +10,13 @@ use mcp_core::{Caller, Error};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::cache::ConnectionCache;
 use super::clients::OAuthClient;
-use super::connections::{Connections, Owner};
+use super::connections::{Connections, UserId};
 use super::documents::Documents;
 use super::login::{Browser, Login};
 use super::pages::Consent;
 use super::provider::Provider;
-use super::recent::Recent;
 use crate::auth::oauth::resource::Resource;
 use crate::auth::oauth::throttle::Throttle;
 use crate::outbound::guarded::GuardedClient;
@@ -47,7 +47,7 @@ use crate::support::util::BoxFuture;
 #[derive(Clone)]
 #[must_use]
 pub struct SignIn {
-    pub(super) settings: Arc<Settings>,
+    pub(super) settings: Arc<SignInSettings>,
     pub(super) shared: Arc<Shared>,
 }
 
@@ -62,7 +62,7 @@ pub(super) enum Source {
 }
 
 #[derive(Clone)]
-pub(super) struct Settings {
+pub(super) struct SignInSettings {
     pub(super) resource: Resource,
     pub(super) source: Source,
     pub(super) check_user: Option<Hook<Caller, Caller>>,
@@ -83,9 +83,9 @@ pub(super) struct Shared {
     /// Of the codes that the provider is asked about.
     pub(super) throttle: Mutex<Throttle>,
     /// By the digest of their access token.
-    pub(super) callers: Recent<[u8; 32], Caller>,
+    pub(super) callers: ConnectionCache<[u8; 32], Caller>,
     /// By user, and by connection if the call came through one.
-    pub(super) provider_tokens: Recent<(Owner, Option<String>), String>,
+    pub(super) provider_tokens: ConnectionCache<(UserId, Option<String>), String>,
 }
 
 impl SignIn {
@@ -114,11 +114,11 @@ impl SignIn {
     }
 
     /// Ends one of a user's connections, or all. This instance refuses their tokens at once.
-    pub(super) async fn end(&self, owner: &Owner, id: Option<&str>) -> Result<bool, Error> {
+    pub(super) async fn end(&self, owner: &UserId, id: Option<&str>) -> Result<bool, Error> {
         let has_ended_any = self.store()?.end(owner, id).await?;
         if has_ended_any {
-            self.shared.callers.forget(owner);
-            self.shared.provider_tokens.forget(owner);
+            self.shared.callers.invalidate(owner);
+            self.shared.provider_tokens.invalidate(owner);
         }
         Ok(has_ended_any)
     }

@@ -9,7 +9,7 @@ use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
 use super::clients::ClientMetadata;
-use super::connections::{Locator, Stored};
+use super::connections::{Locator, StoredConnection};
 use super::definition::SignIn;
 use super::error::{Code, FlowError, LOG_TARGET};
 use super::params::Params;
@@ -105,7 +105,7 @@ impl SignIn {
     }
 
     /// The connection, if it is live and this client's.
-    async fn connection_of(&self, at: &Locator, client_digest: &str) -> Result<Option<Stored>, FlowError> {
+    async fn connection_of(&self, at: &Locator, client_digest: &str) -> Result<Option<StoredConnection>, FlowError> {
         let connection = self.store()?.get(at).await?;
         Ok(connection.filter(|connection| connection.client_digest == client_digest))
     }
@@ -145,7 +145,7 @@ impl SignIn {
         }
         let at = code.connection;
         self.connection_of(&at, client).await?.ok_or_else(ended)?;
-        let redeem = |connection: &mut Stored| {
+        let redeem = |connection: &mut StoredConnection| {
             connection.refreshed = RecordStore::now();
             std::mem::replace(&mut connection.generation, 1) == 0
         };
@@ -181,7 +181,7 @@ impl SignIn {
             }
             admitted => admitted?,
         };
-        let rotate = |connection: &mut Stored| {
+        let rotate = |connection: &mut StoredConnection| {
             let now = RecordStore::now();
             let is_accepted = accepts_refresh(connection, token.generation, now);
             // A token in its grace gets the current one, so the family never forks and no sibling loses its own.
@@ -193,7 +193,7 @@ impl SignIn {
             (connection.refreshed, connection.scopes) = (now, admitted.allowed_of(&connection.scopes));
             is_accepted
         };
-        let Stored {
+        let StoredConnection {
             generation, mut scopes, ..
         } = self.store()?.change(&at, rotate).await?.ok_or_else(ended)?;
         scopes.retain(|scope| asked.is_empty() || asked.contains(scope));
@@ -205,7 +205,7 @@ impl SignIn {
         &self,
         resolve: Resolver<'_>,
         at: &Locator,
-        connection: &Stored,
+        connection: &StoredConnection,
     ) -> Result<Admitted, FlowError> {
         let caller = match self.provider() {
             Some(provider) => {
@@ -264,7 +264,7 @@ impl SignIn {
 }
 
 /// Whether a refresh token is the current one, or within its grace.
-fn accepts_refresh(connection: &Stored, generation: u64, now: u64) -> bool {
+fn accepts_refresh(connection: &StoredConnection, generation: u64, now: u64) -> bool {
     match connection.generation.checked_sub(generation) {
         Some(0) => true,
         Some(behind) => connection

@@ -15,12 +15,13 @@
 //! | `clients`, `documents`, `redirect` | Who is asking |
 //! | `endpoints`, `params`, `error`, `secrets` | HTTP |
 //! | `request`, `authorize`, `cookies`, `pages`, `users` | The browser's part |
-//! | `tokens`, `grants`, `bearer`, `recent`, `connections`, `admin` | Codes and tokens |
+//! | `tokens`, `grants`, `bearer`, `cache`, `connections`, `admin` | Codes and tokens |
 //! | `provider`, `upstream` | GitHub, Google and OpenID Connect |
 
 mod admin;
 mod authorize;
 mod bearer;
+mod cache;
 mod clients;
 mod connections;
 mod cookies;
@@ -34,7 +35,6 @@ mod options;
 mod pages;
 mod params;
 mod provider;
-mod recent;
 mod redirect;
 mod request;
 mod secrets;

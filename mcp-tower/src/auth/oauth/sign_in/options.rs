@@ -6,10 +6,10 @@ use std::time::Duration;
 use mcp_core::{Caller, Error, Server};
 
 use super::clients::OAuthClient;
-use super::definition::{Settings, SignIn, Source};
+use super::definition::{SignIn, SignInSettings, Source};
 use super::login::{Browser, Login};
 use super::pages::Consent;
-use super::provider::{Kind, Provider};
+use super::provider::{Provider, ProviderKind};
 use super::redirect::Redirect;
 use crate::auth::oauth::error::{OAuthError, SettingError};
 use crate::auth::oauth::resource::{Resource, split_scopes};
@@ -38,21 +38,21 @@ impl SignIn {
     /// Asks GitHub, as the app that has this id and secret and the [callback URL](Self::callback_url). A subject is the
     /// user's number there. Nobody is admitted until [`allow`](Self::allow) says who.
     pub fn github(resource: &str, client_id: &str, secret: &str) -> Result<Self, OAuthError> {
-        Self::of_provider(resource, Kind::GitHub, "https://github.com", client_id, secret)
+        Self::of_provider(resource, ProviderKind::GitHub, "https://github.com", client_id, secret)
     }
 
     /// Like [`github`](Self::github), for Google. A subject is the user's `sub`.
     pub fn google(resource: &str, client_id: &str, secret: &str) -> Result<Self, OAuthError> {
-        Self::of_provider(resource, Kind::Google, GOOGLE, client_id, secret)
+        Self::of_provider(resource, ProviderKind::Google, GOOGLE, client_id, secret)
     }
 
     /// Like [`github`](Self::github), for any OpenID provider that has discovery and a UserInfo endpoint. A subject is the
     /// user's `sub`.
     pub fn openid(resource: &str, issuer: &str, client_id: &str, secret: &str) -> Result<Self, OAuthError> {
         let kind = if issuer.trim() == GOOGLE {
-            Kind::Google
+            ProviderKind::Google
         } else {
-            Kind::OpenId
+            ProviderKind::OpenId
         };
         Self::of_provider(resource, kind, issuer, client_id, secret)
     }
@@ -70,13 +70,19 @@ impl SignIn {
         self.set(|settings| settings.check_user = Some(Arc::new(move |caller| Box::pin(hook.clone()(caller)))))
     }
 
-    fn of_provider(resource: &str, kind: Kind, url: &str, client_id: &str, secret: &str) -> Result<Self, OAuthError> {
+    fn of_provider(
+        resource: &str,
+        kind: ProviderKind,
+        url: &str,
+        client_id: &str,
+        secret: &str,
+    ) -> Result<Self, OAuthError> {
         let provider = Provider::new(kind, url, client_id, secret)?;
         Self::of(resource, Source::Provider(Box::new(provider)))
     }
 
     fn of(resource: &str, source: Source) -> Result<Self, OAuthError> {
-        let settings = Settings {
+        let settings = SignInSettings {
             resource: Resource::new(Url::identifier("resource", resource)?),
             source,
             check_user: None,
@@ -93,7 +99,7 @@ impl SignIn {
         })
     }
 
-    pub(super) fn set(mut self, change: impl FnOnce(&mut Settings)) -> Self {
+    pub(super) fn set(mut self, change: impl FnOnce(&mut SignInSettings)) -> Self {
         change(Arc::make_mut(&mut self.settings));
         self
     }
@@ -191,13 +197,13 @@ impl SignIn {
         #[cfg(feature = "events")]
         if let Some(webhooks) = mcp_core::internal::Webhooks::of(server) {
             let sign_in = self.clone();
-            webhooks.check_grants_with(move |grant| Box::pin(sign_in.clone().check_in_force(grant.0)));
+            webhooks.check_grants_with(move |grant| Box::pin(sign_in.clone().is_connected(grant.0)));
         }
     }
 
     /// Whether the connection through which a webhook was subscribed to is still there.
     #[cfg(feature = "events")]
-    async fn check_in_force(self, locator: serde_json::Value) -> Result<bool, mcp_core::Error> {
+    async fn is_connected(self, locator: serde_json::Value) -> Result<bool, mcp_core::Error> {
         Ok(self.store()?.get(&serde_json::from_value(locator)?).await?.is_some())
     }
 }

@@ -19,7 +19,7 @@ const MAX_SCOPE_BYTES: usize = 1024;
 const CHALLENGE_BYTES: usize = 43;
 
 /// A client, and a redirect URI that is its own.
-pub(super) struct Asker {
+pub(super) struct Requester {
     pub(super) client: OAuthClient,
     pub(super) redirect: Redirect,
     /// Whose metadata document describes it, if one does.
@@ -70,7 +70,7 @@ impl SignIn {
     }
 
     /// Until this has succeeded, the browser must not be sent anywhere.
-    pub(super) async fn asker(&self, params: &Params, sender: Sender) -> Result<Asker, FlowError> {
+    pub(super) async fn requester(&self, params: &Params, sender: Sender) -> Result<Requester, FlowError> {
         let (id, settings) = (params.required("client_id")?, &self.settings);
         let (client, document_host) = match (self.known_client(id), self.document_host(id)) {
             (Some(client), _) => (client, None),
@@ -88,7 +88,7 @@ impl SignIn {
             redirect_uri: redirect_uri.to_owned(),
             state: bounded(params, "state", MAX_STATE_BYTES)?.map(str::to_owned),
         };
-        Ok(Asker {
+        Ok(Requester {
             client,
             redirect,
             document_host,
@@ -99,7 +99,7 @@ impl SignIn {
     }
 
     /// Its scopes are those that were asked for, and none if that is left to the server.
-    pub(super) fn authorization(&self, asker: &Asker, params: &Params) -> Result<Authorization, FlowError> {
+    pub(super) fn authorization(&self, requester: &Requester, params: &Params) -> Result<Authorization, FlowError> {
         if params.required("response_type")? != "code" {
             return Err(Code::UnsupportedResponseType.because("Only the response type `code` is supported."));
         }
@@ -117,9 +117,9 @@ impl SignIn {
             scopes.clone_from(&self.settings.resource.initial_scopes);
         }
         Ok(Authorization {
-            client_digest: asker.client_digest.clone(),
-            client_name: asker.client.name.clone(),
-            return_address: asker.return_address.clone(),
+            client_digest: requester.client_digest.clone(),
+            client_name: requester.client.name.clone(),
+            return_address: requester.return_address.clone(),
             challenge: challenge.to_owned(),
             scopes,
         })

@@ -6,7 +6,7 @@ use mcp_core::transport::RecordStore;
 use mcp_core::{Caller, Error, OutcomeKind};
 use tokio::time::sleep;
 
-use super::connections::{Locator, Owner, Stored, Upstream};
+use super::connections::{Locator, StoredConnection, Upstream, UserId};
 use super::definition::SignIn;
 
 /// A token is refreshed this many milliseconds before it expires.
@@ -26,7 +26,7 @@ impl Upstream {
     }
 }
 
-fn lapsed() -> Error {
+fn sign_in_ended() -> Error {
     Error::denied("the user's sign-in at the provider has ended")
 }
 
@@ -40,13 +40,13 @@ impl SignIn {
     pub async fn provider_token(&self, user: &Caller) -> Result<String, Error> {
         let missing =
             || Error::tool("the user has no live sign-in with the provider; ask them to connect this server again");
-        let owner = Owner::of(user).ok_or_else(missing)?;
+        let owner = UserId::of(user).ok_or_else(missing)?;
         // A user may have connected with two accounts at the provider. Only a task cannot tell which it came through.
         let key = (owner.clone(), user.extra().map(|at: &Locator| at.id.clone()));
         if let Some(token) = self.shared.provider_tokens.get(&key) {
             return Ok(token);
         }
-        let asked = self.shared.provider_tokens.begin_reading();
+        let asked = self.shared.provider_tokens.begin_read();
         let mut connections = self.store()?.list(&owner).await?;
         connections.retain(|(at, _)| key.1.as_ref().is_none_or(|id| *id == at.id));
         for (at, connection) in connections {
@@ -69,14 +69,14 @@ impl SignIn {
     ///
     /// Providers rotate refresh tokens too, so one instance refreshes while the others wait.
     pub(super) async fn fresh_upstream(&self, at: &Locator, upstream: Option<Upstream>) -> Result<Upstream, Error> {
-        let seen = upstream.ok_or_else(lapsed)?;
+        let seen = upstream.ok_or_else(sign_in_ended)?;
         if !seen.fresh_for().is_zero() {
             return Ok(seen);
         }
         let is_seen =
             |upstream: &Upstream| (&upstream.access_token, upstream.expires) == (&seen.access_token, seen.expires);
         loop {
-            let lock = |connection: &mut Stored| {
+            let lock = |connection: &mut StoredConnection| {
                 let now = RecordStore::now();
                 let upstream = connection.upstream.as_mut().filter(|upstream| is_seen(upstream));
                 upstream.is_some_and(|upstream| std::mem::replace(&mut upstream.locked_until, now + LOCK) <= now)
@@ -87,19 +87,22 @@ impl SignIn {
             }
             match self.store()?.get(at).await?.and_then(|connection| connection.upstream) {
                 Some(upstream) if is_seen(&upstream) => sleep(POLL_INTERVAL).await,
-                upstream => return upstream.ok_or_else(lapsed),
+                upstream => return upstream.ok_or_else(sign_in_ended),
             }
         }
     }
 
     async fn refresh_upstream(self, at: Locator, old: Upstream) -> Result<Upstream, Error> {
-        let (provider, refresh_token) = self.provider().zip(old.refresh_token.as_ref()).ok_or_else(lapsed)?;
+        let (provider, refresh_token) = self
+            .provider()
+            .zip(old.refresh_token.as_ref())
+            .ok_or_else(sign_in_ended)?;
         let refreshed = provider.refresh(refresh_token).await;
         let kept = Upstream {
             locked_until: 0,
             ..refreshed.as_ref().unwrap_or(&old).clone()
         };
-        let store = |connection: &mut Stored| connection.upstream.replace(kept.clone()).is_some();
+        let store = |connection: &mut StoredConnection| connection.upstream.replace(kept.clone()).is_some();
         self.store()?.change(&at, store).await?;
         refreshed
     }

@@ -2,7 +2,7 @@
 
 use mcp_core::{Caller, Error};
 
-use super::connections::Owner;
+use super::connections::UserId;
 use super::definition::SignIn;
 use super::error::FlowError;
 use crate::auth::endpoints::Resolver;
@@ -13,11 +13,11 @@ use crate::support::callback::run_callback;
 /// A user whom the application admits.
 pub(super) struct Admitted {
     /// As they came, if that differs from `user`.
-    pub(super) login: Option<Owner>,
+    pub(super) login: Option<UserId>,
     /// As their tokens name them.
-    pub(super) user: Owner,
+    pub(super) user: UserId,
     /// As the service's hooks then name them.
-    pub(super) owner: Owner,
+    pub(super) owner: UserId,
     /// The most that they may grant.
     pub(super) scopes: Vec<String>,
 }
@@ -34,7 +34,7 @@ impl Admitted {
 
 impl SignIn {
     /// The caller that a token stands for.
-    pub(super) fn caller_of(&self, user: &Owner, scopes: Vec<String>) -> Caller {
+    pub(super) fn caller_of(&self, user: &UserId, scopes: Vec<String>) -> Caller {
         let caller = user.to_caller().with_scopes(&scopes);
         let issued = Issued {
             issuer: self.issuer().to_owned(),
@@ -52,17 +52,17 @@ impl SignIn {
     }
 
     pub(super) async fn admit(&self, resolve: Resolver<'_>, mut caller: Caller) -> Result<Admitted, FlowError> {
-        let login = Owner::of(&caller);
+        let login = UserId::of(&caller);
         if let Some(check) = &self.settings.check_user {
             let checked = run_callback(async { check(caller).await }).await;
             caller = checked.map_err(|error| Error::from(format!("`check_user` failed: {error}")))??;
         }
         let (user, scopes) = (
-            Owner::of(&caller).ok_or_else(FlowError::denied)?,
+            UserId::of(&caller).ok_or_else(FlowError::denied)?,
             caller.scopes().to_vec(),
         );
         let resolved = resolve(self.caller_of(&user, scopes.clone())).await?;
-        let owner = Owner::of(&resolved).ok_or_else(FlowError::denied)?;
+        let owner = UserId::of(&resolved).ok_or_else(FlowError::denied)?;
         Ok(Admitted {
             login: login.filter(|login| *login != user),
             user,

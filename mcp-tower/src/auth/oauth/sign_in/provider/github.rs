@@ -4,18 +4,18 @@ use mcp_core::Error;
 use serde_json::Value;
 
 use super::http::read;
-use super::rules::{Address, Rules};
+use super::rules::{Address, Allowlist};
 use crate::auth::oauth::claims::Claims;
 use crate::auth::oauth::issuer::Issuer;
 
-pub(super) fn scopes(rules: &Rules) -> impl Iterator<Item = &'static str> {
+pub(super) fn scopes(rules: &Allowlist) -> impl Iterator<Item = &'static str> {
     ["user:email"]
         .into_iter()
         .chain((!rules.organizations.is_empty()).then_some("read:org"))
 }
 
 /// The user's number and profile, and whether the rules admit them. A login can pass to someone else, so it is no subject.
-pub(super) async fn identify(github: &Issuer, rules: &Rules, token: &str) -> Result<(String, Claims, bool), Error> {
+pub(super) async fn identify(github: &Issuer, rules: &Allowlist, token: &str) -> Result<(String, Claims, bool), Error> {
     let api = match github.name().trim_end_matches('/') {
         "https://github.com" => "https://api.github.com".to_owned(),
         enterprise => format!("{enterprise}/api/v3"),

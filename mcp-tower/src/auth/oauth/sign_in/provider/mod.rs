@@ -17,8 +17,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::sync::OnceCell;
 
-use self::openid::Endpoints;
-use self::rules::Rules;
+use self::openid::ProviderEndpoints;
+use self::rules::Allowlist;
 use super::connections::Upstream;
 use super::params::{Params, encode, with_query};
 use super::secrets::{digest, random};
@@ -29,7 +29,7 @@ use crate::auth::oauth::url::Url;
 use crate::outbound::client::Client;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Kind {
+pub(super) enum ProviderKind {
     GitHub,
     Google,
     OpenId,
@@ -37,13 +37,13 @@ pub(super) enum Kind {
 
 #[derive(Clone)]
 pub(super) struct Provider {
-    kind: Kind,
+    kind: ProviderKind,
     issuer: Issuer,
     client_id: String,
     secret: String,
-    rules: Rules,
+    rules: Allowlist,
     pub(super) extra_scopes: Vec<String>,
-    endpoints: Arc<OnceCell<Endpoints>>,
+    endpoints: Arc<OnceCell<ProviderEndpoints>>,
 }
 
 /// The secrets of one visit to the provider.
@@ -66,7 +66,7 @@ impl Attempt {
 
 /// # Settings
 impl Provider {
-    pub(super) fn new(kind: Kind, url: &str, client_id: &str, secret: &str) -> Result<Self, SettingError> {
+    pub(super) fn new(kind: ProviderKind, url: &str, client_id: &str, secret: &str) -> Result<Self, SettingError> {
         let (client_id, secret) = (client_id.trim().to_owned(), secret.trim().to_owned());
         if client_id.is_empty() || secret.is_empty() {
             return Err(SettingError::EmptyCredentials);
@@ -76,14 +76,14 @@ impl Provider {
             issuer: Issuer::new(Url::identifier("provider", url)?)?,
             client_id,
             secret,
-            rules: Rules::default(),
+            rules: Allowlist::default(),
             extra_scopes: Vec::new(),
             endpoints: Arc::default(),
         })
     }
 
     pub(super) fn allow(&mut self, rule: &str) -> Result<(), SettingError> {
-        self.rules.add(rule, self.kind == Kind::GitHub)
+        self.rules.add(rule, self.kind == ProviderKind::GitHub)
     }
 
     pub(super) fn move_to(&mut self, url: &str) -> Result<(), SettingError> {
@@ -105,9 +105,9 @@ impl Provider {
 ///
 /// A denial means that the provider or the rules refuse the user. Any other error is an outage or a mistake.
 impl Provider {
-    async fn endpoints(&self) -> Result<&Endpoints, Error> {
+    async fn endpoints(&self) -> Result<&ProviderEndpoints, Error> {
         let find = async || match (self.kind, self.issuer.name().trim_end_matches('/')) {
-            (Kind::GitHub, site) => Ok(Endpoints {
+            (ProviderKind::GitHub, site) => Ok(ProviderEndpoints {
                 authorization: format!("{site}/login/oauth/authorize"),
                 token: format!("{site}/login/oauth/access_token"),
                 user_info: String::new(),
@@ -123,7 +123,7 @@ impl Provider {
     /// What it is asked for.
     pub(super) async fn scopes(&self) -> Result<Vec<&str>, Error> {
         let mut scopes = match self.kind {
-            Kind::GitHub => github::scopes(&self.rules).collect(),
+            ProviderKind::GitHub => github::scopes(&self.rules).collect(),
             _ => vec!["openid", "email"],
         };
         scopes.extend(self.endpoints().await?.has_offline_access.then_some("offline_access"));
@@ -145,10 +145,12 @@ impl Provider {
             ("code_challenge", &challenge),
             ("code_challenge_method", "S256"),
         ];
-        params.extend((self.kind != Kind::GitHub).then_some(("nonce", &*attempt.nonce)));
+        params.extend((self.kind != ProviderKind::GitHub).then_some(("nonce", &*attempt.nonce)));
         // Without these there is no refresh token.
-        params.extend((self.kind == Kind::Google).then_some(("access_type", "offline")));
-        params.extend((self.kind == Kind::Google || endpoints.has_offline_access).then_some(("prompt", "consent")));
+        params.extend((self.kind == ProviderKind::Google).then_some(("access_type", "offline")));
+        params.extend(
+            (self.kind == ProviderKind::Google || endpoints.has_offline_access).then_some(("prompt", "consent")),
+        );
         Ok(with_query(&endpoints.authorization, params))
     }
 
@@ -162,7 +164,7 @@ impl Provider {
         // RFC 9207, section 2.4. GitHub has no metadata that says what its name is.
         let is_its_own = match answer.all("iss") {
             [] => !self.endpoints().await?.sends_iss,
-            names => self.kind == Kind::GitHub || names == [self.issuer.name()],
+            names => self.kind == ProviderKind::GitHub || names == [self.issuer.name()],
         };
         let ([code], true) = (answer.all("code"), is_its_own) else {
             let error = answer.all("error").first().map_or("", |error| error);
@@ -176,7 +178,7 @@ impl Provider {
         ];
         let (upstream, tokens) = self.get_tokens(&grant).await?;
         let expected = match (self.kind, tokens["id_token"].as_str()) {
-            (Kind::GitHub, _) => None,
+            (ProviderKind::GitHub, _) => None,
             (_, Some(token)) => Some(openid::subject_of(
                 token,
                 self.issuer.name(),
@@ -194,7 +196,7 @@ impl Provider {
 
     /// Whose token this is, if the rules admit them.
     pub(super) async fn identify(&self, token: &str) -> Result<(String, Claims), Error> {
-        let (subject, claims, is_admitted) = if self.kind == Kind::GitHub {
+        let (subject, claims, is_admitted) = if self.kind == ProviderKind::GitHub {
             github::identify(&self.issuer, &self.rules, token).await?
         } else {
             let url = &self.endpoints().await?.user_info;
@@ -203,7 +205,7 @@ impl Provider {
             };
             let claims = Claims(claims);
             let subject = claims.text("sub").ok_or("the provider's UserInfo has no `sub`")?;
-            let address = openid::verified_address(&claims, self.kind == Kind::Google);
+            let address = openid::verified_address(&claims, self.kind == ProviderKind::Google);
             let is_admitted = self.rules.admit(address);
             (subject.to_owned(), claims, is_admitted)
         };

@@ -14,7 +14,7 @@ use crate::auth::oauth::issuer::{Issuer, Metadata};
 const LEEWAY: f64 = 60.0;
 
 /// Where a provider is asked, and how.
-pub(super) struct Endpoints {
+pub(super) struct ProviderEndpoints {
     pub(super) authorization: String,
     pub(super) token: String,
     /// Empty for GitHub.
@@ -24,11 +24,11 @@ pub(super) struct Endpoints {
     pub(super) sends_iss: bool,
 }
 
-pub(super) async fn discover(issuer: &Issuer) -> Result<Endpoints, Error> {
+pub(super) async fn discover(issuer: &Issuer) -> Result<ProviderEndpoints, Error> {
     let read = |metadata: &Metadata| {
         let url = |field| issuer.endpoint(metadata, field).map(|url| url.as_str().to_owned());
         let lists = |field, value: &str| Some(metadata.get(field)?.as_array()?.iter().any(|item| item == value));
-        Ok(Endpoints {
+        Ok(ProviderEndpoints {
             authorization: url("authorization_endpoint")?,
             token: url("token_endpoint")?,
             user_info: url("userinfo_endpoint")?,

@@ -4,7 +4,7 @@ use crate::auth::oauth::error::SettingError;
 
 /// Each is in lower case. With none, nobody is admitted.
 #[derive(Clone, Default)]
-pub(super) struct Rules {
+pub(super) struct Allowlist {
     admits_anyone: bool,
     addresses: Vec<String>,
     domains: Vec<String>,
@@ -18,7 +18,7 @@ pub(super) struct Address<'a> {
     pub(super) shows_domain: bool,
 }
 
-impl Rules {
+impl Allowlist {
     pub(super) fn add(&mut self, rule: &str, has_organizations: bool) -> Result<(), SettingError> {
         let rule = rule.trim().to_ascii_lowercase();
         let is_name = |name: &str| {

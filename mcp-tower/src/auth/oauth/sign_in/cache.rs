@@ -7,54 +7,61 @@ use std::time::Duration;
 use quick_cache::sync::Cache;
 use tokio::time::Instant;
 
-use super::connections::Owner;
+use super::connections::UserId;
 
 /// How long what was read is trusted, and so how long a connection that has ended still works on other instances.
 const TRUSTED_FOR: Duration = Duration::from_secs(30);
 
 const MAX_ENTRIES: usize = 10_000;
 
-pub(super) struct Recent<K, V> {
+pub(super) struct ConnectionCache<K, V> {
     /// With whose each is, and until when it is trusted.
-    values: Cache<K, (V, Owner, Instant)>,
-    /// Counts the calls of [`forget`](Self::forget).
-    forgettings: AtomicU64,
+    values: Cache<K, (V, UserId, Instant)>,
+    /// Counts the calls of [`invalidate`](Self::invalidate).
+    invalidations: AtomicU64,
 }
 
 /// When a read of the backend began.
 #[derive(Clone, Copy)]
-pub(super) struct Reading(Instant, u64);
+pub(super) struct ReadStart(Instant, u64);
 
-impl<K: Eq + Hash, V: Clone> Default for Recent<K, V> {
+impl<K: Eq + Hash, V: Clone> Default for ConnectionCache<K, V> {
     fn default() -> Self {
         Self {
             values: Cache::new(MAX_ENTRIES),
-            forgettings: AtomicU64::new(0),
+            invalidations: AtomicU64::new(0),
         }
     }
 }
 
-impl<K: Clone + Eq + Hash, V: Clone> Recent<K, V> {
+impl<K: Clone + Eq + Hash, V: Clone> ConnectionCache<K, V> {
     pub(super) fn get(&self, key: &K) -> Option<V> {
         let (value, _, until) = self.values.get(key)?;
         (Instant::now() < until).then_some(value)
     }
 
-    pub(super) fn begin_reading(&self) -> Reading {
-        Reading(Instant::now(), self.forgettings.load(SeqCst))
+    pub(super) fn begin_read(&self) -> ReadStart {
+        ReadStart(Instant::now(), self.invalidations.load(SeqCst))
     }
 
     /// `lasts` is how long the value is good for. It is not kept if its connection may have ended during the read.
-    pub(super) fn insert(&self, key: K, value: V, owner: Owner, Reading(began, forgettings): Reading, lasts: Duration) {
+    pub(super) fn insert(
+        &self,
+        key: K,
+        value: V,
+        owner: UserId,
+        ReadStart(began, invalidations): ReadStart,
+        lasts: Duration,
+    ) {
         self.values
             .insert(key.clone(), (value, owner, began + lasts.min(TRUSTED_FOR)));
-        if self.forgettings.load(SeqCst) != forgettings {
+        if self.invalidations.load(SeqCst) != invalidations {
             self.values.remove(&key);
         }
     }
 
-    pub(super) fn forget(&self, owner: &Owner) {
-        self.forgettings.fetch_add(1, SeqCst);
+    pub(super) fn invalidate(&self, owner: &UserId) {
+        self.invalidations.fetch_add(1, SeqCst);
         self.values.retain(|_, (_, other, _)| other != owner);
     }
 }
