@@ -79,7 +79,7 @@ impl GuardedClient {
         static THREADS: Semaphore = Semaphore::const_new(MAX_LOOKUPS);
         let lookup = |name: Name| {
             let ask_system = move || Ok((name.as_str(), 0).to_socket_addrs()?.collect());
-            Box::pin(on_one_of(&THREADS, ask_system)) as _
+            Box::pin(run_blocking(&THREADS, ask_system)) as _
         };
         Self::with_lookup(roots, Arc::new(lookup))
     }
@@ -129,7 +129,7 @@ impl GuardedClient {
 }
 
 /// The system's lookup cannot be cancelled, so it keeps its permit after whoever asked has given up.
-async fn on_one_of<T: Send + 'static>(
+async fn run_blocking<T: Send + 'static>(
     threads: &'static Semaphore,
     work: impl FnOnce() -> Result<T, BoxError> + Send + 'static,
 ) -> Result<T, BoxError> {
@@ -195,11 +195,11 @@ mod tests {
     async fn a_lookup_that_was_given_up_counts_until_it_ends() {
         static THREADS: Semaphore = Semaphore::const_new(1);
         let (answer, answered) = std::sync::mpsc::channel::<()>();
-        let slow = on_one_of(&THREADS, move || Ok(answered.recv()?));
+        let slow = run_blocking(&THREADS, move || Ok(answered.recv()?));
         assert!(futures_util::future::poll_immediate(slow).await.is_none());
         assert_eq!(THREADS.available_permits(), 0);
         drop(answer);
-        on_one_of(&THREADS, || Ok(())).await.unwrap();
+        run_blocking(&THREADS, || Ok(())).await.unwrap();
     }
 
     #[test]

@@ -168,7 +168,7 @@ async fn read_directory(request: Incoming<'_>, uri: &str, after: &str) -> Result
     Ok(reply_with_page(request, "resources", &rows))
 }
 
-fn reply_with_page(request: Incoming<'_>, field: &'static str, rows: &[Row<'_>]) -> Message {
+fn reply_with_page(request: Incoming<'_>, field: &str, rows: &[Row<'_>]) -> Message {
     page(request.recipient, request.page_size, field, rows, cache(request))
 }
 

@@ -197,13 +197,13 @@ impl SignIn {
         #[cfg(feature = "events")]
         if let Some(webhooks) = mcp_core::internal::Webhooks::of(server) {
             let sign_in = self.clone();
-            webhooks.check_grants_with(move |grant| Box::pin(sign_in.clone().is_connected(grant.0)));
+            webhooks.check_grants_with(move |grant| Box::pin(sign_in.clone().check_connection(grant.0)));
         }
     }
 
     /// Whether the connection through which a webhook was subscribed to is still there.
     #[cfg(feature = "events")]
-    async fn is_connected(self, locator: serde_json::Value) -> Result<bool, mcp_core::Error> {
+    async fn check_connection(self, locator: serde_json::Value) -> Result<bool, mcp_core::Error> {
         Ok(self.store()?.get(&serde_json::from_value(locator)?).await?.is_some())
     }
 }
