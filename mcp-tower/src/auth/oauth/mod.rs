@@ -25,11 +25,11 @@ use serde_json::Value;
 
 pub use self::claims::Claims;
 pub use self::error::OAuthError;
-use self::error::TokenError;
+use self::error::{SettingError, TokenError};
 use self::introspection::Introspection;
 use self::issuer::Issuer;
-use self::resource::Resource;
-use self::rules::{Rules, VerifiedToken};
+use self::resource::{Resource, split_scopes};
+use self::rules::{TokenRules, VerifiedToken};
 use self::signers::Signers;
 pub(crate) use self::throttle::Sender;
 use self::token::{Token, is_jwt};
@@ -68,7 +68,7 @@ const MAX_LEEWAY: Duration = Duration::from_secs(300);
 pub struct OAuth {
     signers: Signers,
     resource: Resource,
-    rules: Rules,
+    rules: TokenRules,
     introspection: Introspection,
 }
 
@@ -76,15 +76,10 @@ impl OAuth {
     /// `issuer` is spelt exactly as in its tokens' `iss`. `resource` is the URL that clients are given for this
     /// server. Both must be `https`, or `http` on loopback. Nothing is fetched until the first token arrives.
     pub fn new(issuer: &str, resource: &str) -> Result<Self, OAuthError> {
-        let issuer = Issuer {
-            url: Url::identifier("issuer", issuer)?,
-            client: Client::new(None).map_err(OAuthError::of_tls)?,
-            key_set: None,
-        };
         Ok(Self {
-            signers: Signers::new(issuer),
+            signers: Signers::new(Issuer::new(Url::identifier("issuer", issuer)?)?),
             resource: Resource::new(Url::identifier("resource", resource)?),
-            rules: Rules::new(),
+            rules: TokenRules::new(),
             introspection: Introspection::new(),
         })
     }
@@ -93,11 +88,7 @@ impl OAuth {
     /// and a client that lacks an item's scopes is then told to ask for those. `offline_access` is left out, since a
     /// client that wants a refresh token adds it by itself.
     pub fn initial_scopes(mut self, scopes: impl IntoIterator<Item: AsRef<str>>) -> Self {
-        for scopes in scopes {
-            self.resource
-                .initial_scopes
-                .extend(scopes.as_ref().split_whitespace().map(String::from));
-        }
+        self.resource.initial_scopes.extend(split_scopes(scopes));
         self
     }
 
@@ -224,14 +215,14 @@ impl OAuth {
 
     /// Trusts these PEM certificates for the issuer's TLS, instead of Mozilla's roots.
     pub fn root_certificates(mut self, pem: impl AsRef<[u8]>) -> Result<Self, OAuthError> {
-        let client = Client::new(Some(pem.as_ref())).map_err(OAuthError::of_tls)?;
+        let client = Client::new(Some(pem.as_ref())).map_err(SettingError::Tls)?;
         self.signers.change(|issuer| issuer.client = client.clone());
         Ok(self)
     }
 
     async fn verify(&self, text: &str, request: &Parts) -> Result<Caller, TokenError> {
         let token = if self.introspection.takes(text) {
-            let sender = request.extensions.get().copied().unwrap_or_default();
+            let sender = Sender::of(request);
             self.introspection
                 .verify(text, sender, &self.signers, self.rules.leeway)
                 .await?

@@ -6,13 +6,13 @@ use std::time::Duration;
 use mcp_core::{Caller, Error, Server};
 
 use super::clients::OAuthClient;
-use super::definition::{Settings, Shared, SignIn, Source};
+use super::definition::{SignIn, SignInSettings, Source};
 use super::login::{Browser, Login};
 use super::pages::Consent;
-use super::provider::{Kind, Provider};
+use super::provider::{Provider, ProviderKind};
 use super::redirect::Redirect;
-use crate::auth::oauth::error::OAuthError;
-use crate::auth::oauth::resource::Resource;
+use crate::auth::oauth::error::{OAuthError, SettingError};
+use crate::auth::oauth::resource::{Resource, split_scopes};
 use crate::auth::oauth::url::Url;
 use crate::outbound::guarded::GuardedClient;
 
@@ -38,26 +38,23 @@ impl SignIn {
     /// Asks GitHub, as the app that has this id and secret and the [callback URL](Self::callback_url). A subject is the
     /// user's number there. Nobody is admitted until [`allow`](Self::allow) says who.
     pub fn github(resource: &str, client_id: &str, secret: &str) -> Result<Self, OAuthError> {
-        Self::of_provider(
-            resource,
-            Provider::new(Kind::GitHub, "https://github.com", client_id, secret)?,
-        )
+        Self::of_provider(resource, ProviderKind::GitHub, "https://github.com", client_id, secret)
     }
 
     /// Like [`github`](Self::github), for Google. A subject is the user's `sub`.
     pub fn google(resource: &str, client_id: &str, secret: &str) -> Result<Self, OAuthError> {
-        Self::of_provider(resource, Provider::new(Kind::Google, GOOGLE, client_id, secret)?)
+        Self::of_provider(resource, ProviderKind::Google, GOOGLE, client_id, secret)
     }
 
     /// Like [`github`](Self::github), for any OpenID provider that has discovery and a UserInfo endpoint. A subject is the
     /// user's `sub`.
     pub fn openid(resource: &str, issuer: &str, client_id: &str, secret: &str) -> Result<Self, OAuthError> {
         let kind = if issuer.trim() == GOOGLE {
-            Kind::Google
+            ProviderKind::Google
         } else {
-            Kind::OpenId
+            ProviderKind::OpenId
         };
-        Self::of_provider(resource, Provider::new(kind, issuer, client_id, secret)?)
+        Self::of_provider(resource, kind, issuer, client_id, secret)
     }
 
     /// Checks a user when they sign in and at each refresh. [`Error::denied`] refuses them, and ends the connection.
@@ -73,12 +70,19 @@ impl SignIn {
         self.set(|settings| settings.check_user = Some(Arc::new(move |caller| Box::pin(hook.clone()(caller)))))
     }
 
-    fn of_provider(resource: &str, provider: Provider) -> Result<Self, OAuthError> {
+    fn of_provider(
+        resource: &str,
+        kind: ProviderKind,
+        url: &str,
+        client_id: &str,
+        secret: &str,
+    ) -> Result<Self, OAuthError> {
+        let provider = Provider::new(kind, url, client_id, secret)?;
         Self::of(resource, Source::Provider(Box::new(provider)))
     }
 
     fn of(resource: &str, source: Source) -> Result<Self, OAuthError> {
-        let settings = Settings {
+        let settings = SignInSettings {
             resource: Resource::new(Url::identifier("resource", resource)?),
             source,
             check_user: None,
@@ -87,15 +91,15 @@ impl SignIn {
             takes_any_client: true,
             access_token_lifetime: Duration::from_secs(15 * 60),
             consent_page: None,
-            http: GuardedClient::new(None).map_err(OAuthError::of_tls)?,
+            http: GuardedClient::new(None).map_err(SettingError::Tls)?,
         };
         Ok(Self {
             settings: Arc::new(settings),
-            shared: Arc::new(Shared::new()),
+            shared: Arc::default(),
         })
     }
 
-    pub(super) fn set(mut self, change: impl FnOnce(&mut Settings)) -> Self {
+    pub(super) fn set(mut self, change: impl FnOnce(&mut SignInSettings)) -> Self {
         change(Arc::make_mut(&mut self.settings));
         self
     }
@@ -116,11 +120,7 @@ impl SignIn {
     /// Asks the provider for these scopes too, for tools that [act as the user](Self::provider_token).
     pub fn provider_scopes(self, scopes: impl IntoIterator<Item: AsRef<str>>) -> Result<Self, OAuthError> {
         self.set_provider(|provider| {
-            for scopes in scopes {
-                provider
-                    .extra_scopes
-                    .extend(scopes.as_ref().split_whitespace().map(String::from));
-            }
+            provider.extra_scopes.extend(split_scopes(scopes));
             Ok(())
         })
     }
@@ -137,15 +137,11 @@ impl SignIn {
 
     fn set_provider(
         mut self,
-        change: impl FnOnce(&mut Provider) -> Result<(), OAuthError>,
+        change: impl FnOnce(&mut Provider) -> Result<(), SettingError>,
     ) -> Result<Self, OAuthError> {
         match &mut Arc::make_mut(&mut self.settings).source {
             Source::Provider(provider) => change(provider)?,
-            Source::Login(_) => {
-                return Err(OAuthError(
-                    "this sign-in uses the application's login, and has no provider".into(),
-                ));
-            }
+            Source::Login(_) => return Err(SettingError::NoProvider.into()),
         }
         Ok(self)
     }
@@ -161,19 +157,13 @@ impl SignIn {
     /// Tells clients to ask for only these scopes at first, and for more when a tool needs them. Without this, a client
     /// that names none is offered all that its user may grant.
     pub fn initial_scopes(self, scopes: impl IntoIterator<Item: AsRef<str>>) -> Self {
-        self.set(|settings| {
-            for scopes in scopes {
-                let scopes = scopes.as_ref().split_whitespace().map(String::from);
-                settings.resource.initial_scopes.extend(scopes);
-            }
-        })
+        self.set(|settings| settings.resource.initial_scopes.extend(split_scopes(scopes)))
     }
 
     /// Registers a client by hand. This fails if one of its redirect URIs could never be used.
     pub fn client(self, id: impl Into<String>, client: OAuthClient) -> Result<Self, OAuthError> {
         if let Some(uri) = client.redirect_uris.iter().find(|uri| Redirect::parse(uri).is_none()) {
-            let problem = "must be `https`, or `http` on loopback, with no fragment";
-            return Err(OAuthError(format!("the redirect URI {uri:?} {problem}")));
+            return Err(SettingError::RedirectUri(uri.clone()).into());
         }
         Ok(self.set(|settings| _ = settings.clients.insert(id.into(), client)))
     }
@@ -207,13 +197,13 @@ impl SignIn {
         #[cfg(feature = "events")]
         if let Some(webhooks) = mcp_core::internal::Webhooks::of(server) {
             let sign_in = self.clone();
-            webhooks.check_grants_with(move |grant| Box::pin(sign_in.clone().check_in_force(grant.0)));
+            webhooks.check_grants_with(move |grant| Box::pin(sign_in.clone().check_connection(grant.0)));
         }
     }
 
     /// Whether the connection through which a webhook was subscribed to is still there.
     #[cfg(feature = "events")]
-    async fn check_in_force(self, locator: serde_json::Value) -> Result<bool, mcp_core::Error> {
+    async fn check_connection(self, locator: serde_json::Value) -> Result<bool, mcp_core::Error> {
         Ok(self.store()?.get(&serde_json::from_value(locator)?).await?.is_some())
     }
 }

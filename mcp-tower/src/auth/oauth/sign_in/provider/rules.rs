@@ -1,10 +1,10 @@
 //! Which of a provider's users the operator admits.
 
-use crate::auth::oauth::error::OAuthError;
+use crate::auth::oauth::error::SettingError;
 
 /// Each is in lower case. With none, nobody is admitted.
 #[derive(Clone, Default)]
-pub(super) struct Rules {
+pub(super) struct Allowlist {
     admits_anyone: bool,
     addresses: Vec<String>,
     domains: Vec<String>,
@@ -18,8 +18,8 @@ pub(super) struct Address<'a> {
     pub(super) shows_domain: bool,
 }
 
-impl Rules {
-    pub(super) fn add(&mut self, rule: &str, has_organizations: bool) -> Result<(), OAuthError> {
+impl Allowlist {
+    pub(super) fn add(&mut self, rule: &str, has_organizations: bool) -> Result<(), SettingError> {
         let rule = rule.trim().to_ascii_lowercase();
         let is_name = |name: &str| {
             !name.is_empty()
@@ -36,12 +36,7 @@ impl Rules {
             (_, Some(name)) if has_organizations && is_name(name) && !name.contains('.') => {
                 self.organizations.push(name.to_owned())
             }
-            _ => {
-                let forms = "`ada@example.com`, `@example.com`, `anyone`, or for GitHub `org:example`";
-                return Err(OAuthError(format!(
-                    "the rule {rule:?} for who may sign in must be like {forms}"
-                )));
-            }
+            _ => return Err(SettingError::AllowRule(rule)),
         }
         Ok(())
     }
