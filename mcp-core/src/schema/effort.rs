@@ -32,6 +32,9 @@ const SLOW_PARTS: usize = 500;
 const STEPS_PER_SUBSCHEMA: u64 = 32;
 const STEPS_PER_MEMBER: u64 = 8;
 
+/// To parse and decode a byte.
+const STEPS_PER_BYTE: u64 = 2;
+
 /// To try one character of a pattern on one byte.
 const STEPS_PER_CANDIDATE: u64 = 8;
 
@@ -114,11 +117,14 @@ impl Rate {
     ///
     /// The validator remembers its answer for an object or an array, but may read a string or a number each time.
     fn worst(self, ways: u64) -> u64 {
-        let reading = self
-            .per_byte
-            .saturating_add(self.of_string.linear.max(self.of_name.linear));
         let per_value = self.per_value + self.per_object + STEPS_PER_MEMBER;
-        reading.saturating_mul(ways).saturating_add(per_value / MIN_VALUE_BYTES)
+        self.reading(ways).saturating_add(per_value / MIN_VALUE_BYTES)
+    }
+
+    /// The part of [`worst`](Self::worst) that a byte takes even if no value begins at it.
+    fn reading(self, ways: u64) -> u64 {
+        let matching = self.of_string.linear.max(self.of_name.linear);
+        self.per_byte.saturating_add(matching).saturating_mul(ways)
     }
 }
 
@@ -133,6 +139,8 @@ pub(super) struct Effort {
     rates: HashMap<usize, Rate>,
     /// No text takes more steps than this. Most take far fewer.
     worst: Matching,
+    /// The same for the bytes alone, without the values that they form.
+    reading: Matching,
     references: u32,
 }
 
@@ -141,13 +149,20 @@ impl Effort {
     pub(super) fn of(schema: &Value) -> Self {
         let mut effort = Self::default();
         effort.worst.linear = effort.measure(schema);
+        // Any part may apply to any value, and each reference may double the ways that lead to it.
+        let ways = 2_u64
+            .saturating_pow(effort.references.saturating_sub(1))
+            .min(MAX_PER_VALUE as u64);
         if effort.references > 0 {
-            // Any part may apply to any value, and each reference may double the ways that lead to it.
-            let ways = 2_u64.saturating_pow(effort.references - 1).min(MAX_PER_VALUE as u64);
             let rates = effort.rates.values().map(|rate| rate.worst(ways));
             effort.worst.linear = rates.fold(0, u64::saturating_add);
             effort.worst.quadratic *= ways;
         }
+        let rates = effort.rates.values().map(|rate| rate.reading(ways));
+        effort.reading = Matching {
+            linear: rates.fold(STEPS_PER_BYTE, u64::saturating_add),
+            ..effort.worst
+        };
         effort
     }
 
@@ -176,7 +191,19 @@ impl Effort {
     }
 
     pub(super) fn is_slow(&self, text: &str) -> bool {
-        self.rates.len() > SLOW_PARTS || self.worst.steps(text.len()) > SLOW_STEPS
+        self.rates.len() > SLOW_PARTS
+            || (self.worst.steps(text.len()) > SLOW_STEPS && self.steps_by_values(text) > SLOW_STEPS)
+    }
+
+    /// A bound that is much lower for long strings. A value follows one of these marks, which a string may have escaped.
+    #[cold]
+    fn steps_by_values(&self, text: &str) -> u64 {
+        let marks = b",[{\\".map(|mark| bytecount::count(text.as_bytes(), mark) as u64);
+        let of_values = self
+            .worst
+            .linear
+            .saturating_mul(MIN_VALUE_BYTES * (1 + marks.iter().sum::<u64>()));
+        of_values.saturating_add(self.reading.steps(text.len()))
     }
 
     /// Whether holding `text` to `schema` takes over [`MAX_STEPS`]. Finding out takes no more than that.

@@ -2,7 +2,6 @@
 
 pub(crate) mod json;
 pub(crate) mod limits;
-pub(crate) mod parallel;
 pub(crate) mod time;
 pub(crate) mod unwind;
 pub(crate) mod uri_path;

@@ -88,7 +88,7 @@ fn compile(mut check: Check<'_>, location: SourceLocation, manifest_path: &str, 
         Ok(front_matter) => front_matter,
         Err(error) => {
             let omission = format!("the skill {manifest_path:?} is left out: {error}");
-            check.findings.report.omit(location, omission);
+            check.compiler.report.omit(location, omission);
             return None;
         }
     };

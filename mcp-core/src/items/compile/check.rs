@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use super::compiler::{Claim, Compiler, Findings};
+use super::compiler::Compiler;
 use super::report::SourceLocation;
 use crate::handler::item::{Item, ItemKind, Listing};
 use crate::items::definition::{Authorizer, Policy};
@@ -21,8 +21,7 @@ const MAX_PORTABLE_NAME: usize = 54;
 
 /// One definition on its way to being an entry.
 pub(crate) struct Check<'a> {
-    pub(crate) compiler: &'a Compiler,
-    pub(crate) findings: &'a mut Findings,
+    pub(crate) compiler: &'a mut Compiler,
     pub(super) location: SourceLocation,
     pub(crate) item: Item,
     pub(crate) handler: Handler,
@@ -38,7 +37,7 @@ pub(crate) struct Check<'a> {
 impl Check<'_> {
     pub(crate) fn mistake(&mut self, mistake: impl Display) {
         let item = &self.item;
-        self.findings.report.mistake(
+        self.compiler.report.mistake(
             self.location,
             format_args!("{} `{}` {mistake}", item.kind.noun(), item.name()),
         );
@@ -46,7 +45,7 @@ impl Check<'_> {
 
     pub(super) fn warn(&mut self, mistake: impl Display) {
         let item = &self.item;
-        self.findings.report.warn(
+        self.compiler.report.warn(
             self.location,
             format_args!("{} `{}` {mistake}", item.kind.noun(), item.name()),
         );
@@ -85,19 +84,25 @@ impl Check<'_> {
         }
     }
 
-    /// Says that no other item of this kind may have this name or URI.
-    pub(crate) fn unique(&mut self, what: &'static str, key: String) {
-        self.findings.claims.push(Claim {
-            key: (self.item.kind, key),
-            what,
-            name: self.item.name().to_owned(),
-            location: self.location,
-        });
+    pub(crate) fn unique(&mut self, what: &str, key: String) {
+        let key = (self.item.kind, key);
+        let fixed = self.compiler.fixed.as_ref().and_then(|fixed| fixed.get(&key).copied());
+        match fixed.or_else(|| self.compiler.taken.insert(key, self.location)) {
+            Some(_) if self.is_in_catalog() => self.mistake(format_args!("has the same {what} as another; change it")),
+            Some(first) => self.mistake(format_args!(
+                "has the same {what} as the one at {first}; change one, or prefix its group"
+            )),
+            None => {}
+        }
+    }
+
+    fn is_in_catalog(&self) -> bool {
+        self.compiler.fixed.is_some()
     }
 
     /// A mistake whose `fix` is in the server's code, and so means nothing to whoever wrote a catalog's definition.
     pub(crate) fn unsupported(&mut self, mistake: &str, fix: &str) {
-        if self.compiler.fixed.is_some() {
+        if self.is_in_catalog() {
             self.mistake(mistake);
         } else {
             self.mistake(format_args!("{mistake}; {fix}"));

@@ -36,23 +36,6 @@ pub(crate) struct Compiler {
 
 type Taken = HashMap<(ItemKind, String), SourceLocation>;
 
-/// What the check of one item has found. No check sees another's, so they can run side by side.
-#[derive(Default)]
-pub(crate) struct Findings {
-    pub(crate) report: Report,
-    pub(super) claims: Vec<Claim>,
-    pub(super) schema_bytes: usize,
-}
-
-/// A name or a URI that only one item may have.
-pub(super) struct Claim {
-    pub(super) key: (ItemKind, String),
-    pub(super) what: &'static str,
-    /// The item's.
-    pub(super) name: String,
-    pub(super) location: SourceLocation,
-}
-
 /// What a server's tasks mean for the tools that use them.
 #[derive(Clone, Copy)]
 pub(crate) struct TaskRules {
@@ -71,29 +54,6 @@ pub(crate) struct ToolPass {
 }
 
 impl Compiler {
-    /// Takes in what the check of the next item has found.
-    pub(super) fn accept(&mut self, findings: Findings) {
-        for Claim {
-            key,
-            what,
-            name,
-            location,
-        } in findings.claims
-        {
-            let noun = key.0.noun();
-            let fixed = self.fixed.as_ref().and_then(|fixed| fixed.get(&key).copied());
-            let other = match fixed.or_else(|| self.taken.insert(key, location)) {
-                Some(_) if self.fixed.is_some() => "another; change it".to_owned(),
-                Some(first) => format!("the one at {first}; change one, or prefix its group"),
-                None => continue,
-            };
-            self.report
-                .mistake(location, format_args!("{noun} `{name}` has the same {what} as {other}"));
-        }
-        self.report.append(findings.report);
-        self.schema_bytes += findings.schema_bytes;
-    }
-
     /// Checks the entries together, once all are compiled.
     pub(crate) fn check_all(&mut self, entries: &mut Vec<Entry>, fixed: Option<&Registry>) {
         for pass in &self.tool_passes {

@@ -60,7 +60,7 @@ impl Check<'_> {
         let input_type = (!self.handler.untyped).then_some(input_type);
         let schemas = self.schema("input", Schemas::input(source, input_type, leniency))?;
         if is_untrusted {
-            self.findings.schema_bytes += self.schema("input", schema::compiled_size(&schemas.enforced.schema))?;
+            self.compiler.schema_bytes += self.schema("input", schema::compiled_size(&schemas.enforced.schema))?;
         }
         self.input = self.schema("input", Contract::new(schemas.enforced, &self.compiler.patterns));
         Some((schemas.published, schemas.removed))
@@ -78,7 +78,7 @@ impl Check<'_> {
             wrap,
         ) = schemas?;
         if is_untrusted {
-            self.findings.schema_bytes += self.schema("output", schema::compiled_size(&enforced.schema))?;
+            self.compiler.schema_bytes += self.schema("output", schema::compiled_size(&enforced.schema))?;
         }
         let contract = self.schema("output", Contract::new(enforced, &self.compiler.patterns))?;
         self.output = Some(OutputContract {

@@ -3,19 +3,15 @@
 use std::panic::AssertUnwindSafe;
 
 use super::check::Check;
-use super::compiler::{Compiler, Findings};
+use super::compiler::Compiler;
 use crate::handler::guard;
 use crate::handler::item::{AppState, Item, ItemKind, TaskUse};
 use crate::items::definition::{Common, Method, Prompt, Resource, ResourceTemplate, Tool};
 use crate::items::registry::{Entry, Handler};
 use crate::schema::Generate;
-use crate::support::parallel;
 
 /// The JSON around a prompt's argument.
 const ARGUMENT_BYTES: usize = 48;
-
-/// Fewer are checked sooner than a thread starts.
-const DRAFTS_PER_THREAD: usize = 16;
 
 /// A definition that is yet to be checked.
 pub(crate) struct Draft {
@@ -100,27 +96,6 @@ impl Definition {
 impl Draft {
     /// `None` if nothing can be made of it, or it is skipped. Either way, the compiler's report says why.
     pub(crate) fn compile(self, compiler: &mut Compiler) -> Option<Entry> {
-        let mut findings = Findings::default();
-        let entry = self.check(compiler, &mut findings);
-        compiler.accept(findings);
-        entry
-    }
-
-    /// Like [`compile`](Self::compile) for each in turn, but on several threads if there are many.
-    pub(crate) fn compile_all(drafts: Vec<Self>, compiler: &mut Compiler) -> Vec<Entry> {
-        let threads = drafts.len() / DRAFTS_PER_THREAD;
-        let checked = parallel::map(drafts, threads, |draft| {
-            let mut findings = Findings::default();
-            (draft.check(compiler, &mut findings), findings)
-        });
-        let accepted = checked.into_iter().filter_map(|(entry, findings)| {
-            compiler.accept(findings);
-            entry
-        });
-        accepted.collect()
-    }
-
-    fn check(self, compiler: &Compiler, findings: &mut Findings) -> Option<Entry> {
         let Self {
             mut definition,
             handler,
@@ -151,7 +126,6 @@ impl Draft {
         policy.interceptors.splice(..0, compiler.interceptors.iter().cloned());
         let mut check = Check {
             compiler,
-            findings,
             location: common.location,
             item: Item {
                 kind,

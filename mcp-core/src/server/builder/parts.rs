@@ -110,7 +110,10 @@ impl Parts {
         compiler.report.append(report);
         compiler.interceptors.clone_from(&rules.interceptors);
 
-        let mut entries = Draft::compile_all(drafts, &mut compiler);
+        let mut entries: Vec<_> = drafts
+            .into_iter()
+            .filter_map(|draft| draft.compile(&mut compiler))
+            .collect();
         let tools = entries
             .iter()
             .filter(|entry| entry.tool().is_some())
@@ -123,7 +126,7 @@ impl Parts {
         entries.retain(|entry| entry.tool().is_none() || filter.passes(entry.item.name()));
         for extension in &extensions {
             let drafts = extension.clone().items(&entries, has_source);
-            entries.extend(Draft::compile_all(drafts, &mut compiler));
+            entries.extend(drafts.into_iter().filter_map(|draft| draft.compile(&mut compiler)));
         }
         let warnings = std::mem::take(&mut compiler.report).finish()?;
 
