@@ -108,7 +108,12 @@ impl Payload {
         if has_reserved_key(&text) {
             return Err(self.withheld("it has a key that is reserved by serde_json"));
         }
-        Ok(serde_json::from_str(&text))
+        let parsed = serde_json::from_str(&text);
+        // A `Value` would round a wide integer. A type that has a number there takes no string, and keeps what it has read.
+        let exact = parsed.is_ok().then(|| quote_inexact(&text)).flatten();
+        Ok(exact
+            .and_then(|json| serde_json::from_str(&json).ok())
+            .map_or(parsed, Ok))
     }
 
     /// The result of an endpoint that declares its response's type. An empty body is read as null.
@@ -136,10 +141,7 @@ impl Payload {
         let block = match self.media_type.as_ref().map(MediaTypeBuf::to_ref) {
             _ if self.bytes.is_empty() => Content::text(self.summary()),
             Some(kind) if is_json(&kind) => match self.parse()? {
-                Ok(value) => {
-                    let exact = quote_inexact(&self.text()).and_then(|json| serde_json::from_str(&json).ok());
-                    return Ok(ToolResult::new().structured(exact.unwrap_or(value)));
-                }
+                Ok(value) => return Ok(ToolResult::new().structured(value)),
                 // A model can read lines of JSON, or whatever else was sent under that name.
                 Err(_) => self.text_block(Some(&kind))?,
             },

@@ -359,3 +359,17 @@ async fn an_integer_beyond_64_bits_keeps_its_digits_as_a_string() {
     assert_eq!(data["float"].as_f64(), Some(1e20));
     assert_eq!(data["text"], "\" 18446744073709551617");
 }
+
+#[tokio::test]
+async fn a_declared_type_keeps_a_wide_integers_digits_in_a_value_and_its_number_in_a_float() {
+    #[derive(serde::Deserialize, serde::Serialize, schemars::JsonSchema)]
+    struct Holder<T> {
+        id: T,
+    }
+
+    let api = || answering(200, JSON, r#"{"id": 18446744073709551617}"#);
+    let untyped = result(api(), Endpoint::get("/").returns::<Holder<Value>>()).await;
+    assert_eq!(untyped["structuredContent"]["id"], "18446744073709551617");
+    let float = result(api(), Endpoint::get("/").returns::<Holder<f64>>()).await;
+    assert_eq!(float["structuredContent"]["id"].as_f64(), Some(2_f64.powi(64)));
+}
