@@ -36,7 +36,7 @@ impl Admission {
         } else {
             #[cfg(feature = "oauth")]
             if settings.authenticators.has_issuer() {
-                let sender = crate::auth::Sender::at(settings.peer(request));
+                let sender = crate::auth::Sender::new(settings.peer(request), &request.headers);
                 request.extensions.insert(sender);
             }
             Self::from_judgement(settings, settings.authenticators.judge(request).await)

@@ -25,7 +25,7 @@ pub(super) async fn respond(
     serverless::check(settings, request)?;
     #[cfg(feature = "oauth")]
     {
-        let sender = crate::auth::Sender::at(settings.peer(request));
+        let sender = crate::auth::Sender::new(settings.peer(request), &request.headers);
         request.extensions.insert(sender);
     }
     let stranger = Caller::anonymous();

@@ -42,8 +42,27 @@ async fn documents_that_hang_do_not_lock_out_a_new_client() {
 
 #[tokio::test]
 async fn a_flood_of_failing_codes_is_kept_from_the_provider_and_locks_out_nobody_else() {
+    flood_with_codes(|senders| senders).await;
+}
+
+#[tokio::test]
+async fn a_flood_of_codes_through_a_proxy_locks_out_nobody_else_behind_it() {
+    for proxy in ["10.0.0.1", "unknown"] {
+        // Each claims to be the other, and the proxies add the truth.
+        let hops = ["192.0.2.2, 192.0.2.1:4000, 10.0.0.2", "192.0.2.1, 192.0.2.2, 10.0.0.2"];
+        flood_with_codes(|[app, _]| hops.map(|hops| app.with("x-peer", proxy).with("x-forwarded-for", hops))).await;
+    }
+}
+
+#[tokio::test]
+async fn a_public_peer_cannot_pass_its_flood_off_as_anothers() {
+    flood_with_codes(|[stranger, user]| [stranger.with("x-forwarded-for", "192.0.2.2"), user]).await;
+}
+
+/// `route` says how the stranger and the user reach the server.
+async fn flood_with_codes(route: impl Fn([App; 2]) -> [App; 2]) {
     let provider = StandIn::start(Shape::GitHub, Account::at_work()).await;
-    let [stranger, user] = stranger_and_user(service(&Remote::new(), provider.sign_in(&["anyone"]))).await;
+    let [stranger, user] = route(stranger_and_user(service(&Remote::new(), provider.sign_in(&["anyone"]))).await);
     let mut browser = Browser::default();
     let callback = provider.callback(&mut browser, &stranger).await;
     provider.account().is_down = true;
