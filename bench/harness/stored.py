@@ -1,4 +1,4 @@
-"""What durable work costs on a Postgres that holds much, against one that holds little."""
+"""What durable work costs on a database that holds much, against one that holds little."""
 
 import json
 import time
@@ -22,6 +22,7 @@ from harness.workloads import POLL, Workload, text
 FEW, MANY = 10_000, 1_000_000
 SUBSCRIPTIONS, PER_TENANT = 10_000, 100
 REPEATS = 200
+DATABASES = {"Postgres": databases.postgres, "Redis": databases.redis}
 
 # Copies of one finished task's row. They expire sooner than the real ones, so they come after those in a list.
 COPIES = """
@@ -34,7 +35,7 @@ from (select * from mcp.jobs order by expires limit 1) as model, generate_series
 
 def check(rounds: int) -> bool:
     binary = PROGRAMS["tasks"].build()
-    return all([_check_tasks(binary, rounds), _check_emit(binary, rounds)])
+    return all([_check_tasks(binary, rounds), *(_check_emit(binary, rounds, name) for name in DATABASES)])
 
 
 def _check_tasks(binary: Path, rounds: int) -> bool:
@@ -60,21 +61,21 @@ def _check_tasks(binary: Path, rounds: int) -> bool:
     return all(verdicts)
 
 
-def _check_emit(binary: Path, rounds: int) -> bool:
+def _check_emit(binary: Path, rounds: int, name: str) -> bool:
     """This is by the clock, since the subscriptions' own checks, once a minute, are no part of an emit's CPU."""
     measures = {}
     with ExitStack() as stack:
         origin = stack.enter_context(_endpoint())
         for subscriptions in (0, SUBSCRIPTIONS):
-            database: Database = stack.enter_context(databases.postgres())
+            database: Database = stack.enter_context(DATABASES[name]())
             server = stack.enter_context(serving([binary, database.url, origin]))
             with ThreadPoolExecutor(8) as pool:
                 list(pool.map(partial(_subscribe, server, origin), range(subscriptions // PER_TENANT)))
             measures[subscriptions] = partial(_emit_micros, server)
         costs = interleave(measures, rounds * 3)
     rows = [(f"{subscriptions:,}", median(figures)) for subscriptions, figures in costs.items()]
-    report.table("Time of a call that emits, µs, by other tenants' subscriptions", ["", "on Postgres"], rows)
-    return report.verdict("an emit", costs[SUBSCRIPTIONS], costs[0], 1.2)
+    report.table("Time of a call that emits, µs, by other tenants' subscriptions", ["", f"on {name}"], rows)
+    return report.verdict(f"an emit on {name}", costs[SUBSCRIPTIONS], costs[0], 1.2)
 
 
 def _repeat(workload: Workload, headers: client.Headers, server: Server) -> None:

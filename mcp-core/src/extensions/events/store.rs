@@ -31,7 +31,7 @@ impl JobKind for EventJobs {
 
     fn report(&self, _: &'static str, _: Option<&str>, cause: String) -> String {
         count_error("event");
-        format!("the backend failed at a event: {cause}")
+        format!("the backend failed at an event: {cause}")
     }
 }
 
