@@ -12,6 +12,9 @@ use super::RpcError;
 use crate::support::limits::Hold;
 use crate::support::util::opaque_debug;
 
+/// About how many bytes an error or a notification takes.
+const SHORT_MESSAGE: usize = 128;
+
 /// One JSON-RPC message for the client: compact JSON with no line break in it.
 pub struct Message {
     json: Vec<u8>,
@@ -109,10 +112,7 @@ impl Message {
     }
 
     pub(crate) fn outgoing(id: Option<u64>, method: &str, params: &impl Serialize) -> Self {
-        let mut json = br#"{"jsonrpc":"2.0","#.to_vec();
-        if let Some(id) = id {
-            json.extend_from_slice(format!(r#""id":{id},"#).as_bytes());
-        }
+        let mut json = open(id.map(|id| id.to_string()).as_deref(), SHORT_MESSAGE);
         json.extend_from_slice(br#""method":"#);
         write(&mut json, method);
         json.extend_from_slice(br#","params":"#);
@@ -126,7 +126,7 @@ impl Message {
 
     /// An id that could not be read is left out, since no revision's schema allows a null one.
     pub(crate) fn error(id: Option<&str>, error: &RpcError) -> Self {
-        let mut json = open(id, 128);
+        let mut json = open(id, SHORT_MESSAGE);
         json.extend_from_slice(br#""error":"#);
         write(&mut json, error);
         json.push(b'}');
@@ -157,14 +157,6 @@ impl Message {
     /// The `WWW-Authenticate` header of a 401 or a 403, if the request had a [challenger](crate::transport::Request::challenger).
     pub fn challenge(&self) -> Option<&str> {
         self.challenge.as_deref()
-    }
-}
-
-impl RpcError {
-    /// The challenge is repeated in the body, because some gateways rename the header.
-    pub(crate) fn with_challenge(mut self, challenge: Option<String>) -> Self {
-        self.data.challenge = challenge;
-        self
     }
 }
 

@@ -28,14 +28,9 @@ impl Cursor {
         let Some(cursor) = envelope.cursor()?.filter(|cursor| !cursor.is_empty()) else {
             return Ok(None);
         };
-        let text = URL_SAFE_NO_PAD
-            .decode(cursor)
-            .ok()
-            .and_then(|bytes| String::from_utf8(bytes).ok());
-        let (section, key) = text
-            .as_deref()
-            .and_then(|text| text.split_once(' '))
-            .ok_or_else(bad_cursor)?;
+        let bytes = URL_SAFE_NO_PAD.decode(cursor).map_err(|_| bad_cursor())?;
+        let text = str::from_utf8(&bytes).map_err(|_| bad_cursor())?;
+        let (section, key) = text.split_once(' ').ok_or_else(bad_cursor)?;
         Ok(Some(Self {
             section: section.to_owned(),
             key: key.to_owned(),

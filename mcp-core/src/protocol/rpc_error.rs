@@ -74,6 +74,12 @@ impl RpcError {
         self
     }
 
+    /// The challenge is repeated in the body, because some gateways rename the header.
+    pub(crate) fn with_challenge(mut self, challenge: Option<String>) -> Self {
+        self.data.challenge = challenge;
+        self
+    }
+
     pub(crate) fn retry_after(mut self, wait: Duration) -> Self {
         self.data.retry_after = NonZero::new(wait.as_secs_f64().ceil().max(1.0) as u32);
         self
