@@ -2,7 +2,7 @@
 
 use std::any::Any;
 use std::error::Error;
-use std::fmt::{self, Write};
+use std::fmt::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use futures_util::FutureExt;
@@ -11,7 +11,8 @@ use futures_util::FutureExt;
 const MAX_CAUSES: usize = 32;
 
 /// A panic that was caught, with its message.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("panicked: {0}")]
 pub struct Panic(String);
 
 impl Panic {
@@ -52,14 +53,6 @@ impl Panic {
         Self(text)
     }
 }
-
-impl fmt::Display for Panic {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "panicked: {}", self.0)
-    }
-}
-
-impl Error for Panic {}
 
 /// An error's text, followed by that of its causes.
 pub(crate) fn describe(error: &(dyn Error + 'static)) -> String {

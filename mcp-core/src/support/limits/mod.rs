@@ -8,8 +8,7 @@ mod shares;
 mod threads;
 mod turns;
 
-pub(crate) use budget::Hold;
-pub(crate) use budget::{Budget, FREE, weight};
+pub(crate) use budget::{Budget, FREE, Hold, weight};
 pub use errands::Errands;
 pub(crate) use permits::{Displaced, Permit, PermitError, Permits};
 pub(crate) use pool::{Charge, Pool};
