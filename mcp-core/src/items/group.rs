@@ -245,15 +245,7 @@ impl<S: Send + Sync + 'static> Group<S> {
             result.into_result().map(Output::Tool)
         }
         let (input, output) = (SchemaGenerator::subschema_for::<A>, SchemaGenerator::subschema_for::<T>);
-        self.add(
-            Definition::Method {
-                method,
-                input,
-                output: Some(output),
-            },
-            handler,
-            structured,
-        )
+        self.add(Definition::Method { method, input, output }, handler, structured)
     }
 
     pub(crate) fn add<A, R, F, Fut>(

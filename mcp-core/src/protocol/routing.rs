@@ -10,7 +10,8 @@ use serde_json::Value;
 use super::requested::REVISION_HEADER;
 use super::rpc_error::code;
 use super::{Envelope, Kind, Op, Revision, RpcError};
-use crate::schema::{SchemaError, walk};
+use crate::schema::SchemaError;
+use crate::schema::walk::{self, Keywords};
 use crate::support::util::cut;
 
 static METHOD: HeaderName = HeaderName::from_static("mcp-method");
@@ -198,7 +199,7 @@ impl Mirrored {
     }
 
     fn collect(schema: &Value, path: &[String], found: &mut Vec<Self>) -> Result<(), SchemaError> {
-        for (name, field) in schema["properties"].as_object().into_iter().flatten() {
+        for (name, field) in schema.properties() {
             let path = [path, std::slice::from_ref(name)].concat();
             Self::collect(field, &path, found)?;
             let Some(mark) = field.get("x-mcp-header") else {

@@ -5,7 +5,7 @@
 use serde_json::Value;
 
 use super::Object;
-use super::walk::{is_untyped, list, named};
+use super::walk::{Keywords, is_untyped, list};
 
 /// What a schema demands of the fields that it does not list, if anything.
 fn demand(schema: &Object) -> Option<&Value> {
@@ -26,14 +26,9 @@ pub(super) fn cannot_merge(left: &Object, right: &Object) -> bool {
 }
 
 fn list_the_same(left: &Object, right: &Object) -> bool {
-    let is_within = |schema, other| named(schema, "properties").all(|(name, _)| lists(other, name));
+    let is_within =
+        |schema: &Object, other: &Object| schema.properties().all(|(name, _)| other.property(name).is_some());
     is_within(left, right) && is_within(right, left)
-}
-
-fn lists(schema: &Object, name: &str) -> bool {
-    schema
-        .get("properties")
-        .is_some_and(|listed| listed.get(name).is_some())
 }
 
 /// `outer`, with `inner` as a member of its `allOf`.
@@ -50,9 +45,8 @@ pub(super) fn side_by_side(mut outer: Object, inner: Object) -> Object {
 /// Takes from each schema the fields that the other forbids.
 pub(super) fn restrict_each_other(left: &mut Object, right: &mut Object) {
     // Restricting a schema closes it, so both are read first.
-    let is_closed = |schema: &Object| demand(schema).is_some_and(|demand| demand == false);
-    let is_left_closed = is_closed(left);
-    if is_closed(right) {
+    let is_left_closed = left.is_closed();
+    if right.is_closed() {
         restrict(left, right);
     }
     if is_left_closed {
@@ -62,7 +56,7 @@ pub(super) fn restrict_each_other(left: &mut Object, right: &mut Object) {
 
 fn restrict(schema: &mut Object, by: &Object) {
     if let Some(Value::Object(fields)) = schema.get_mut("properties") {
-        fields.retain(|name, _| lists(by, name));
+        fields.retain(|name, _| by.property(name).is_some());
     }
     schema.insert("additionalProperties".into(), false.into());
 }

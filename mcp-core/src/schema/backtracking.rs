@@ -4,6 +4,7 @@
 //! each level of a value can double the work, and nothing outside serde can stop it.
 
 use super::node::Node;
+use super::walk::Keywords;
 
 /// Whether two variants of `union`, which is in the definition `owner`, can hold that again at the same path.
 pub(super) fn backtracks<'a>(union: Node<'a>, owner: Node<'a>) -> bool {
@@ -17,8 +18,7 @@ pub(super) fn backtracks<'a>(union: Node<'a>, owner: Node<'a>) -> bool {
 
 /// Whether both are tagged variants of an enum that has untagged ones too. serde reads only the one that is named.
 fn have_tags(first: Node<'_>, second: Node<'_>) -> bool {
-    let mut fields = first.properties().into_iter().flatten();
-    fields.any(|(name, field)| {
+    first.schema.properties().any(|(name, field)| {
         let tags = field.get("const").zip(second.schema["properties"][name].get("const"));
         tags.is_some_and(|(ours, theirs)| ours != theirs)
     })
@@ -41,8 +41,8 @@ fn fields_with<'a>(variant: Node<'a>, union: Node<'a>) -> Vec<&'a String> {
     if maps.any(|values| variant.at(values).reaches(union)) {
         return Vec::new();
     }
-    let fields = variant.conjuncts().into_iter().filter_map(Node::properties).flatten();
-    fields
+    variant
+        .all_properties()
         .filter(|(_, field)| variant.at(field).reaches(union))
         .map(|(name, _)| name)
         .collect()

@@ -31,6 +31,17 @@ pub(crate) struct Enforced {
     pub(super) reading: Option<Box<Reading>>,
 }
 
+impl Enforced {
+    pub(super) fn new(schema: impl Into<Value>, formats: Formats) -> Self {
+        Self {
+            schema: schema.into(),
+            formats,
+            keeps_nulls: false,
+            reading: None,
+        }
+    }
+}
+
 pub(crate) struct Contract {
     /// Boxed because `explainer` and `effort` know the subschemas by address.
     schema: Box<Value>,

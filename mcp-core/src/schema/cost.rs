@@ -123,14 +123,11 @@ fn count_compiled(schema: &Value, parts: usize) -> Compiled {
 
 /// How many subschemas apply to the value that `schema` does, each as often as it is reached. `None` beyond a limit.
 fn count_per_value(root: &Value, schema: &Value, hops: usize) -> Option<usize> {
-    let target = schema["$ref"]
-        .as_str()
-        .and_then(|reference| walk::resolve(root, reference));
     let members = SAME_VALUE_KEYWORDS
         .into_iter()
         .filter_map(|keyword| Some(walk::within(keyword, schema.get(keyword)?)));
     let mut count = 1;
-    for next in members.flatten().chain(target) {
+    for next in members.flatten().chain(walk::target(root, schema)) {
         if hops == MAX_HOPS {
             return None;
         }

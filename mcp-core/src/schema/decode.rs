@@ -4,7 +4,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::formats;
-use super::node::{Branch, Document, Node};
+use super::node::{Document, Node, narrow};
 use super::path::Path;
 use super::probe::{Probe, Read};
 use crate::support::json::{self, Step, without_position};
@@ -38,12 +38,12 @@ pub(crate) fn decode<T: DeserializeOwned>(text: &str) -> Result<T, DecodeError> 
 impl DecodeError {
     /// The line that refuses `value`, which `schema` allows.
     pub(super) fn describe(&self, schema: &Value, value: &Value) -> String {
-        let way = Probe::locate(value, self.read);
+        let steps = Probe::locate(value, self.read);
         let document = Document::new(schema);
-        if let Some(line) = unusual_string(vec![document.root()], value, &Path::Root, &way) {
+        if let Some(line) = unusual_string(vec![document.root()], value, &Path::Root, &steps) {
             return line;
         }
-        let path = Path::Root.below(&way);
+        let path = Path::Root.below(&steps);
         let message = without_position(&self.error);
         // These messages of serde's name Rust types. Any other was written for people.
         let names_types = [
@@ -63,12 +63,12 @@ impl DecodeError {
     }
 }
 
-/// The line that refuses the first string that strays from its format, at or below `way`, whose innermost step is first.
+/// The line that refuses the first string that strays from its format, at or below `steps` (innermost first).
 ///
 /// A parser of dates says only `trailing input`, and serde loses its way inside a flattened struct or a tagged enum.
-fn unusual_string(nodes: Vec<Node<'_>>, value: &Value, path: &Path<'_>, way: &[Step]) -> Option<String> {
+fn unusual_string(nodes: Vec<Node<'_>>, value: &Value, path: &Path<'_>, steps: &[Step]) -> Option<String> {
     let nodes = applying(nodes, value);
-    let further = &way[..way.len().saturating_sub(1)];
+    let further = &steps[..steps.len().saturating_sub(1)];
     match value {
         Value::String(text) => {
             let mut named = nodes.iter().filter_map(|node| node.get("format")?.as_str());
@@ -76,7 +76,7 @@ fn unusual_string(nodes: Vec<Node<'_>>, value: &Value, path: &Path<'_>, way: &[S
             Some(format!("{path}: must be a valid {}", formats::describe(format)))
         }
         Value::Object(fields) => fields.iter().find_map(|(name, field)| {
-            if let Some(Step::Field(key)) = way.last()
+            if let Some(Step::Field(key)) = steps.last()
                 && key != name
             {
                 return None;
@@ -85,7 +85,7 @@ fn unusual_string(nodes: Vec<Node<'_>>, value: &Value, path: &Path<'_>, way: &[S
             unusual_string(inner, field, &Path::Field(path, name), further)
         }),
         Value::Array(items) => items.iter().enumerate().find_map(|(at, item)| {
-            if let Some(Step::Item(index)) = way.last()
+            if let Some(Step::Item(index)) = steps.last()
                 && *index != at
             {
                 return None;
@@ -106,7 +106,7 @@ fn applying<'a>(mut pending: Vec<Node<'a>>, value: &Value) -> Vec<Node<'a>> {
                 continue;
             }
             found.push(node);
-            if let Branch::Only(branch) = node.branch_for(value) {
+            if let Ok(&[branch]) = narrow(node.branches(), value).as_deref() {
                 pending.push(branch);
             }
         }

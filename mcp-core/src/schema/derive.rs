@@ -113,28 +113,28 @@ impl Wrap {
 impl Schemas {
     /// `input_type` is the type that reads the values, whatever their schema. `None` if it takes any JSON as it is.
     pub(crate) fn input(source: Source, input_type: Option<Generate>, leniency: Leniency) -> Result<Self, SchemaError> {
-        match source {
-            Source::Derived(generate) => Self::derived(&input_document(generate)?, leniency),
+        let mut schemas = match source {
+            Source::Derived(generate) => Self::derived(&input_document(generate)?, leniency)?,
             Source::Plain(generate) => {
                 let document = input_document(generate)?;
                 let as_derived = Leniency {
                     unknown_fields: true,
                     nulls: true,
                 };
-                let mut enforced = Self::derived(&document, as_derived)?.enforced;
-                enforced.keeps_nulls = leniency.nulls;
-                Ok(Self {
+                Self {
+                    enforced: Self::derived(&document, as_derived)?.enforced,
                     published: Wrap::Object.apply(without_rewriting(document)),
-                    enforced,
                     removed: Removed::default(),
-                })
+                }
             }
             Source::Imported(mut schema) => {
                 json::round_numbers(&mut schema);
-                Self::rewritten(flatten_literally(&schema)?, leniency)?.read_by(input_type)
+                Self::rewritten(flatten_literally(&schema)?, leniency)?.read_by(input_type)?
             }
-            Source::Explicit(schema) => Self::as_written(schema, leniency)?.read_by(input_type),
-        }
+            Source::Explicit(schema) => Self::as_written(schema)?.read_by(input_type)?,
+        };
+        schemas.enforced.keeps_nulls = leniency.nulls;
+        Ok(schemas)
     }
 
     fn derived(document: &Value, leniency: Leniency) -> Result<Self, SchemaError> {
@@ -163,11 +163,16 @@ impl Schemas {
     }
 
     fn rewritten(mut schema: Object, leniency: Leniency) -> Result<Self, SchemaError> {
-        expect_object(&schema)?;
         if walk::is_untyped(&schema) {
             schema.insert("additionalProperties".into(), json!({}));
+        } else if Wrap::of_schema(&schema) != Wrap::Object {
+            return Err(SchemaError::TypeNotAnObject);
         }
-        shape_root(&mut schema);
+        schema.remove("title");
+        schema.insert("type".into(), "object".into());
+        if !schema.contains_key("anyOf") {
+            schema.entry("properties").or_insert(json!({}));
+        }
         // An input that keeps null is spelled like an output, which always does.
         let spelling = if leniency.nulls { Use::Output } else { Use::Input };
         portable::respell(&mut schema, spelling);
@@ -181,12 +186,7 @@ impl Schemas {
         portable::split_types(&mut schema);
         Ok(Self {
             published: schema.into(),
-            enforced: Enforced {
-                schema: enforced.into(),
-                formats: Formats::Taken,
-                keeps_nulls: leniency.nulls,
-                reading: None,
-            },
+            enforced: Enforced::new(enforced, Formats::Taken),
             removed,
         })
     }
@@ -201,10 +201,7 @@ impl Schemas {
                 json::round_numbers(&mut schema);
                 schema
             }
-            Source::Explicit(schema) => {
-                let schemas = Self::as_written(schema, Leniency::default())?;
-                return Ok(Some((schemas, Wrap::Object)));
-            }
+            Source::Explicit(schema) => return Ok(Some((Self::as_written(schema)?, Wrap::Object))),
         };
         let mut schema = flatten(&document)?;
         if walk::is_untyped(&schema) {
@@ -233,30 +230,20 @@ impl Schemas {
         };
         let schemas = Self {
             published: wrap.apply(published),
-            enforced: Enforced {
-                schema: enforced.into(),
-                formats: Formats::Given,
-                keeps_nulls: false,
-                reading: None,
-            },
+            enforced: Enforced::new(enforced, Formats::Given),
             removed,
         };
         Ok(Some((schemas, wrap)))
     }
 
-    fn as_written(mut schema: Value, leniency: Leniency) -> Result<Self, SchemaError> {
+    fn as_written(mut schema: Value) -> Result<Self, SchemaError> {
         json::round_numbers(&mut schema);
         if schema.get("type").is_none_or(|name| name != "object") {
             return Err(SchemaError::RootNotAnObject);
         }
         Ok(Self {
             published: schema.clone(),
-            enforced: Enforced {
-                schema,
-                formats: Formats::Standard,
-                keeps_nulls: leniency.nulls,
-                reading: None,
-            },
+            enforced: Enforced::new(schema, Formats::Standard),
             removed: Removed::default(),
         })
     }
@@ -301,9 +288,7 @@ fn input_document(generate: Generate) -> Result<Value, SchemaError> {
 /// The root type's own schema, with the definitions that it needs.
 fn without_rewriting(document: Value) -> Object {
     let reference = document["$ref"].as_str();
-    let target = reference
-        .and_then(|reference| walk::resolve(&document, reference))
-        .unwrap_or(&document);
+    let target = walk::target(&document, &document).unwrap_or(&document);
     let mut schema = into_object(target.clone()).unwrap_or_default();
     let mut definitions = document["$defs"].as_object().cloned().unwrap_or_default();
     let uses = walk::references(&document)
@@ -318,22 +303,6 @@ fn without_rewriting(document: Value) -> Object {
         schema.insert("$defs".into(), definitions.into());
     }
     schema
-}
-
-fn expect_object(schema: &Object) -> Result<(), SchemaError> {
-    if Wrap::of_schema(schema) == Wrap::Object || walk::is_untyped(schema) {
-        Ok(())
-    } else {
-        Err(SchemaError::TypeNotAnObject)
-    }
-}
-
-fn shape_root(schema: &mut Object) {
-    schema.remove("title");
-    schema.insert("type".into(), "object".into());
-    if !schema.contains_key("anyOf") {
-        schema.entry("properties").or_insert(json!({}));
-    }
 }
 
 /// The fields of a struct in the order they are declared, which a schema's `properties` does not keep.

@@ -16,7 +16,7 @@ use super::flatten::size;
 use super::node::address;
 use super::patterns::may_backtrack;
 use super::repair::MAX_DEPTH;
-use super::walk::{self, list};
+use super::walk::{self, Keywords, list};
 use crate::support::json::container_limit;
 
 /// The most steps that one value may take.
@@ -109,7 +109,7 @@ impl Rate {
             per_object: names.sum::<usize>() as u64 * STEPS_PER_MEMBER,
             per_byte: compared.len() as u64 + u64::from(is_compared_whole(keywords)) * STEPS_PER_MEMBER,
             of_string: Matching::of(keywords.get("pattern").and_then(Value::as_str).into_iter()),
-            of_name: Matching::of(walk::named(keywords, "patternProperties").map(|(source, _)| source.as_str())),
+            of_name: Matching::of(walk::name_patterns(keywords)),
         }
     }
 
@@ -253,10 +253,8 @@ impl<'a> Count<'a> {
             return Some(());
         }
         let schemas = self.for_same_value(schemas)?;
-        let rates = schemas
-            .iter()
-            .filter_map(|schema| self.effort.rates.get(&address(schema)));
-        let rates: Vec<Rate> = rates.copied().collect();
+        let rate_of = |schema: &&Value| self.effort.rates.get(&address(schema)).copied();
+        let rates: Vec<_> = schemas.iter().filter_map(rate_of).collect();
         // Repair compares the subschemas that apply to one value with one another.
         let crowding = (schemas.len() as u64).pow(2) / 16;
         let per_member = schemas.len() as u64 * STEPS_PER_MEMBER;
@@ -266,7 +264,7 @@ impl<'a> Count<'a> {
             self.spend(per_byte.saturating_mul(bytes(value)))?;
         }
         if let Some(string) = value.as_string() {
-            return self.string(schemas, &string, depth);
+            return self.string(schemas, &rates, &string, depth);
         }
         if let Some(fields) = value.as_object() {
             self.spend(rates.iter().map(|rate| rate.per_object).sum())?;
@@ -280,10 +278,9 @@ impl<'a> Count<'a> {
                 if !of_names.is_empty() {
                     self.text(of_names.clone(), &Value::from(name).to_string(), depth + 1)?;
                 }
-                let listed = schemas.iter().filter_map(|schema| {
-                    let listed = schema["properties"].get(name);
-                    listed.or_else(|| schema.get("additionalProperties"))
-                });
+                let listed = schemas
+                    .iter()
+                    .filter_map(|schema| schema.property(name).or_else(|| schema.get("additionalProperties")));
                 let inner = listed.chain(within(&schemas, &["patternProperties", "unevaluatedProperties"]));
                 self.value(inner.collect(), field, depth + 1)?;
             }
@@ -301,11 +298,8 @@ impl<'a> Count<'a> {
         Some(())
     }
 
-    fn string(&mut self, schemas: Vec<&'a Value>, string: &str, depth: usize) -> Option<()> {
-        for rate in schemas
-            .iter()
-            .filter_map(|schema| self.effort.rates.get(&address(schema)))
-        {
+    fn string(&mut self, schemas: Vec<&'a Value>, rates: &[Rate], string: &str, depth: usize) -> Option<()> {
+        for rate in rates {
             self.spend(rate.of_string.steps(string.len()).saturating_add(string.len() as u64))?;
         }
         // Repair may read it as JSON, unless it has too many containers.
@@ -327,8 +321,7 @@ impl<'a> Count<'a> {
             if seen.insert(address(schema)) || found.len() - seen.len() < MAX_PER_VALUE {
                 found.push(schema);
                 pending.extend(within(&[schema], &SAME_VALUE_KEYWORDS));
-                let reference = schema["$ref"].as_str();
-                pending.extend(reference.and_then(|reference| walk::resolve(self.root, reference)));
+                pending.extend(walk::target(self.root, schema));
             }
         }
         Some(found)

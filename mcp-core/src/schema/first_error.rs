@@ -7,6 +7,8 @@ use jsonschema::json::{Array as _, JsonText, JsonTextNode, Node as _, Object as 
 use jsonschema::{ValidationError, Validator};
 use serde_json::Value;
 
+use super::walk;
+
 /// The most values, and under a recursive schema the most levels, for which a union's error is asked for.
 const MAX_VALUES: usize = 50_000;
 const MAX_RECURSIVE_DEPTH: usize = 6;
@@ -28,17 +30,9 @@ pub(super) fn first_error<'i>(
     validator.validate(value).err()
 }
 
-/// Whether any of `keywords` is a key in `schema`.
-///
-/// It looks everywhere, since a reference can make a schema of any part.
+/// Whether any of `keywords` is a key anywhere in `schema`.
 fn mentions(schema: &Value, keywords: &[&str]) -> bool {
-    match schema {
-        Value::Object(fields) => fields
-            .iter()
-            .any(|(name, value)| keywords.contains(&name.as_str()) || mentions(value, keywords)),
-        Value::Array(items) => items.iter().any(|item| mentions(item, keywords)),
-        _ => false,
-    }
+    walk::objects(schema).any(|object| keywords.iter().any(|keyword| object.contains_key(*keyword)))
 }
 
 /// Whether `value` has at most `depth` levels and `values` values. Those that it has are taken from `values`.

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::error::SchemaError;
 use super::inline::References;
-use super::walk::{self, Holds, is_annotation, list};
+use super::walk::{self, Holds, Keywords, is_annotation, list};
 use super::{Object, additional};
 
 /// Inlining and distributing can both multiply a schema's size, so both are bounded.
@@ -343,9 +343,8 @@ impl<'a> Flattener<'a> {
 
 /// Whether a required field has no value left, as when the branches of two tagged unions are paired.
 fn has_impossible_tag(schema: &Object) -> bool {
-    let mut required = list(schema, "required").iter().filter_map(Value::as_str);
-    let fields = schema.get("properties").unwrap_or(&Value::Null);
-    required.any(|name| fields[name]["enum"].as_array().is_some_and(Vec::is_empty))
+    let mut required = schema.required().filter_map(|name| schema.property(name));
+    required.any(|field| field["enum"].as_array().is_some_and(Vec::is_empty))
 }
 
 /// About how many bytes an object takes as text.

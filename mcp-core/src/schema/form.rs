@@ -37,12 +37,8 @@ pub(crate) fn schemas(generate: Generate) -> Result<(Value, Enforced), SchemaErr
     if let Some(required) = schema.remove("required") {
         published["required"] = required;
     }
-    let enforced = Enforced {
-        schema: enforced.into(),
-        formats: Formats::Taken,
-        keeps_nulls: false,
-        reading,
-    };
+    let mut enforced = Enforced::new(enforced, Formats::Taken);
+    enforced.reading = reading;
     Ok((published, enforced))
 }
 

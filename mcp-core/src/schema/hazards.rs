@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::portable::Use;
 use super::publish::Removed;
-use super::walk::{self, list};
+use super::walk::{self, Keywords, list};
 use super::{Object, dialect, formats};
 use crate::support::util::cut;
 
@@ -91,8 +91,7 @@ impl Hazards {
         if removed.has_empty_enum {
             hazards.add(Hazard::NoChoice { side: "input" });
         }
-        let mut names = schema["properties"].as_object().into_iter().flat_map(Object::keys);
-        if let Some(name) = names.find(|name| !is_portable_name(name)) {
+        if let Some((name, _)) = schema.properties().find(|(name, _)| !is_portable_name(name)) {
             hazards.add(Hazard::Name(name.clone()));
         }
         if let Some(pattern) = removed.patterns.first() {

@@ -47,7 +47,7 @@ pub(crate) use derive::{Generate, Leniency, Schemas, Source, Wrap, field_order};
 pub(crate) use error::{ArgumentsError, SchemaError};
 pub(crate) use hazards::{Hazard, Hazards, Origin};
 pub use inline::References;
-pub(crate) use node::{choices, is_blank};
+pub(crate) use node::is_blank;
 pub(crate) use path::Path;
 pub(crate) use publish::{Removed, UNPUBLISHED};
 

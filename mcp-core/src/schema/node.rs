@@ -7,7 +7,7 @@ use std::collections::hash_map::Entry;
 use serde_json::Value;
 
 use super::Object;
-use super::walk::{self, list};
+use super::walk::{self, Keywords, list};
 
 /// How far a chain of references and unions is followed for its types, which bounds the stack.
 const MAX_HOPS: u8 = 64;
@@ -48,6 +48,11 @@ impl Types {
         found.map_or(Self::NONE, |(_, types)| *types)
     }
 
+    /// The types in the list of a `type` keyword.
+    pub(super) fn listed(names: &[Value]) -> Self {
+        Self::union(names.iter().filter_map(Value::as_str).map(Self::named))
+    }
+
     fn of(value: &Value) -> Self {
         match value {
             Value::Number(number) if number.is_f64() && whole(value).is_none() => Self::FRACTION,
@@ -85,11 +90,12 @@ impl Types {
         self.and(wanted) == wanted
     }
 
-    /// The types in words, such as `string or array`.
-    pub(super) fn describe(self) -> String {
+    /// The fewest names that cover these types.
+    pub(super) fn names(self) -> Vec<&'static str> {
         let names = Self::NAMED.iter().map(|(name, _)| *name);
-        let names = names.filter(|name| self.has(name) && !(*name == "integer" && self.has("number")));
-        names.collect::<Vec<_>>().join(" or ")
+        names
+            .filter(|name| self.has(name) && !(*name == "integer" && self.has("number")))
+            .collect()
     }
 }
 
@@ -109,17 +115,6 @@ pub(super) fn whole(value: &Value) -> Option<i64> {
     let float = value.as_f64()?;
     let is_whole = value.is_f64() && float.fract() == 0.0 && float.abs() < MAX_EXACT_INTEGER;
     is_whole.then_some(float as i64)
-}
-
-/// The strings that a schema lists as its only values.
-pub(crate) fn choices(schema: &Value) -> Vec<String> {
-    schema["enum"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter_map(Value::as_str)
-        .map(str::to_owned)
-        .collect()
 }
 
 /// A whole schema, and what has been worked out about it.
@@ -163,16 +158,6 @@ impl PartialEq for Node<'_> {
     }
 }
 
-/// Which branch of a union a value was meant for.
-pub(super) enum Branch<'a> {
-    Only(Node<'a>),
-    /// Several could be meant. This one shares the most fields with the value.
-    Likeliest(Node<'a>),
-    /// The branches are told apart by this field, and the value has none of these values in it.
-    BadTag(&'a str, Vec<&'a Value>),
-    None,
-}
-
 impl<'a> Node<'a> {
     pub(super) fn at(self, schema: &'a Value) -> Self {
         Self { schema, ..self }
@@ -190,18 +175,17 @@ impl<'a> Node<'a> {
         schemas.iter().map(move |schema| self.at(schema))
     }
 
-    fn resolve(self, reference: &str) -> Option<Self> {
-        Some(self.at(walk::resolve(self.document.root, reference)?))
-    }
-
     /// Whether references lead from here to `goal`.
     pub(super) fn reaches(self, goal: Self) -> bool {
-        let mut references = walk::reachable(self.document.root, self.schema).into_iter();
-        references.any(|reference| self.resolve(reference) == Some(goal))
+        let root = self.document.root;
+        let references = walk::reachable(root, self.schema).into_iter();
+        references
+            .filter_map(|reference| walk::resolve(root, reference))
+            .any(|target| self.at(target) == goal)
     }
 
     pub(super) fn target(self) -> Option<Self> {
-        self.resolve(self.get("$ref")?.as_str()?)
+        Some(self.at(walk::target(self.document.root, self.schema)?))
     }
 
     pub(super) fn branches(self) -> impl Iterator<Item = Self> + use<'a> {
@@ -250,7 +234,7 @@ impl<'a> Node<'a> {
         let types_of = |node: Self| node.types_within(hops);
         match (keyword, value) {
             ("type", Value::String(name)) => Types::named(name),
-            ("type", Value::Array(names)) => Types::union(names.iter().filter_map(Value::as_str).map(Types::named)),
+            ("type", Value::Array(names)) => Types::listed(names),
             ("enum", Value::Array(values)) => Types::union(values.iter().map(Types::of)),
             ("const", value) => Types::of(value),
             ("$ref", _) => self.target().map_or(Types::ANY, types_of),
@@ -266,28 +250,22 @@ impl<'a> Node<'a> {
 
     /// The schema of the field `name`, unless a pattern might govern it.
     pub(super) fn field(self, name: &str) -> Option<Self> {
-        if let Some(listed) = self.properties().and_then(|properties| properties.get(name)) {
+        if let Some(listed) = self.schema.property(name) {
             return Some(self.at(listed));
         }
         let patterns = self.get("patternProperties").and_then(Value::as_object);
-        let extra = self.get("additionalProperties");
         let unlisted = match patterns {
-            None => extra,
+            None => self.get("additionalProperties"),
             // A map with numeric keys: every allowed field has this one schema.
-            Some(patterns) if patterns.len() == 1 && extra.is_some_and(|extra| extra == false) => {
-                patterns.values().next()
-            }
+            Some(patterns) if patterns.len() == 1 && self.schema.is_closed() => patterns.values().next(),
             Some(_) => None,
         };
         unlisted.map(|schema| self.at(schema))
     }
 
-    pub(super) fn required(self) -> impl Iterator<Item = &'a str> + use<'a> {
-        self.get("required")
-            .and_then(Value::as_array)
-            .into_iter()
-            .flatten()
-            .filter_map(Value::as_str)
+    /// The fields that this schema and its conjuncts list.
+    pub(super) fn all_properties(self) -> impl Iterator<Item = (&'a String, &'a Value)> {
+        self.conjuncts().into_iter().filter_map(Node::properties).flatten()
     }
 
     pub(super) fn item(self, index: usize) -> Option<Self> {
@@ -303,17 +281,6 @@ impl<'a> Node<'a> {
         }
     }
 
-    pub(super) fn branch_for(self, value: &Value) -> Branch<'a> {
-        match narrow(self.branches(), value) {
-            Ok(candidates) => match candidates[..] {
-                [] => Branch::None,
-                [only] => Branch::Only(only),
-                [likeliest, ..] => Branch::Likeliest(likeliest),
-            },
-            Err(BadTag(tag, values)) => Branch::BadTag(tag, values),
-        }
-    }
-
     /// Whether `fields` has a value for every required field, and no forbidden field unless it `is_excused`.
     fn fits(self, fields: &Object, is_excused: fn(&Value) -> bool) -> bool {
         self.conjuncts().into_iter().all(|node| {
@@ -321,7 +288,7 @@ impl<'a> Node<'a> {
                 Some(Value::Null) => node.field(name).is_none_or(|field| field.types().has("null")),
                 other => other.is_some(),
             };
-            node.required().all(has_value)
+            node.schema.required().all(has_value)
                 && fields
                     .iter()
                     .all(|(name, value)| !node.forbids(name) || is_excused(value))
@@ -333,21 +300,15 @@ impl<'a> Node<'a> {
     }
 
     fn shared_fields(self, fields: &Object) -> usize {
-        let names = self
-            .conjuncts()
-            .into_iter()
-            .filter_map(Node::properties)
-            .flat_map(Object::keys);
-        names.filter(|name| fields.contains_key(*name)).count()
+        self.all_properties()
+            .filter(|(name, _)| fields.contains_key(*name))
+            .count()
     }
 
     /// The one value that the required field `name` may have.
     fn constant(self, name: &str) -> Option<&'a Value> {
         self.conjuncts().into_iter().find_map(|node| {
-            if node.required().all(|required| required != name) {
-                return None;
-            }
-            let field = node.properties()?.get(name)?;
+            let field = node.schema.property(name).filter(|_| node.schema.requires(name))?;
             let only = match (field.get("const"), field["enum"].as_array().map(Vec::as_slice)) {
                 (Some(only), _) | (None, Some([only])) => only,
                 _ => return None,
@@ -358,7 +319,7 @@ impl<'a> Node<'a> {
 }
 
 /// The field that tells a union's branches apart, and its values, of which none was sent.
-pub(super) struct BadTag<'a>(&'a str, Vec<&'a Value>);
+pub(super) struct BadTag<'a>(pub(super) &'a str, pub(super) Vec<&'a Value>);
 
 /// The branches that `value` could be meant for, the likeliest first.
 ///
@@ -395,7 +356,11 @@ pub(crate) fn is_blank(value: &Value) -> bool {
 
 /// A field that is constant in every branch, with its value in each.
 fn tag_of<'a>(branches: &[Node<'a>]) -> Option<(&'a str, Vec<&'a Value>)> {
-    let mut names = branches.first()?.conjuncts().into_iter().flat_map(Node::required);
+    let mut names = branches
+        .first()?
+        .conjuncts()
+        .into_iter()
+        .flat_map(|node| node.schema.required());
     names.find_map(|name| {
         let values: Option<Vec<_>> = branches.iter().map(|branch| branch.constant(name)).collect();
         Some((name, values?))

@@ -12,6 +12,8 @@ use jsonschema::json::{Array as _, JsonText, JsonTextNode, Node as _, Object as 
 use jsonschema::{Keyword, PatternCache, PatternOptions, ValidationError, Validator};
 use serde_json::{Value, json};
 
+use super::walk;
+
 /// The most steps back that one string may take.
 pub(super) const MAX_STEPS_PER_STRING: usize = 1_000_000;
 
@@ -47,14 +49,17 @@ pub(super) struct Backtracking {
 impl Backtracking {
     /// `None` if no pattern in `schema` can backtrack.
     pub(super) fn find(schema: &Value, cache: &PatternCache) -> Option<Self> {
-        let mut found = Found::default();
-        found.search(schema);
-        if !found.has_keyword && found.of_names.is_empty() {
+        let mut has_keyword = false;
+        let mut of_names = BTreeSet::new();
+        for object in walk::objects(schema) {
+            has_keyword |= object.get("pattern").and_then(Value::as_str).is_some_and(may_backtrack);
+            of_names.extend(walk::name_patterns(object).filter(|source| may_backtrack(source)));
+        }
+        if !has_keyword && of_names.is_empty() {
             return None;
         }
         // A pattern that does not compile is reported when the whole schema is compiled.
-        let of_names = found
-            .of_names
+        let of_names = of_names
             .into_iter()
             .filter_map(|source| Pattern::new(source, cache).ok());
         Some(Self {
@@ -105,36 +110,6 @@ fn take_overrun() -> Result<(), Overrun> {
     match METER.with_borrow_mut(|meter| meter.overrun.take()) {
         Some(overrun) => Err(overrun),
         None => Ok(()),
-    }
-}
-
-/// The patterns of a schema that may backtrack.
-#[derive(Default)]
-struct Found<'a> {
-    has_keyword: bool,
-    of_names: BTreeSet<&'a str>,
-}
-
-impl<'a> Found<'a> {
-    /// Looks everywhere, since a reference can make a schema of any part.
-    fn search(&mut self, schema: &'a Value) {
-        match schema {
-            Value::Array(items) => items.iter().for_each(|item| self.search(item)),
-            Value::Object(fields) => {
-                for (keyword, value) in fields {
-                    match (keyword.as_str(), value) {
-                        ("pattern", Value::String(source)) => self.has_keyword |= may_backtrack(source),
-                        ("patternProperties", Value::Object(named)) => {
-                            let sources = named.keys().map(String::as_str);
-                            self.of_names.extend(sources.filter(|source| may_backtrack(source)));
-                        }
-                        _ => {}
-                    }
-                    self.search(value);
-                }
-            }
-            _ => {}
-        }
     }
 }
 

@@ -5,6 +5,7 @@
 
 use serde_json::Value;
 
+use super::node::Types;
 use super::portable::Use;
 use super::publish::UNPUBLISHED;
 use super::{dialect, walk};
@@ -50,10 +51,7 @@ fn is_plain_keyword(keyword: &str, value: &Value) -> bool {
 }
 
 fn is_type(name: &Value) -> bool {
-    matches!(
-        name.as_str(),
-        Some("string" | "integer" | "number" | "boolean" | "object" | "array" | "null")
-    )
+    name.as_str().is_some_and(|name| Types::named(name) != Types::NONE)
 }
 
 /// Whether `value` is a list of one or more different items, all of which pass `test`.

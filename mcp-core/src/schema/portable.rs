@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::Object;
 use super::flatten::{into_object, overlay, size, union};
 use super::node::Types;
-use super::walk::{has_type, is_annotation, list, named, within_mut};
+use super::walk::{Keywords, has_type, is_annotation, list, within_mut};
 
 /// The most bytes of a mixed tuple's members that are repeated under `items`. Tuples inside tuples would otherwise
 /// double a schema with each level.
@@ -189,14 +189,8 @@ pub(super) fn close(schema: &mut Object) {
         .iter()
         .any(|keyword| schema.contains_key(*keyword));
     // Closing an object that requires a field it does not list would leave no valid value.
-    let lists_required = |fields: &Object| {
-        list(schema, "required")
-            .iter()
-            .filter_map(Value::as_str)
-            .all(|name| fields.contains_key(name))
-    };
     if let Some(Value::Object(fields)) = schema.get("properties")
-        && lists_required(fields)
+        && schema.required().all(|name| fields.contains_key(name))
         && !declares_elsewhere
     {
         schema.entry("additionalProperties").or_insert(false.into());
@@ -213,11 +207,7 @@ pub(super) fn split_types(schema: &mut Object) {
     if listed.is_empty() || schema.contains_key("anyOf") {
         return;
     }
-    let is_listed = |name: &str| listed.iter().any(|listed| listed == name);
-    let mut types: Vec<_> = TYPES.into_iter().filter(|name| is_listed(name)).collect();
-    if is_listed("number") {
-        types.retain(|name| *name != "integer");
-    }
+    let mut types = Types::listed(listed).names();
     types.sort_by_key(|name| listed.iter().position(|listed| listed == name));
     let is_nullable_single = types.iter().filter(|name| **name != "null").count() == 1;
 
@@ -253,8 +243,6 @@ pub(super) fn split_types(schema: &mut Object) {
         *schema = overlay(shared, union(branches));
     }
 }
-
-const TYPES: [&str; 7] = ["string", "number", "integer", "boolean", "array", "object", "null"];
 
 /// The keywords that limit only the values of one type.
 fn keywords_of(name: &str) -> &'static [&'static str] {
@@ -330,8 +318,7 @@ pub(super) fn join_variants(schema: &mut Object) {
     if !required.is_empty() {
         schema.insert("required".into(), required.into());
     }
-    let is_closed = |variant: &Object| variant.get("additionalProperties") == Some(&Value::Bool(false));
-    if variants.iter().all(is_closed) {
+    if variants.iter().all(Object::is_closed) {
         schema.insert("additionalProperties".into(), false.into());
     }
 }
@@ -339,7 +326,7 @@ pub(super) fn join_variants(schema: &mut Object) {
 /// The fields of all the variants, each allowing every form that some variant gives it.
 fn joined_properties(variants: &[Object]) -> Value {
     let mut forms = Object::new();
-    for (name, form) in variants.iter().flat_map(|variant| named(variant, "properties")) {
+    for (name, form) in variants.iter().flat_map(Object::properties) {
         if let Value::Array(forms) = forms.entry(name).or_insert(json!([])) {
             forms.push(form.clone());
         }
@@ -357,14 +344,13 @@ fn joined_properties(variants: &[Object]) -> Value {
 fn describe_variant(variant: &Object) -> String {
     let mut fields = Vec::new();
     // Sorted, whether or not serde_json keeps the order of keys.
-    for (name, field) in named(variant, "properties").collect::<BTreeMap<_, _>>() {
-        let is_required = list(variant, "required").iter().any(|required| required == name);
+    for (name, field) in variant.properties().collect::<BTreeMap<_, _>>() {
         fields.push(match field["enum"].as_array().map(Vec::as_slice) {
             Some([tag]) => format!("{name}={tag}"),
             _ if field["minimum"].is_i64() && field["minimum"] == field["maximum"] => {
                 format!("{name}={}", field["minimum"])
             }
-            _ if is_required => name.clone(),
+            _ if variant.requires(name) => name.clone(),
             _ => format!("{name}?"),
         });
     }

@@ -7,7 +7,7 @@ use std::collections::HashSet;
 use serde_json::{Value, json};
 
 use super::portable::{Use, items_allowing};
-use super::walk::{self, list};
+use super::walk::{self, Keywords, list};
 use super::{Object, dialect, formats};
 
 /// Marks an optional field that is accepted, and that clients are not told of.
@@ -155,8 +155,7 @@ impl Simplifier {
         sources.sort_unstable();
         let sources = sources.join(" or ");
         // A map with keys of one form, such as numbers.
-        let is_closed = schema.get("additionalProperties") == Some(&Value::Bool(false));
-        if is_closed && named.values().all(|other| other == field) {
+        if schema.is_closed() && named.values().all(|other| other == field) {
             let mut field = field.clone();
             respell_trivial("additionalProperties", &mut field);
             schema.insert("additionalProperties".into(), field);
@@ -217,7 +216,7 @@ fn drop_unpublished(schema: &mut Object) {
         return;
     }
     // Another part of the object may have required it.
-    for name in list(schema, "required").iter().filter_map(Value::as_str) {
+    for name in schema.required() {
         marked.remove(name);
     }
     if let Some(Value::Object(fields)) = schema.get_mut("properties") {

@@ -10,7 +10,8 @@ use super::floats::{self, Float};
 use super::node::{Document, Node, address, narrow};
 use super::path::Path;
 use super::probe::Probe;
-use super::{variants, walk};
+use super::variants;
+use super::walk::{self, Keywords};
 use crate::support::json;
 
 /// How one type reads values.
@@ -51,7 +52,7 @@ impl Reading {
     /// For a type whose values are held to `given`, and not to its own schema.
     pub(super) fn under(mut self: Box<Self>, given: &Value) -> Box<Self> {
         walk::each(given, &mut |schema| {
-            let names = walk::named(schema, "properties").map(|(name, _)| name.clone());
+            let names = schema.properties().map(|(name, _)| name.clone());
             self.given_names.extend(names);
         });
         self

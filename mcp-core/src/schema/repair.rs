@@ -8,10 +8,11 @@ use std::collections::HashMap;
 use serde_json::Value;
 
 use super::error::ArgumentsError;
+use super::formats;
 use super::node::{Document, Node, address, is_blank, narrow, whole};
 use super::path::Path;
 use super::rule::Rule;
-use super::{formats, walk};
+use super::walk::{self, Keywords};
 use crate::support::json::{self, JsonErrorKind, container_limit};
 
 /// JSON inside strings can nest further than the parser's own limit.
@@ -21,7 +22,7 @@ pub(super) const MAX_DEPTH: usize = 256;
 const MAX_READINGS: usize = 16;
 
 /// Gemini CLI adds this flag to the schema of every tool, to order its own calls, and then passes it on to the server.
-const HOSTS_FLAG: &str = "wait_for_previous";
+const ORDERING_FLAG: &str = "wait_for_previous";
 
 /// How `""` and `"null"` are read for an optional field.
 pub(super) struct Blanks<'a> {
@@ -50,15 +51,15 @@ pub(super) fn repair(
     let mut repair = Repair {
         blanks,
         forbidden_blanks: HashMap::new(),
-        held: container_limit::count(sent),
-        unread: sent.len() * MAX_READINGS,
+        containers: container_limit::count(sent),
+        bytes_left: sent.len() * MAX_READINGS,
         doubts: Doubts::default(),
         error: None,
     };
     let document = Document::new(schema);
     let root = Rule::One(document.root());
     repair.convert(&root, value, &Path::Root);
-    drop_hosts_flag(document.root(), value);
+    drop_ordering_flag(document.root(), value);
     repair.visit(vec![root], value, &Path::Root, 0);
     match repair.error {
         Some(error) => Err(error),
@@ -66,16 +67,16 @@ pub(super) fn repair(
     }
 }
 
-/// Leaves out [`HOSTS_FLAG`], unless `root` or one of its branches could take a field of that name.
-fn drop_hosts_flag(root: Node<'_>, value: &mut Value) {
+/// Leaves out [`ORDERING_FLAG`], unless `root` or one of its branches could take a field of that name.
+fn drop_ordering_flag(root: Node<'_>, value: &mut Value) {
     let Value::Object(fields) = value else { return };
-    if !fields.get(HOSTS_FLAG).is_some_and(Value::is_boolean) {
+    if !fields.get(ORDERING_FLAG).is_some_and(Value::is_boolean) {
         return;
     }
-    let forbids = |node: Node<'_>| node.conjuncts().iter().any(|part| part.forbids(HOSTS_FLAG));
+    let forbids = |node: Node<'_>| node.conjuncts().iter().any(|part| part.forbids(ORDERING_FLAG));
     let every_branch_forbids = |node: Node<'_>| node.branches().next().is_some() && node.branches().all(forbids);
     if forbids(root) || root.conjuncts().into_iter().any(every_branch_forbids) {
-        fields.retain(|name, _| name != HOSTS_FLAG);
+        fields.retain(|name, _| name != ORDERING_FLAG);
     }
 }
 
@@ -84,9 +85,9 @@ struct Repair<'b> {
     /// The answers of `blanks.is_forbidden`, by the subschema's address and the blank's length.
     forbidden_blanks: HashMap<(usize, usize), bool>,
     /// How many objects and arrays the value has.
-    held: usize,
+    containers: usize,
     /// How many more bytes may be read out of strings.
-    unread: usize,
+    bytes_left: usize,
     doubts: Doubts,
     /// Why the arguments are refused without being validated.
     error: Option<ArgumentsError>,
@@ -191,7 +192,7 @@ impl Repair<'_> {
                 return true;
             }
             let others = union.branches().flat_map(Node::conjuncts);
-            let listed = others.filter_map(|other| Some(other.at(other.properties()?.get(name)?)));
+            let listed = others.filter_map(|other| Some(other.at(other.schema.property(name)?)));
             let Some(field) = Rule::any_of(listed.collect()) else {
                 return true;
             };
@@ -264,18 +265,18 @@ impl Repair<'_> {
         if self.error.is_some() {
             return None;
         }
-        self.held += container_limit::count(text);
-        if self.held > container_limit::MAX {
+        self.containers += container_limit::count(text);
+        if self.containers > container_limit::MAX {
             self.error = Some(ArgumentsError::TooManyContainers);
             return None;
         }
-        if text.len() > self.unread {
+        if text.len() > self.bytes_left {
             self.error = Some(ArgumentsError::TooManyNestedStrings { limit: MAX_READINGS });
             return None;
         }
         match json::parse_exact(text) {
             Ok(parsed) => {
-                self.unread -= text.len();
+                self.bytes_left -= text.len();
                 Some(parsed)
             }
             Err(error) if matches!(error.kind(), JsonErrorKind::Syntax(_)) => None,

@@ -5,6 +5,7 @@ use std::slice;
 use serde_json::Value;
 
 use super::node::{Node, Types, narrow};
+use super::walk::Keywords;
 
 /// One subschema, or the branches of a union that a value could be meant for.
 ///
@@ -65,10 +66,7 @@ impl<'a> Rule<'a> {
 
     /// Whether the field `name` is listed, and may be left out.
     pub(super) fn has_optional(&self, name: &str) -> bool {
-        let is_optional = |node: Node<'_>| {
-            node.properties().is_some_and(|listed| listed.contains_key(name))
-                && node.required().all(|required| required != name)
-        };
+        let is_optional = |node: Node<'_>| node.schema.property(name).is_some() && !node.schema.requires(name);
         match self {
             Self::One(node) => is_optional(*node),
             Self::AnyOf(nodes) => nodes.iter().flat_map(|node| node.conjuncts()).any(is_optional),

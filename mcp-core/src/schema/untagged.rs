@@ -12,7 +12,7 @@ use super::backtracking::backtracks;
 use super::error::{Misreading, SchemaError};
 use super::flatten::flatten;
 use super::node::{Document, Node, Types, address};
-use super::walk::{self, list};
+use super::walk::{self, Keywords, list};
 
 /// Checks every untagged enum in a type's schema as schemars writes it, with `anyOf`. A tagged one has `oneOf`.
 pub(super) fn check(schema: &Value) -> Result<(), SchemaError> {
@@ -22,12 +22,8 @@ pub(super) fn check(schema: &Value) -> Result<(), SchemaError> {
         check_type(root, name, definition)?;
     }
     // A type that is written inline has no definition.
-    let mut inline = schema
-        .as_object()
-        .into_iter()
-        .flatten()
-        .filter(|(keyword, _)| *keyword != "$defs");
-    if inline.any(|(keyword, _)| keyword != "$ref") {
+    let mut keywords = schema.as_object().into_iter().flat_map(Object::keys);
+    if keywords.any(|keyword| keyword != "$defs" && keyword != "$ref") {
         check_type(root, "the type", schema)?;
     }
     Ok(())
@@ -142,16 +138,10 @@ impl Comparison {
 
     fn objects(&mut self, reader: Node<'_>, valid: Node<'_>) -> Fit {
         let mut fit = Fit::Faithful;
-        let names = [reader, valid]
-            .into_iter()
-            .filter_map(Node::properties)
-            .flat_map(Object::keys);
+        let listed = reader.schema.properties().chain(valid.schema.properties());
         // `None` stands for any field that neither lists.
-        for name in names.map(|name| Some(name.as_str())).chain([None]) {
-            let is_required = reader
-                .required()
-                .chain(valid.required())
-                .any(|required| Some(required) == name);
+        for name in listed.map(|(name, _)| Some(name.as_str())).chain([None]) {
+            let is_required = name.is_some_and(|name| reader.schema.requires(name) || valid.schema.requires(name));
             let is_struct = valid.properties().is_some();
             let sent = field(valid, name).or((!is_struct).then_some(valid.at(&ANYTHING)));
             let of_field = match (field(reader, name), sent) {
@@ -198,8 +188,7 @@ impl Comparison {
 
     /// Whether the struct `reader` can take its fields from the items of a list.
     fn reads_by_position(&mut self, reader: Node<'_>, valid: Node<'_>) -> bool {
-        let fields = reader.conjuncts().into_iter().filter_map(Node::properties).flatten();
-        let fields: Vec<_> = fields.map(|(_, field)| reader.at(field)).collect();
+        let fields: Vec<_> = reader.all_properties().map(|(_, field)| reader.at(field)).collect();
         if valid.get("type").is_none_or(|name| name != "array") {
             return false;
         }
@@ -221,7 +210,7 @@ fn forms(node: Node<'_>) -> impl Iterator<Item = Node<'_>> {
 
 /// The schema of a field, if `node` has one for it.
 fn field<'a>(node: Node<'a>, name: Option<&str>) -> Option<Node<'a>> {
-    let listed = name.and_then(|name| node.properties()?.get(name));
+    let listed = name.and_then(|name| node.schema.property(name));
     let of_pattern = || node.get("patternProperties")?.as_object()?.values().next();
     let schema = listed.or_else(of_pattern).or(node.get("additionalProperties"))?;
     Some(node.at(schema))

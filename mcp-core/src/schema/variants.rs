@@ -1,12 +1,13 @@
 //! Keeps unknown fields from turning a value into another variant than the one that it is valid for.
 
 use std::collections::HashSet;
+use std::hash::Hash;
 
 use serde_json::Value;
 
 use super::Object;
 use super::portable::{close, for_children};
-use super::walk::list;
+use super::walk::{Keywords, list};
 
 /// Closes each enum in a flattened schema whose variants serde tells apart by their fields, and all inside it.
 pub(super) fn separate(schema: &mut Object) {
@@ -40,7 +41,11 @@ pub(super) fn reserve_fields(schema: &mut Object) {
     if !variants.iter().any(has_map) || !is_told_apart_by_fields(variants) {
         return;
     }
-    let names: Vec<_> = variants.iter().flat_map(fields).map(|(name, _)| name.clone()).collect();
+    let names: Vec<_> = variants
+        .iter()
+        .flat_map(Value::properties)
+        .map(|(name, _)| name.clone())
+        .collect();
     // A map that is flattened beside the enum is in every variant, even in one that has no fields.
     let is_beside = variants.iter().all(has_map);
     let variants = schema
@@ -50,7 +55,7 @@ pub(super) fn reserve_fields(schema: &mut Object) {
         .flatten();
     for variant in variants.filter(|variant| is_beside || (has_map(variant) && variant["properties"].is_object())) {
         for name in &names {
-            if variant["properties"].get(name).is_none() {
+            if variant.property(name).is_none() {
                 variant["properties"][name] = false.into();
             }
         }
@@ -72,10 +77,10 @@ pub(super) fn is_told_apart_by_fields(variants: &[Value]) -> bool {
 
 /// Whether each variant requires one field to have a value of its own.
 fn has_inner_tag(variants: &[&Value]) -> bool {
-    required(variants[0]).filter_map(Value::as_str).any(|name| {
+    variants[0].required().any(|name| {
         all_differ(variants, |variant| {
             let choices = variant["properties"][name]["enum"].as_array()?;
-            (choices.len() == 1 && required(variant).any(|other| other == name)).then(|| &choices[0])
+            (choices.len() == 1 && variant.requires(name)).then(|| &choices[0])
         })
     })
 }
@@ -83,25 +88,14 @@ fn has_inner_tag(variants: &[&Value]) -> bool {
 /// Whether each variant is one field with a name of its own.
 fn has_outer_tag(variants: &[&Value]) -> bool {
     all_differ(variants, |variant| {
-        let is_single = variant["additionalProperties"] == false && fields(variant).count() == 1;
-        required(variant).next().filter(|_| is_single)
+        let is_single = variant.is_closed() && variant.properties().count() == 1;
+        variant.required().next().filter(|_| is_single)
     })
 }
 
-fn all_differ<'a>(variants: &[&'a Value], tag: impl Fn(&'a Value) -> Option<&'a Value>) -> bool {
+fn all_differ<'a, T: Eq + Hash>(variants: &[&'a Value], tag: impl Fn(&'a Value) -> Option<T>) -> bool {
     let mut seen = HashSet::new();
     variants
         .iter()
         .all(|variant| tag(variant).is_some_and(|tag| seen.insert(tag)))
-}
-
-fn required(variant: &Value) -> impl Iterator<Item = &Value> {
-    variant
-        .as_object()
-        .into_iter()
-        .flat_map(|variant| list(variant, "required"))
-}
-
-fn fields(variant: &Value) -> impl Iterator<Item = (&String, &Value)> {
-    variant["properties"].as_object().into_iter().flatten()
 }

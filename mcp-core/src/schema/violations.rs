@@ -17,8 +17,9 @@ use serde_json::Value;
 
 use super::first_error::first_error;
 use super::formats;
-use super::node::{Branch, Document, Node, address, type_name};
+use super::node::{BadTag, Document, Node, address, narrow, type_name};
 use super::path::{MAX_NAME_CHARS, Path};
+use super::walk::{self, Keywords};
 use crate::support::util::cut;
 
 const MAX_VIOLATIONS: usize = 20;
@@ -150,9 +151,9 @@ impl Report<'_> {
     }
 
     fn give_reason(&mut self, path: &Path<'_>, message: impl Display) {
-        let schema = self.schema;
+        let is_listed = |name: &str| walk::objects(self.schema).any(|schema| schema.property(name).is_some());
         self.reason
-            .get_or_insert_with(|| format!("{}: {message}", path.masked(&|name| has_property(schema, name))));
+            .get_or_insert_with(|| format!("{}: {message}", path.masked(&is_listed)));
     }
 
     fn add(&mut self, path: &Path<'_>, message: impl Display) {
@@ -255,22 +256,18 @@ impl Report<'_> {
         }
         self.searched.insert(key, false);
         let before = self.errors;
-        self.descend(node, instance, path, descent);
-        self.searched.insert(key, self.errors > before);
-    }
-
-    fn descend(&mut self, node: Node<'_>, instance: Instance<'_>, path: &Path<'_>, descent: Descent) {
         self.visit_fields(node, instance, path, descent);
         self.visit_items(node, instance, path, descent);
         if !self.is_full() {
             self.search_union(node, instance, path, descent);
         }
+        self.searched.insert(key, self.errors > before);
     }
 
     fn visit_fields(&mut self, node: Node<'_>, instance: Instance<'_>, path: &Path<'_>, descent: Descent) {
         let Value::Object(fields) = instance.value else { return };
         let Some(texts) = instance.text.as_object() else { return };
-        for name in node.required().filter(|name| !fields.contains_key(*name)) {
+        for name in node.schema.required().filter(|name| !fields.contains_key(*name)) {
             self.add(&Path::Field(path, name), "required, but missing");
         }
         for ((name, value), (_, text)) in fields.iter().zip(texts.members()) {
@@ -320,33 +317,23 @@ impl Report<'_> {
         {
             return;
         }
-        match node.branch_for(instance.value) {
-            Branch::Only(branch) => self.search(branch, instance, path, descent),
-            Branch::Likeliest(branch) if is_invalid => self.search(branch, instance, path, descent),
-            Branch::BadTag(tag, values) => {
-                let allowed = one_of(&values.into_iter().cloned().collect());
+        match narrow(node.branches(), instance.value).as_deref() {
+            Ok(&[only]) => self.search(only, instance, path, descent),
+            Ok(&[likeliest, ..]) if is_invalid => self.search(likeliest, instance, path, descent),
+            Err(BadTag(tag, values)) => {
+                let allowed = one_of(&values.iter().copied().cloned().collect());
                 self.add(&Path::Field(path, tag), format_args!("expected {allowed}"));
             }
             // A value that has not been validated may well fit another branch than the likeliest.
-            Branch::Likeliest(_) | Branch::None => {}
+            Ok(_) => {}
         }
-    }
-}
-
-fn has_property(schema: &Value, name: &str) -> bool {
-    match schema {
-        Value::Object(keywords) => {
-            schema["properties"].get(name).is_some() || keywords.values().any(|inner| has_property(inner, name))
-        }
-        Value::Array(schemas) => schemas.iter().any(|inner| has_property(inner, name)),
-        _ => false,
     }
 }
 
 const NO_FORM: &str = "must match exactly one of the forms that the schema allows";
 
 fn wrong_type(node: Node<'_>, value: &Value) -> String {
-    let expected = node.types().describe();
+    let expected = node.types().names().join(" or ");
     let sent = type_name(value);
     if expected.is_empty() {
         return "not allowed".into();
@@ -358,7 +345,7 @@ fn wrong_type(node: Node<'_>, value: &Value) -> String {
 }
 
 fn unknown_field(node: Node<'_>) -> String {
-    let fields = node.properties().into_iter().flatten();
+    let fields = node.schema.properties();
     let mut names: Vec<_> = fields
         .filter(|(_, field)| *field != false && field.get(super::publish::UNPUBLISHED).is_none())
         .map(|(name, _)| name.as_str())

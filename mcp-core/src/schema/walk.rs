@@ -1,7 +1,7 @@
 //! Where subschemas are. Rewriting goes through here, so it never touches property names or `default` data.
 
 use std::collections::HashSet;
-use std::slice;
+use std::{iter, slice};
 
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
@@ -76,6 +76,23 @@ pub(crate) fn each<'a>(schema: &'a Value, visit: &mut impl FnMut(&'a Object)) {
     }
 }
 
+/// Every object in `schema`, even under a keyword that holds data, since a reference can make a schema of any part.
+pub(super) fn objects(schema: &Value) -> impl Iterator<Item = &Object> {
+    let mut pending = vec![schema];
+    iter::from_fn(move || {
+        loop {
+            match pending.pop()? {
+                Value::Object(object) => {
+                    pending.extend(object.values());
+                    return Some(object);
+                }
+                Value::Array(items) => pending.extend(items),
+                _ => {}
+            }
+        }
+    })
+}
+
 /// The references written in `schema`, at any depth.
 pub(crate) fn references(schema: &Value) -> Vec<&str> {
     let mut found = Vec::new();
@@ -110,20 +127,67 @@ pub(crate) fn resolve<'a>(root: &'a Value, reference: &str) -> Option<&'a Value>
     root.pointer(&pointer)
 }
 
+/// What the `$ref` of `schema` points at.
+pub(super) fn target<'a>(root: &'a Value, schema: &Value) -> Option<&'a Value> {
+    resolve(root, schema.get("$ref")?.as_str()?)
+}
+
+/// What a schema itself says of an object's fields. A keyword that is absent or malformed says nothing.
+pub(crate) trait Keywords {
+    fn keyword(&self, name: &str) -> Option<&Value>;
+
+    fn properties(&self) -> impl Iterator<Item = (&String, &Value)> {
+        self.keyword("properties")
+            .and_then(Value::as_object)
+            .into_iter()
+            .flatten()
+    }
+
+    fn property(&self, name: &str) -> Option<&Value> {
+        self.keyword("properties")?.get(name)
+    }
+
+    fn required(&self) -> impl Iterator<Item = &str> {
+        let names = self.keyword("required").and_then(Value::as_array);
+        names.into_iter().flatten().filter_map(Value::as_str)
+    }
+
+    fn requires(&self, name: &str) -> bool {
+        self.required().any(|required| required == name)
+    }
+
+    /// Whether it forbids the fields that it does not list.
+    fn is_closed(&self) -> bool {
+        self.keyword("additionalProperties") == Some(&Value::Bool(false))
+    }
+}
+
+impl Keywords for Object {
+    fn keyword(&self, name: &str) -> Option<&Value> {
+        self.get(name)
+    }
+}
+
+impl Keywords for Value {
+    fn keyword(&self, name: &str) -> Option<&Value> {
+        self.get(name)
+    }
+}
+
 /// The list under a keyword; empty when there is none.
 pub(crate) fn list<'a>(schema: &'a Object, keyword: &str) -> &'a [Value] {
     schema.get(keyword).and_then(Value::as_array).map_or(&[], Vec::as_slice)
 }
 
-/// The members of the object under a keyword, such as `properties`.
-pub(super) fn named<'a>(schema: &'a Object, keyword: &str) -> impl Iterator<Item = (&'a String, &'a Value)> + use<'a> {
-    schema.get(keyword).and_then(Value::as_object).into_iter().flatten()
+/// The patterns that a schema itself has for names.
+pub(super) fn name_patterns(schema: &Object) -> impl Iterator<Item = &str> {
+    let patterns = schema.get("patternProperties").and_then(Value::as_object);
+    patterns.into_iter().flat_map(Object::keys).map(String::as_str)
 }
 
 /// The patterns that a schema itself has for names and for strings.
 pub(super) fn patterns(schema: &Object) -> impl Iterator<Item = &str> {
-    let of_names = named(schema, "patternProperties").map(|(source, _)| source.as_str());
-    of_names.chain(schema.get("pattern").and_then(Value::as_str))
+    name_patterns(schema).chain(schema.get("pattern").and_then(Value::as_str))
 }
 
 /// Whether a keyword describes a value and never rejects one.

@@ -43,11 +43,11 @@ impl Check<'_> {
         );
     }
 
-    pub(super) fn warn(&mut self, mistake: impl Display) {
+    pub(super) fn warn(&mut self, warning: impl Display) {
         let item = &self.item;
         self.compiler.report.warn(
             self.location,
-            format_args!("{} `{}` {mistake}", item.kind.noun(), item.name()),
+            format_args!("{} `{}` {warning}", item.kind.noun(), item.name()),
         );
     }
 
@@ -96,7 +96,7 @@ impl Check<'_> {
         }
     }
 
-    fn is_in_catalog(&self) -> bool {
+    pub(super) fn is_in_catalog(&self) -> bool {
         self.compiler.fixed.is_some()
     }
 

@@ -79,10 +79,8 @@ impl Compiler {
             takes_bundles: self.takes_bundles,
             takes_events: self.takes_events,
             tool_passes: self.tool_passes.clone(),
-            patterns: PatternCache::default(),
-            schema_bytes: 0,
-            taken: Taken::new(),
             fixed: self.fixed.clone(),
+            ..Self::default()
         }
     }
 }

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::check::Check;
 use crate::items::registry::OutputContract;
-use crate::schema::{self, Contract, Generate, Hazards, Leniency, Removed, Schemas, Source};
+use crate::schema::{self, Contract, Generate, Hazards, Leniency, Removed, SchemaError, Schemas, Source};
 
 impl Check<'_> {
     pub(super) fn derived(&self, generate: Generate) -> Source {
@@ -18,25 +18,25 @@ impl Check<'_> {
     }
 
     /// Reports an error in the input or the output schema, as `side` says.
-    pub(super) fn schema<T>(&mut self, side: &str, result: Result<T, impl Display>) -> Option<T> {
-        let message = match result {
-            Ok(schema) => return Some(schema),
-            Err(error) => format!("has an {side} schema that {error}"),
-        };
+    pub(super) fn bad_schema(&mut self, side: &str, error: impl Display) {
+        let message = format!("has an {side} schema that {error}");
         // A catalog leaves out and reports every item that has a mistake.
-        let is_fixed = self.compiler.fixed.is_none();
-        if !is_fixed || !self.may_skip {
+        if self.is_in_catalog() || !self.may_skip {
             self.mistake(message);
         } else if !std::mem::replace(&mut self.is_skipped, true) {
             self.warn(format_args!("is skipped: it {message}"));
         }
-        None
+    }
+
+    /// The value of `result`, whose error is reported as a [`bad_schema`](Self::bad_schema).
+    pub(super) fn schema<T>(&mut self, side: &str, result: Result<T, SchemaError>) -> Option<T> {
+        result.map_err(|error| self.bad_schema(side, error)).ok()
     }
 
     /// Whether `source` is data in a catalog, whose cost must be bounded. `None` if it is too costly even to rewrite.
     fn screen(&mut self, side: &str, source: &Source) -> Option<bool> {
         match source {
-            _ if self.compiler.fixed.is_none() => Some(false),
+            _ if !self.is_in_catalog() => Some(false),
             Source::Derived(_) | Source::Plain(_) => Some(false),
             Source::Explicit(_) => Some(true),
             Source::Imported(schema) => self.schema(side, schema::compiled_size(schema)).map(|_| true),
@@ -71,22 +71,17 @@ impl Check<'_> {
         let is_untrusted = self.screen("output", &source)?;
         let schemas = self.schema("output", Schemas::output(source))?;
         // Some types of result publish no schema.
-        let (
-            Schemas {
-                published, enforced, ..
-            },
-            wrap,
-        ) = schemas?;
+        let (schemas, wrap) = schemas?;
         if is_untrusted {
-            self.compiler.schema_bytes += self.schema("output", schema::compiled_size(&enforced.schema))?;
+            self.compiler.schema_bytes += self.schema("output", schema::compiled_size(&schemas.enforced.schema))?;
         }
-        let contract = self.schema("output", Contract::new(enforced, &self.compiler.patterns))?;
+        let contract = self.schema("output", Contract::new(schemas.enforced, &self.compiler.patterns))?;
         self.output = Some(OutputContract {
             contract,
             wrap: (origin != schema::Origin::Explicit).then_some(wrap),
         });
-        let hazards = Hazards::of_output(&published, origin);
+        let hazards = Hazards::of_output(&schemas.published, origin);
         hazards.0.iter().for_each(|hazard| self.warn(hazard));
-        Some(published)
+        Some(schemas.published)
     }
 }

@@ -41,7 +41,7 @@ pub(crate) enum Definition {
     Method {
         method: Method,
         input: Generate,
-        output: Option<Generate>,
+        output: Generate,
     },
     #[cfg_attr(not(feature = "events"), expect(dead_code))]
     Event {

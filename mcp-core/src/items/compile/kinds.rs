@@ -11,7 +11,8 @@ use crate::items::definition::{Completer, Completion, Method, Prompt, Resource, 
 use crate::items::registry::{Contents, Details, Entry, EventDetails, ToolDetails, UriTemplate, is_uri};
 use crate::protocol::Op;
 use crate::protocol::routing::Mirrored;
-use crate::schema::{self, Generate, Hazard, Hazards, Source, Wrap};
+use crate::schema::walk::Keywords;
+use crate::schema::{Generate, Hazard, Hazards, Source, Wrap};
 
 impl Check<'_> {
     pub(super) fn tool(mut self, tool: Tool, input_type: Generate, output_type: Option<Generate>) -> Option<Entry> {
@@ -19,7 +20,7 @@ impl Check<'_> {
         self.may_skip = relay.as_ref().is_some_and(|relay| relay.is_skippable);
         self.name_and_description();
         if let Some(mistake) = relay.as_mut().and_then(|relay| relay.output_error.take()) {
-            self.schema::<()>("output", Err(mistake.to_string()));
+            self.bad_schema("output", mistake);
         }
         if tool.read_only && tool.destructive == Some(true) {
             self.mistake("is both read-only and destructive; remove one of the two hints");
@@ -158,13 +159,13 @@ impl Check<'_> {
     /// Checks that a template's placeholders and the fields of its type are the same.
     fn placeholders(&mut self, template: &str, names: &[String], schema: &Value) {
         for name in names {
-            if !has_field(schema, name) {
+            if schema.property(name).is_none() {
                 self.mistake(format_args!(
                     "has the placeholder `{{{name}}}`, but its type has no such field; add it"
                 ));
             }
         }
-        for (name, field) in fields(schema) {
+        for (name, field) in schema.properties() {
             if !names.contains(name) {
                 self.mistake(format_args!(
                     "has no placeholder for the field `{name}`; add `{{{name}}}` to `{template}`"
@@ -196,7 +197,7 @@ impl Check<'_> {
             self.mistake("has two arguments of the same name; rename one");
         }
         let schema = self.input(source, input).unwrap_or_default();
-        let mut declared: Vec<_> = fields(&schema).collect();
+        let mut declared: Vec<_> = schema.properties().collect();
         // Some clients take a prompt's arguments by position.
         declared.sort_by_key(|(name, _)| (positions.get(name.as_str()), *name));
         let mut arguments = Vec::new();
@@ -206,7 +207,7 @@ impl Check<'_> {
                     "has the argument `{name}`, which is not a string, number or boolean; use one of those, or a unit enum"
                 ));
             }
-            let mut argument = json!({ "name": name, "required": is_required(&schema, name) });
+            let mut argument = json!({ "name": name, "required": schema.requires(name) });
             for key in ["title", "description"] {
                 if let Some(text) = field.get(key) {
                     argument[key] = text.clone();
@@ -222,7 +223,7 @@ impl Check<'_> {
         self.finish(listed, Details::Prompt { completers })
     }
 
-    pub(super) fn method(mut self, method: &Method, input: Generate, output: Option<Generate>) -> Option<Entry> {
+    pub(super) fn method(mut self, method: &Method, input: Generate, output: Generate) -> Option<Entry> {
         let name = &method.common.listing.name;
         let is_reserved = Op::of(name) != Op::Other
             || name == "resources/directory/read"
@@ -234,11 +235,9 @@ impl Check<'_> {
         }
         self.unique("name", name.clone());
         self.input(Source::Derived(input), input);
-        let output = output
-            .and_then(|output| self.output(Source::Derived(output)))
-            .unwrap_or_default();
+        let output = self.output(Source::Derived(output)).unwrap_or_default();
         for name in ["_meta", "resultType"] {
-            if has_field(&output, name) {
+            if output.property(name).is_some() {
                 self.mistake(format_args!(
                     "has a result with the field `{name}`, which is the protocol's; rename it"
                 ));
@@ -277,33 +276,20 @@ impl Check<'_> {
 
     fn completions(&mut self, schema: &Value, mut completers: Vec<(String, Completer)>) -> Vec<(String, Completer)> {
         for (name, _) in &completers {
-            if !has_field(schema, name) {
+            if schema.property(name).is_none() {
                 self.mistake(format_args!(
                     "completes `{name}`, which is not one of its arguments; correct the name"
                 ));
             }
         }
-        for (name, field) in fields(schema) {
+        for (name, field) in schema.properties() {
             let has_completer = completers.iter().any(|(completed, _)| completed == name);
-            if field["enum"].is_array() && !has_completer {
-                completers.push((name.clone(), complete_from(schema::choices(field))));
+            if !has_completer && let Value::Array(choices) = &field["enum"] {
+                completers.push((name.clone(), complete_from(choices)));
             }
         }
         completers
     }
-}
-
-fn fields(schema: &Value) -> impl Iterator<Item = (&String, &Value)> {
-    schema["properties"].as_object().into_iter().flatten()
-}
-
-fn has_field(schema: &Value, name: &str) -> bool {
-    schema["properties"].get(name).is_some()
-}
-
-fn is_required(schema: &Value, name: &str) -> bool {
-    let mut required = schema["required"].as_array().into_iter().flatten();
-    required.any(|field| field == name)
 }
 
 /// Whether a field's value can be written as one word, from which repair reads it.
@@ -341,7 +327,8 @@ fn given(schema: Value, is_rewritten: bool) -> Source {
 }
 
 /// Suggests the choices that start with what has been typed, in either case.
-fn complete_from(choices: Vec<String>) -> Completer {
+fn complete_from(choices: &[Value]) -> Completer {
+    let choices: Vec<_> = choices.iter().filter_map(Value::as_str).map(str::to_owned).collect();
     Arc::new(move |typed: Completion, _cx| {
         let start = typed.value().to_lowercase();
         let matching = choices

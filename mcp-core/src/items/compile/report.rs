@@ -55,8 +55,8 @@ impl Report {
         self.mistakes.push((location, mistake.to_string()));
     }
 
-    pub(crate) fn warn(&mut self, location: SourceLocation, mistake: impl fmt::Display) {
-        self.warnings.push(format!("{location}: {mistake}"));
+    pub(crate) fn warn(&mut self, location: SourceLocation, warning: impl fmt::Display) {
+        self.warnings.push(format!("{location}: {warning}"));
     }
 
     #[cfg_attr(not(feature = "skills"), expect(dead_code))]
