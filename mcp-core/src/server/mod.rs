@@ -221,16 +221,12 @@ pub struct Reservation<'a> {
     hold: Hold,
 }
 
+opaque_debug!(Reservation<'a>);
+
 impl Reservation<'_> {
     /// Makes it cover this many bytes, and returns whether there was room.
     pub fn resize(&mut self, bytes: usize) -> bool {
         self.budget.resize(&mut self.hold, bytes, self.owner)
-    }
-}
-
-impl fmt::Debug for Reservation<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Reservation").finish_non_exhaustive()
     }
 }
 

@@ -69,6 +69,7 @@ pub(crate) struct ServerSettings {
     pub(crate) page_size: usize,
     pub(crate) list_ttl: Duration,
     pub(crate) max_result_size: usize,
+    pub(crate) max_cached_items: usize,
     pub(crate) max_rounds: u32,
     pub(crate) answer_timeout: Duration,
     pub(crate) keys: Arc<KeyRing>,
@@ -80,10 +81,10 @@ pub(crate) struct ServerSettings {
     pub(crate) trace_hook: Option<TraceHook>,
 }
 
-impl ServerSettings {
-    pub(crate) fn new(name: String, version: String) -> Self {
+impl Default for ServerSettings {
+    fn default() -> Self {
         Self {
-            identity: Map::from_iter([("name".into(), name.into()), ("version".into(), version.into())]),
+            identity: Map::new(),
             instructions: None,
             public_instructions: None,
             extensions: Map::new(),
@@ -92,6 +93,7 @@ impl ServerSettings {
             page_size: 1000,
             list_ttl: Duration::ZERO,
             max_result_size: 16 << 20,
+            max_cached_items: 20_000,
             max_rounds: 10,
             answer_timeout: Duration::from_secs(600),
             keys: Arc::default(),
@@ -103,7 +105,9 @@ impl ServerSettings {
             trace_hook: None,
         }
     }
+}
 
+impl ServerSettings {
     pub(crate) fn name(&self) -> &str {
         self.identity["name"].as_str().unwrap_or_default()
     }

@@ -22,10 +22,7 @@ impl<S: Send + Sync + 'static> Builder<S> {
         P: Serialize + DeserializeOwned + JsonSchema + 'static,
         F: Fn(&A, &P, &Context<S>) -> bool + Send + Sync + 'static,
     {
-        Self {
-            group: self.group.event(event, filter),
-            ..self
-        }
+        self.define(|group| group.event(event, filter))
     }
 
     /// Adds a type of event that `source` reads from your own table, a [`Page`] at a time. It must give only what the
@@ -63,10 +60,7 @@ impl<S: Send + Sync + 'static> Builder<S> {
         Fut: Future<Output = Result<Page<P, C>, Error>> + Send + 'static,
         Fut::Output: HandlerResult,
     {
-        Self {
-            group: self.group.event_source(event, source),
-            ..self
-        }
+        self.define(|group| group.event_source(event, source))
     }
 
     /// Ties this handle to the server, and takes its limits. A server whose event types all come from

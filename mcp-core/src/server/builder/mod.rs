@@ -25,10 +25,9 @@ use crate::handler::interceptor::Interceptor;
 use crate::handler::output::{Json, PromptOutput, ResourceOutput, ToolOutput};
 use crate::handler::questions::{KeyRing, MIN_SECRET_BYTES};
 use crate::items::catalogs::{Catalog, Pick};
-use crate::items::compile::{BuildError, Compiler, ListKind, ToolFilter};
+use crate::items::compile::{BuildError, ListKind};
 use crate::items::definition::{Arguments, Icon, Method, Prompt, Resource, ResourceTemplate, Tool};
 use crate::items::group::Group;
-use crate::items::inventory::Rules;
 use crate::server::Server;
 use crate::server::settings::ServerSettings;
 use crate::support::limits::Budget;
@@ -47,27 +46,15 @@ impl Server {
     /// Begins a server with the name and version that clients are told.
     #[track_caller]
     pub fn builder(name: impl Into<String>, version: impl Into<String>) -> Builder {
-        let settings = ServerSettings::new(name.into(), version.into());
-        let mut compiler = Compiler::default();
-        if settings.identity.values().any(|text| text == "") {
-            compiler
-                .report
-                .mistake(Location::caller(), "the server's name or version is empty; give both");
+        let mut parts = Parts::default();
+        let identity = &mut parts.settings.identity;
+        identity.insert("name".into(), Value::String(name.into()));
+        identity.insert("version".into(), Value::String(version.into()));
+        if identity.values().any(|text| text == "") {
+            let mistake = "the server's name or version is empty; give both";
+            parts.compiler.report.mistake(Location::caller(), mistake);
         }
-        let parts = Parts {
-            settings,
-            compiler,
-            rules: Rules::default(),
-            filter: ToolFilter::default(),
-            extensions: vec![Arc::new(Apps)],
-            tasks: Tasks::default(),
-            tasks_location: None,
-            backend_location: None,
-            #[cfg(feature = "events")]
-            events: None,
-            pick: None,
-            max_cached_items: 20_000,
-        };
+        parts.extensions.push(Arc::new(Apps));
         Builder {
             group: Group::new(),
             parts,
@@ -77,6 +64,11 @@ impl Server {
 
 /// # Definitions
 impl<S: Send + Sync + 'static> Builder<S> {
+    fn define(mut self, add: impl FnOnce(Group<S>) -> Group<S>) -> Self {
+        self.group = add(self.group);
+        self
+    }
+
     /// Gives the handlers registered from here on this state, through [`Context::state`].
     pub fn state<T: Send + Sync + 'static>(self, state: T) -> Builder<T> {
         Builder {
@@ -95,10 +87,7 @@ impl<S: Send + Sync + 'static> Builder<S> {
         Fut: Future<Output = Result<R, Error>> + Send + 'static,
         Fut::Output: HandlerResult,
     {
-        Self {
-            group: self.group.tool(tool, handler),
-            ..self
-        }
+        self.define(|group| group.tool(tool, handler))
     }
 
     /// Adds a resource at a fixed URI.
@@ -109,10 +98,7 @@ impl<S: Send + Sync + 'static> Builder<S> {
         Fut: Future<Output = Result<R, Error>> + Send + 'static,
         Fut::Output: HandlerResult,
     {
-        Self {
-            group: self.group.resource(resource, handler),
-            ..self
-        }
+        self.define(|group| group.resource(resource, handler))
     }
 
     /// Adds a family of resources. The fields of `A` are the template's placeholders.
@@ -124,18 +110,12 @@ impl<S: Send + Sync + 'static> Builder<S> {
         Fut: Future<Output = Result<R, Error>> + Send + 'static,
         Fut::Output: HandlerResult,
     {
-        Self {
-            group: self.group.resource_template(template, handler),
-            ..self
-        }
+        self.define(|group| group.resource_template(template, handler))
     }
 
     /// Adds a page for [MCP Apps](crate::apps). It is served as a resource, and tools name it with [`Tool::app`].
     pub fn app(self, app: App) -> Self {
-        Self {
-            group: self.group.app(app),
-            ..self
-        }
+        self.define(|group| group.app(app))
     }
 
     /// Adds [`Skills`](crate::Skills), and serves the skills extension. A server whose skills all come from
@@ -144,10 +124,8 @@ impl<S: Send + Sync + 'static> Builder<S> {
     #[track_caller]
     pub fn skills(mut self, skills: impl Into<crate::Skills>) -> Self {
         self.parts.extend(crate::extensions::skills::SkillsExtension);
-        Self {
-            group: self.group.skills(skills),
-            ..self
-        }
+        self.group = self.group.skills(skills);
+        self
     }
 
     /// Adds a prompt. The fields of `A` are its arguments: strings, numbers, booleans or unit enums, optional or not.
@@ -159,10 +137,7 @@ impl<S: Send + Sync + 'static> Builder<S> {
         Fut: Future<Output = Result<R, Error>> + Send + 'static,
         Fut::Output: HandlerResult,
     {
-        Self {
-            group: self.group.prompt(prompt, handler),
-            ..self
-        }
+        self.define(|group| group.prompt(prompt, handler))
     }
 
     /// Adds a JSON-RPC method, with a tool's validation, policy and audit. `A` is its `params` without `_meta`, and
@@ -175,30 +150,21 @@ impl<S: Send + Sync + 'static> Builder<S> {
         Fut: Future<Output = Result<Json<T>, Error>> + Send + 'static,
         Fut::Output: HandlerResult,
     {
-        Self {
-            group: self.group.method(method, handler),
-            ..self
-        }
+        self.define(|group| group.method(method, handler))
     }
 
     /// Takes in definitions made elsewhere. They keep their own state.
-    pub fn merge<T>(self, group: Group<T>) -> Self {
+    pub fn merge<T>(mut self, group: Group<T>) -> Self {
         #[cfg(feature = "skills")]
         if group
             .drafts
             .iter()
             .any(|draft| matches!(draft.definition, crate::items::compile::Definition::Bundle { .. }))
         {
-            let builder = self.skills(crate::Skills::default());
-            return Self {
-                group: builder.group.merge(group),
-                ..builder
-            };
+            self = self.skills(crate::Skills::default());
         }
-        Self {
-            group: self.group.merge(group),
-            ..self
-        }
+        self.group = self.group.merge(group);
+        self
     }
 
     /// Keeps what instances share in this backend: tasks, the rate limit's counts, changes, events and legacy sessions.
@@ -477,9 +443,8 @@ impl<S> Builder<S> {
 
     /// How many items of [catalogs](Self::catalogs) an instance has in memory, cached or in use. The default is 20,000.
     /// Each catalog, and each KiB of a definition, counts as one more. Beyond it, idle ones are dropped and load again.
-    pub fn max_cached_items(mut self, items: usize) -> Self {
-        self.parts.max_cached_items = items;
-        self
+    pub fn max_cached_items(self, items: usize) -> Self {
+        self.set(|settings| settings.max_cached_items = items)
     }
 
     /// How many rounds of questions one call may ask. The default is 10.

@@ -19,6 +19,7 @@ use crate::server::sessions::SharedSessions;
 use crate::server::settings::{Core, ServerSettings};
 
 /// All that does not depend on the state.
+#[derive(Default)]
 pub(super) struct Parts {
     pub(super) settings: ServerSettings,
     pub(super) compiler: Compiler,
@@ -33,7 +34,6 @@ pub(super) struct Parts {
     #[cfg(feature = "events")]
     pub(super) events: Option<events::Events>,
     pub(super) pick: Option<Pick>,
-    pub(super) max_cached_items: usize,
 }
 
 impl Parts {
@@ -63,7 +63,6 @@ impl Parts {
             #[cfg(feature = "events")]
             events,
             pick,
-            max_cached_items,
         } = self;
         let has_source = pick.is_some();
         if let Some(location) = backend_location.filter(|_| settings.keys.is_per_process()) {
@@ -145,7 +144,7 @@ impl Parts {
                 fixed: registry.clone(),
                 compiler: compiler.fix(),
                 filter,
-                max_weight: max_cached_items,
+                max_weight: settings.max_cached_items,
             }));
             Source::new(pick, recipe.clone(), rules.threads.clone())
         });
@@ -154,10 +153,11 @@ impl Parts {
         extensions.iter().for_each(|extension| extension.built(&fixed));
         #[cfg(feature = "events")]
         events.inspect(|events| events.attach(&fixed));
-        let (records, sessions) = match shared_state(&settings) {
-            Some((records, sessions)) => (records, Some(sessions)),
-            None => (RecordStore::in_memory(settings.name(), settings.keys.clone()), None),
+        let records = match &settings.backend {
+            Some(backend) => RecordStore::new(backend.clone(), settings.name(), settings.keys.clone()),
+            None => RecordStore::in_memory(settings.name(), settings.keys.clone()),
         };
+        let sessions = shared_sessions(&settings, &records);
         Ok(Server(Arc::new(Core {
             settings,
             catalogs: Arc::new(Catalogs { fixed, source }),
@@ -174,10 +174,9 @@ impl Parts {
     }
 }
 
-/// What a server with a backend keeps there for its questions.
-fn shared_state(settings: &ServerSettings) -> Option<(RecordStore, Arc<SharedSessions>)> {
+/// `None` if the server has no backend.
+fn shared_sessions(settings: &ServerSettings, records: &RecordStore) -> Option<Arc<SharedSessions>> {
     let (backend, name, keys) = (settings.backend.as_ref()?, settings.name(), &settings.keys);
-    let records = RecordStore::new(backend.clone(), name, keys.clone());
     let channel = match settings.notifier.as_ref().and_then(Notifier::channel) {
         Some(channel) => channel.clone(),
         None => Arc::new(Channel::new(
@@ -186,8 +185,5 @@ fn shared_state(settings: &ServerSettings) -> Option<(RecordStore, Arc<SharedSes
             Listeners::default(),
         )),
     };
-    Some((
-        records.clone(),
-        SharedSessions::new(records, channel, keys.clone(), name),
-    ))
+    Some(SharedSessions::new(records.clone(), channel, keys.clone(), name))
 }
