@@ -2,7 +2,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::{ForeignBlock, ResourceContents, Text};
@@ -38,16 +38,29 @@ pub struct Content {
 #[derive(Clone, Debug)]
 pub(crate) enum Block {
     Text(String),
-    Media {
-        kind: &'static str,
-        base64: String,
-        mime_type: String,
-    },
+    Image(Media),
+    Audio(Media),
     Link(Box<ListedResource>),
     Embedded(Box<ResourceContents>),
     /// A block of a task's stored result, which has been reviewed and encoded already.
     Encoded(Map<String, Value>),
     Foreign(Box<ForeignBlock>),
+}
+
+/// Its JSON is how a journal keeps it.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub(crate) struct Media {
+    pub(crate) base64: String,
+    pub(crate) mime_type: String,
+}
+
+impl Media {
+    fn new(bytes: &[u8], mime_type: String) -> Self {
+        Self {
+            base64: STANDARD.encode(bytes),
+            mime_type,
+        }
+    }
 }
 
 impl Content {
@@ -66,20 +79,12 @@ impl Content {
     /// An image, from its bytes. Models read only PNG, JPEG, GIF and WebP, so an SVG is sent as its text, and any other
     /// format as a line that names it.
     pub fn image(bytes: impl AsRef<[u8]>, mime_type: impl Into<String>) -> Self {
-        Self::new(Block::Media {
-            kind: "image",
-            base64: STANDARD.encode(bytes),
-            mime_type: mime_type.into(),
-        })
+        Self::new(Block::Image(Media::new(bytes.as_ref(), mime_type.into())))
     }
 
     /// Audio, from its bytes.
     pub fn audio(bytes: impl AsRef<[u8]>, mime_type: impl Into<String>) -> Self {
-        Self::new(Block::Media {
-            kind: "audio",
-            base64: STANDARD.encode(bytes),
-            mime_type: mime_type.into(),
-        })
+        Self::new(Block::Audio(Media::new(bytes.as_ref(), mime_type.into())))
     }
 
     /// A resource's contents, in place.
@@ -107,9 +112,9 @@ impl Content {
     pub(super) fn texts(&mut self) -> Vec<Text<'_>> {
         match &mut self.block {
             Block::Text(text) => vec![Text::Plain(text)],
-            Block::Media { base64, mime_type, .. } => vec![Text::Bytes {
-                base64,
-                mime_type: Some(mime_type),
+            Block::Image(media) | Block::Audio(media) => vec![Text::Bytes {
+                base64: &mut media.base64,
+                mime_type: Some(&media.mime_type),
             }],
             Block::Encoded(_) => Vec::new(),
             Block::Foreign(block) => block.texts(),
@@ -130,7 +135,8 @@ impl Content {
     /// About how many bytes the block takes on the wire.
     pub(crate) fn size(&self) -> usize {
         64 + match &self.block {
-            Block::Text(text) | Block::Media { base64: text, .. } => text.len(),
+            Block::Text(text) => text.len(),
+            Block::Image(media) | Block::Audio(media) => media.base64.len(),
             Block::Embedded(contents) => contents.size(),
             Block::Foreign(block) => block.size(),
             Block::Link(_) | Block::Encoded(_) => 128,

@@ -15,7 +15,7 @@ pub(crate) struct ForeignBlock {
 }
 
 /// The object in a block that would have its bytes, and the name of their field.
-fn place_of_bytes(fields: &mut Map<String, Value>) -> Option<(&mut Map<String, Value>, &'static str)> {
+fn bytes_field(fields: &mut Map<String, Value>) -> Option<(&mut Map<String, Value>, &'static str)> {
     match fields.get("type")?.as_str()? {
         "image" | "audio" => Some((fields, "data")),
         "resource" => Some((fields.get_mut("resource")?.as_object_mut()?, "blob")),
@@ -27,7 +27,7 @@ impl ForeignBlock {
     pub(super) fn new(mut fields: Map<String, Value>) -> Option<Self> {
         fields.get("type")?.as_str()?;
         let (mut base64, mut mime_type) = (None, None);
-        if let Some((holder, name)) = place_of_bytes(&mut fields)
+        if let Some((holder, name)) = bytes_field(&mut fields)
             && let Some(Value::String(bytes)) = holder.get_mut(name)
         {
             base64 = Some(std::mem::take(bytes));
@@ -53,7 +53,7 @@ impl ForeignBlock {
     /// The block as it is sent.
     pub(crate) fn whole(&self) -> Map<String, Value> {
         let mut fields = self.fields.clone();
-        if let Some(((holder, name), base64)) = place_of_bytes(&mut fields).zip(self.base64.clone()) {
+        if let Some(((holder, name), base64)) = bytes_field(&mut fields).zip(self.base64.clone()) {
             holder.insert(name.to_owned(), base64.into());
         }
         fields

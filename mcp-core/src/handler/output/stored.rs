@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::content::Media;
 use super::resource::Form;
 use super::{Block, Content, ForeignBlock, ResourceContents, ToolResult};
 use crate::handler::item::{ListedResource, Listing};
@@ -19,14 +20,8 @@ pub(crate) struct StoredResult {
 #[serde(rename_all = "snake_case")]
 enum StoredBlock {
     Text(String),
-    Image {
-        base64: String,
-        mime_type: String,
-    },
-    Audio {
-        base64: String,
-        mime_type: String,
-    },
+    Image(Media),
+    Audio(Media),
     Link {
         uri: String,
         name: String,
@@ -82,12 +77,8 @@ impl From<Block> for StoredBlock {
     fn from(block: Block) -> Self {
         match block {
             Block::Text(text) => Self::Text(text),
-            Block::Media {
-                kind: "audio",
-                base64,
-                mime_type,
-            } => Self::Audio { base64, mime_type },
-            Block::Media { base64, mime_type, .. } => Self::Image { base64, mime_type },
+            Block::Image(media) => Self::Image(media),
+            Block::Audio(media) => Self::Audio(media),
             Block::Link(link) => Self::Link {
                 uri: link.uri,
                 name: link.listing.name,
@@ -107,15 +98,10 @@ impl From<Block> for StoredBlock {
 
 impl From<StoredBlock> for Block {
     fn from(stored: StoredBlock) -> Self {
-        let media = |kind, base64, mime_type| Self::Media {
-            kind,
-            base64,
-            mime_type,
-        };
         match stored {
             StoredBlock::Text(text) => Self::Text(text),
-            StoredBlock::Image { base64, mime_type } => media("image", base64, mime_type),
-            StoredBlock::Audio { base64, mime_type } => media("audio", base64, mime_type),
+            StoredBlock::Image(media) => Self::Image(media),
+            StoredBlock::Audio(media) => Self::Audio(media),
             StoredBlock::Link {
                 uri,
                 name,

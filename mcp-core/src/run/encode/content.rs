@@ -15,64 +15,40 @@ pub(super) fn block(reply: &mut Writer<'_>, content: &Content) {
         resource: T,
     }
 
+    let revision = reply.revision();
     // Each arm leaves the block's object open, for the annotations.
     match &content.block {
-        Block::Text(text) => {
-            open_text(reply, text);
-        }
-        Block::Media {
-            kind: "audio",
-            mime_type,
-            ..
-        } if !reply.revision().has_audio() => {
-            open_text(reply, &in_place_of_audio(mime_type));
-        }
-        Block::Media {
-            kind: "image",
-            base64,
-            mime_type,
-        } => match Image::of(base64, mime_type) {
-            Image::Block(mime_type) => open_media(reply, "image", base64, mime_type),
-            Image::Text(text) => _ = open_text(reply, &text),
+        Block::Text(text) => open_text(reply, text),
+        Block::Image(image) => match Image::of(&image.base64, &image.mime_type) {
+            Image::Block(mime_type) => open_media(reply, "image", &image.base64, mime_type),
+            Image::Text(text) => open_text(reply, &text),
         },
-        Block::Media {
-            kind,
-            base64,
-            mime_type,
-        } => open_media(reply, kind, base64, mime_type),
-        Block::Link(link) if !reply.revision().has_resource_links() => {
-            open_text(reply, &format!("{}: {}", link.listing.name, link.uri));
-        }
-        Block::Link(link) => {
-            reply
-                .value(&Link {
-                    r#type: "resource_link",
-                    resource: link,
-                })
-                .reopen();
-        }
-        Block::Encoded(fields) => {
-            reply.value(fields).reopen();
-        }
-        Block::Foreign(block) => {
-            match block.field("type") {
-                "audio" if !reply.revision().has_audio() => {
-                    open_text(reply, &in_place_of_audio(block.field("mimeType")))
+        Block::Audio(audio) if revision.has_audio() => open_media(reply, "audio", &audio.base64, &audio.mime_type),
+        Block::Audio(audio) => open_text(reply, &in_place_of_audio(&audio.mime_type)),
+        Block::Link(resource) if revision.has_resource_links() => open_object(
+            reply,
+            &Link {
+                r#type: "resource_link",
+                resource,
+            },
+        ),
+        Block::Link(link) => open_text(reply, &format!("{}: {}", link.listing.name, link.uri)),
+        Block::Encoded(fields) => open_object(reply, fields),
+        Block::Foreign(block) => match block.field("type") {
+            "audio" if !revision.has_audio() => open_text(reply, &in_place_of_audio(block.field("mimeType"))),
+            "resource_link" if !revision.has_resource_links() => {
+                open_text(reply, &format!("{}: {}", block.field("name"), block.field("uri")));
+            }
+            "image" => match Image::of(block.base64(), block.field("mimeType")) {
+                Image::Block(mime_type) => {
+                    let mut fields = block.whole();
+                    fields.insert("mimeType".into(), mime_type.into());
+                    open_object(reply, &fields);
                 }
-                "resource_link" if !reply.revision().has_resource_links() => {
-                    open_text(reply, &format!("{}: {}", block.field("name"), block.field("uri")))
-                }
-                "image" => match Image::of(block.base64(), block.field("mimeType")) {
-                    Image::Block(mime_type) => {
-                        let mut fields = block.whole();
-                        fields.insert("mimeType".into(), mime_type.into());
-                        reply.value(&fields).reopen()
-                    }
-                    Image::Text(text) => open_text(reply, &text),
-                },
-                _ => reply.value(&block.whole()).reopen(),
-            };
-        }
+                Image::Text(text) => open_text(reply, &text),
+            },
+            _ => open_object(reply, &block.whole()),
+        },
         Block::Embedded(contents) => {
             reply.raw("{").key("type").value("resource");
             resource(reply.key("resource"), contents, "", None);
@@ -84,6 +60,10 @@ pub(super) fn block(reply: &mut Writer<'_>, content: &Content) {
     reply.raw("}");
 }
 
+fn open_object(reply: &mut Writer<'_>, object: &impl Serialize) {
+    reply.value(object).reopen();
+}
+
 fn open_media(reply: &mut Writer<'_>, kind: &str, base64: &str, mime_type: &str) {
     reply.raw("{").key("type").value(&kind);
     reply.key("data").text(base64).key("mimeType").value(&mime_type);
@@ -93,8 +73,8 @@ fn in_place_of_audio(mime_type: &str) -> String {
     format!("[{mime_type} audio, which this client's protocol revision cannot carry]")
 }
 
-pub(super) fn open_text<'a, 'b>(reply: &'a mut Writer<'b>, text: &str) -> &'a mut Writer<'b> {
-    reply.raw(r#"{"type":"text","text":"#).text(text)
+pub(super) fn open_text(reply: &mut Writer<'_>, text: &str) {
+    reply.raw(r#"{"type":"text","text":"#).text(text);
 }
 
 /// `uri` and `mime_type` apply unless the contents have their own.

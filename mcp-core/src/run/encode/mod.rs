@@ -64,7 +64,8 @@ fn tool_fields(reply: &mut Writer<'_>, result: &ToolResult) {
     if let Some(json) = &structured
         && result.content.is_empty()
     {
-        content::open_text(reply, json).raw("}");
+        content::open_text(reply, json);
+        reply.raw("}");
     }
     reply.raw("]");
     if let Some(json) = &structured {
