@@ -73,11 +73,7 @@ pub(super) async fn rehearse(run: Run<'_>, mut output: Output) -> Result<(), Err
     let uri = origin.envelope.as_ref().and_then(|envelope| envelope.target.as_deref());
     let reply = encode::output(to, run.entry, &output, uri.unwrap_or_default(), false);
     limits.check(&reply)?;
-    if origin.memory.make_room_for_reply(reply.own_size()) {
-        Ok(())
-    } else {
-        Err(CallError::NoMemory { has_run: true }.into())
-    }
+    origin.memory.make_room_for_reply(reply.own_size())
 }
 
 pub(super) fn map_error(run: Run<'_>, error: Error) -> Error {
@@ -115,11 +111,9 @@ fn misfit(entry: &Entry, result: &mut ToolResult, cause: &BoxError) -> Result<()
 /// Validates the structured result, and says how it becomes the object that the protocol requires.
 fn check_schema(entry: &Entry, result: &mut ToolResult) -> Result<(), BoxError> {
     let Some(json) = &result.structured else {
-        let is_excused = entry.output().is_none() || result.is_error;
-        return if is_excused {
-            Ok(())
-        } else {
-            Err("it has no structured content".into())
+        return match entry.output() {
+            Some(_) if !result.is_error => Err("it has no structured content".into()),
+            _ => Ok(()),
         };
     };
     let by_schema = entry.output().and_then(|output| output.wrap);

@@ -2,6 +2,7 @@
 
 use std::sync::Mutex;
 
+use crate::handler::error::{CallError, Error};
 use crate::protocol::Message;
 use crate::support::limits::{self, Budget, FREE, Hold, Owner};
 use crate::support::util::lock;
@@ -20,15 +21,12 @@ struct Held {
 
 impl Memory {
     pub(crate) fn reserve(budget: &Budget, owner: Owner, bytes: usize) -> Self {
-        let mut held = Held {
-            hold: Hold::default(),
-            bytes,
-        };
-        let fits = budget.resize(&mut held.hold, held.bytes, &owner);
+        let mut hold = Hold::default();
+        let fits = budget.resize(&mut hold, bytes, &owner);
         Self {
             budget: budget.clone(),
             owner,
-            held: fits.then(|| Mutex::new(held)),
+            held: fits.then(|| Mutex::new(Held { hold, bytes })),
         }
     }
 
@@ -42,14 +40,14 @@ impl Memory {
             return false;
         };
         let bytes = held.bytes + limits::weight(json);
-        let fits = self.budget.resize(&mut held.hold, bytes, &self.owner);
+        let fits = self.resize(&mut held.hold, bytes);
         if fits {
             held.bytes = bytes;
         }
         fits
     }
 
-    /// Makes `hold` cover something that outlasts the request. Returns whether there was room.
+    /// Makes `hold` cover this many bytes, which may outlast the request. Returns whether there was room.
     pub(crate) fn resize(&self, hold: &mut Hold, bytes: usize) -> bool {
         self.budget.resize(hold, bytes, &self.owner)
     }
@@ -57,27 +55,28 @@ impl Memory {
     /// Counts a message until it has been sent. Returns whether there was room.
     pub(crate) fn cover(&self, message: &mut Message) -> bool {
         let bytes = message.own_size();
-        self.budget.resize(&mut message.hold, bytes, &self.owner)
+        self.resize(&mut message.hold, bytes)
     }
 
-    /// Makes sure that a reply of this size will be covered. Returns whether there was room.
-    pub(crate) fn make_room_for_reply(&self, size: usize) -> bool {
-        self.held.as_ref().is_some_and(|held| {
-            let Held { hold, bytes } = &mut *lock(held);
-            self.budget.resize(hold, size.max(*bytes), &self.owner)
-        })
+    /// Makes sure that a reply of this size will be covered.
+    pub(crate) fn make_room_for_reply(&self, size: usize) -> Result<(), Error> {
+        if let Some(Held { hold, bytes }) = self.held.as_ref().map(lock).as_deref_mut()
+            && self.resize(hold, size.max(*bytes))
+        {
+            return Ok(());
+        }
+        Err(CallError::NoMemory { has_run: true }.into())
     }
 
     /// Like [`cover`](Self::cover), for the reply, which takes over the request's own part.
-    pub(crate) fn cover_reply(&self, reply: &mut Message) -> bool {
-        let Some(held) = self.held.as_ref().filter(|_| reply.own_size() > FREE) else {
-            return true;
-        };
-        let Held { hold, bytes } = &mut *lock(held);
-        let fits = self.budget.resize(hold, reply.own_size().max(*bytes), &self.owner);
-        if fits {
+    pub(crate) fn cover_reply(&self, reply: &mut Message) -> Result<(), Error> {
+        if let Some(held) = self.held.as_ref().filter(|_| reply.own_size() > FREE) {
+            let Held { hold, bytes } = &mut *lock(held);
+            if !self.resize(hold, reply.own_size().max(*bytes)) {
+                return Err(CallError::NoMemory { has_run: true }.into());
+            }
             reply.hold = std::mem::take(hold);
         }
-        fits
+        Ok(())
     }
 }

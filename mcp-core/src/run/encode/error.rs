@@ -57,7 +57,7 @@ impl Challenger {
 
 /// What the client asked for, in its own words.
 #[derive(Clone, Copy)]
-pub(crate) struct Asked<'a> {
+pub(crate) struct Requested<'a> {
     pub(crate) op: Op,
     /// The item's name or URI, or else the method.
     pub(crate) name: &'a str,
@@ -73,20 +73,26 @@ pub(crate) struct ErrorReply {
 }
 
 impl ErrorReply {
-    pub(crate) fn of(to: Recipient<'_>, asked: Asked<'_>, error: &Error, challenger: Option<&Challenger>) -> Self {
+    pub(crate) fn of(
+        to: Recipient<'_>,
+        request: Requested<'_>,
+        error: &Error,
+        challenger: Option<&Challenger>,
+    ) -> Self {
         let (text, reference) = Self::words(error);
         let failed = |text| ToolResult::new().content(Content::text(text)).error();
-        let (message, code) = if asked.op == Op::CallTool && error.effects().is_some() {
+        let (message, code) = if request.op == Op::CallTool && error.effects().is_some() {
             // Clients answer a challenge or a 503 by sending the call again, and need not show the model either.
             (super::tool_result(to, &failed(text)), None)
-        } else if let Some(challenges) = challenger.and_then(|challenger| challenger.in_result(asked.op, error.inner()))
+        } else if let Some(challenges) =
+            challenger.and_then(|challenger| challenger.in_result(request.op, error.inner()))
         {
             let result = failed(text).meta("mcp/www_authenticate", challenges);
             (super::tool_result(to, &result), None)
         } else if error.effects().is_some() {
             let error = RpcError::internal(text);
             (Message::error(to.id, &error), Some(error.code))
-        } else if let Some(reply) = protocol_error(asked, to.revision, error.inner(), &text) {
+        } else if let Some(reply) = protocol_error(request, to.revision, error.inner(), &text) {
             let reply = reply.with_challenge(challenger.and_then(|challenger| challenger.header(error.inner())));
             (Message::error(to.id, &reply), Some(reply.code))
         } else {
@@ -117,7 +123,7 @@ pub(crate) fn task_error(tool: &str, revision: Revision, error: &Error, text: &s
             "the task's tool `{tool}` no longer exists, or is hidden from its caller as `restore_caller` gives it"
         ))),
         _ => protocol_error(
-            Asked {
+            Requested {
                 op: Op::CallTool,
                 name: tool,
             },
@@ -130,7 +136,7 @@ pub(crate) fn task_error(tool: &str, revision: Revision, error: &Error, text: &s
 
 /// `None` where the error belongs in a tool's result, for the model to read.
 fn protocol_error(
-    Asked { op, name }: Asked<'_>,
+    Requested { op, name }: Requested<'_>,
     revision: Revision,
     error: &CallError,
     text: &str,

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-pub(crate) use error::{Asked, Challenger, ErrorReply, task_error};
+pub(crate) use error::{Challenger, ErrorReply, Requested, task_error};
 
 use crate::handler::error::Error;
 use crate::handler::item::ItemKind;

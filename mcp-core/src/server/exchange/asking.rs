@@ -39,26 +39,23 @@ fn binding(exchange: &Exchange, format: StateFormat, arguments: &str) -> Result<
 /// The reply that sends a round to a modern client.
 #[cold]
 pub(super) fn input_required(exchange: &Exchange, arguments: &str) -> Result<Message, Error> {
-    let settings = exchange.settings();
+    let (settings, conversation) = (exchange.settings(), &exchange.origin.conversation);
     if exchange.host == Host::Serverless && settings.keys.is_per_process() {
         let mistake = "this call asks a question, and its answer may reach another instance, so the server needs a state \
                        key; set `MCP_STATE_KEY` or `Builder::state_keys`";
         tracing::error!(target: "mcp_tower::request", "{mistake}");
         return Err(RpcError::internal(mistake).into());
     }
-    let round = exchange.origin.conversation.begin_round(settings.max_rounds)?;
+    let round = conversation.begin_round(settings.max_rounds)?;
     let requests: Map<_, _> = round
         .into_iter()
         .map(|(key, question)| (key, question.to_request()))
         .collect();
 
-    let mut transcript = exchange.origin.conversation.transcript();
+    let mut transcript = conversation.transcript();
     transcript.check_answers()?;
     transcript.expires = now_millis().saturating_add(millis(settings.answer_timeout));
-    transcript.steps = exchange
-        .origin
-        .conversation
-        .with_journal(|journal| journal.records().clone());
+    transcript.steps = conversation.with_journal(|journal| journal.records().clone());
     let format = if transcript.steps.is_empty() {
         StateFormat::Answers
     } else {
@@ -134,22 +131,20 @@ pub(super) async fn resume<'a>(
 
 /// Sends a round to a legacy client as requests, and waits for every answer.
 pub(super) async fn ask_in_session(exchange: &Exchange) -> Result<(), Error> {
+    let (settings, origin) = (exchange.settings(), &exchange.origin);
     let session = exchange
         .session
         .as_ref()
         .ok_or("a legacy client was asked outside a session")?;
-    if exchange.origin.outbox.is_closed() || session.is_closed() {
+    if origin.outbox.is_closed() || session.is_closed() {
         return Err(Error::tool("the client left before it could be asked"));
     }
-    let round = exchange
-        .origin
-        .conversation
-        .begin_round(exchange.settings().max_rounds)?;
+    let round = origin.conversation.begin_round(settings.max_rounds)?;
     let keys: Vec<_> = round.keys().cloned().collect();
-    let (mut ids, patience) = (Vec::new(), exchange.settings().answer_timeout);
-    exchange.origin.control.allow(patience);
+    let mut ids = Vec::new();
+    origin.control.allow(settings.answer_timeout);
     for (key, Question { capability, mut params }) in round {
-        let id = session.expect_answer(&exchange.origin, &key, patience).await?;
+        let id = session.expect_answer(origin, &key, settings.answer_timeout).await?;
         ids.push(id);
         if let Some(probe) = Probe::of(exchange) {
             probe.note_question(id, &key);
@@ -157,14 +152,14 @@ pub(super) async fn ask_in_session(exchange: &Exchange) -> Result<(), Error> {
         if capability == Capability::Url {
             params["elicitationId"] = format!("{:032x}", u128::from_le_bytes(random()?)).into();
         }
-        exchange.origin.post(
+        origin.post(
             Post::Essential,
             Message::outgoing(Some(id), capability.method(), &params),
         );
     }
     // Both an answer and the session's end wake the call.
-    let is_answered = || keys.iter().all(|key| exchange.origin.conversation.is_answered(key));
-    let answering = exchange.origin.control.until(|| is_answered() || session.is_closed());
+    let is_answered = || keys.iter().all(|key| origin.conversation.is_answered(key));
+    let answering = origin.control.until(|| is_answered() || session.is_closed());
     tokio::select! {
         biased;
         () = answering => {}

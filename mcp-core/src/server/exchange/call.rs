@@ -16,7 +16,7 @@ use super::{dispatch, listen, telemetry};
 use crate::handler::error::{CallError, Error, Outcome, OutcomeKind};
 use crate::handler::origin::{DeadlineTimer, Origin, Post};
 use crate::protocol::Message;
-use crate::run::encode::{Asked, ErrorReply};
+use crate::run::encode::{ErrorReply, Requested};
 use crate::server::sessions::Session;
 use crate::server::settings::Core;
 use crate::support::unwind::Panic;
@@ -339,27 +339,23 @@ fn conclude_in_error(exchange: &Exchange, error: Error) -> Conclusion {
         None => error,
     };
     let name = exchange.envelope().and_then(|envelope| envelope.target.as_deref());
-    let asked = Asked {
+    let request = Requested {
         op: exchange.op(),
         name: name.unwrap_or(exchange.origin.method()),
     };
     let challenger = exchange.challenger.as_ref();
-    let ErrorReply {
-        mut message,
-        code,
-        reference,
-    } = ErrorReply::of(exchange.recipient(), asked, &error, challenger);
+    let mut reply = ErrorReply::of(exchange.recipient(), request, &error, challenger);
     // Only a handler's own words can be of any length.
     if error.inner().has_own_words()
-        && let Err(too_large) = make_room(exchange, &mut message)
+        && let Err(too_large) = make_room(exchange, &mut reply.message)
     {
         return conclude_in_error(exchange, too_large);
     }
     Conclusion {
-        reply: Some(message),
+        reply: Some(reply.message),
         outcome: outcome(exchange, error.kind(), Some(error)),
-        code,
-        reference,
+        code: reply.code,
+        reference: reply.reference,
     }
 }
 
@@ -370,9 +366,5 @@ fn make_room(exchange: &Exchange, reply: &mut Message) -> Result<(), Error> {
         limits.result = usize::MAX;
     }
     limits.check(reply)?;
-    if exchange.origin.memory.cover_reply(reply) {
-        Ok(())
-    } else {
-        Err(CallError::NoMemory { has_run: true }.into())
-    }
+    exchange.origin.memory.cover_reply(reply)
 }

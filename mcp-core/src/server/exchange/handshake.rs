@@ -83,22 +83,17 @@ fn capabilities(exchange: &Exchange) -> Map<String, Value> {
         .extensions
         .iter()
         .flat_map(|extension| extension.other_capabilities());
-    let changing = |flags| if sends_changes(exchange) { flags } else { json!({}) };
+    let list = |name, kind, changes| {
+        let settings = if sends_changes(exchange) { changes } else { json!({}) };
+        (name, registry.has(kind), settings)
+    };
     [
-        (
-            "tools",
-            registry.has(ItemKind::Tool),
-            changing(json!({ "listChanged": true })),
-        ),
-        (
-            "prompts",
-            registry.has(ItemKind::Prompt),
-            changing(json!({ "listChanged": true })),
-        ),
-        (
+        list("tools", ItemKind::Tool, json!({ "listChanged": true })),
+        list("prompts", ItemKind::Prompt, json!({ "listChanged": true })),
+        list(
             "resources",
-            registry.has(ItemKind::Resource),
-            changing(json!({ "listChanged": true, "subscribe": true })),
+            ItemKind::Resource,
+            json!({ "listChanged": true, "subscribe": true }),
         ),
         ("completions", registry.has_completions, json!({})),
         ("logging", sends_logs(exchange), json!({})),

@@ -254,14 +254,10 @@ async fn subscribe_to(exchange: &Exchange, interest: Interest) -> Result<Option<
     notifier.follow().await;
     // Over stdio a legacy client has no way to ask again, so its stream sits out an outage.
     let can_resubscribe = exchange.is_http || exchange.is_modern();
-    match notifier.listeners().subscribe(
-        Caller::or_anonymous(exchange.caller()).clone(),
-        interest,
-        can_resubscribe,
-    ) {
-        Some(subscription) => Ok(Some(subscription)),
-        None => Err(CallError::Refused(AdmissionError::Unavailable).into()),
-    }
+    let caller = Caller::or_anonymous(exchange.caller()).clone();
+    let subscription = notifier.listeners().subscribe(caller, interest, can_resubscribe);
+    let subscription = subscription.ok_or(CallError::Refused(AdmissionError::Unavailable))?;
+    Ok(Some(subscription))
 }
 
 /// A stream also ends when the server shuts down, its session closes, or it gives way to another caller's.

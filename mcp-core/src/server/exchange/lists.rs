@@ -8,7 +8,7 @@ use crate::handler::error::Error;
 use crate::handler::guard;
 use crate::handler::item::{ItemKind, ListedResource};
 use crate::items::registry::Details;
-use crate::protocol::paging::{Cursor, Row, bad_cursor, page};
+use crate::protocol::paging::{self, Cursor, Row, bad_cursor};
 use crate::protocol::{Cache, Envelope, Message, RpcError};
 use crate::run::Target;
 use crate::support::util::cut;
@@ -56,13 +56,8 @@ pub(super) fn fixed(exchange: &Exchange, envelope: &Envelope, kind: ItemKind) ->
             .cache(cache);
         return Ok(reply.finish());
     }
-    Ok(page(
-        exchange.recipient(),
-        exchange.settings().page_size,
-        field(kind),
-        &registered(exchange, kind, cursor.as_ref())?,
-        cache,
-    ))
+    let rows = registered(exchange, kind, cursor.as_ref())?;
+    Ok(page(exchange, kind, &rows, cache))
 }
 
 pub(super) async fn resources(exchange: &Exchange, envelope: &Envelope) -> Result<Message, Error> {
@@ -87,13 +82,12 @@ pub(super) async fn resources(exchange: &Exchange, envelope: &Envelope) -> Resul
         });
     }
     let cache = cache(exchange, !has_listers && !inventory.varies_by_caller(exchange.caller()));
-    Ok(page(
-        exchange.recipient(),
-        exchange.settings().page_size,
-        field(ItemKind::Resource),
-        &rows,
-        cache,
-    ))
+    Ok(page(exchange, ItemKind::Resource, &rows, cache))
+}
+
+fn page(exchange: &Exchange, kind: ItemKind, rows: &[Row<'_>], cache: Cache) -> Message {
+    let size = exchange.settings().page_size;
+    paging::page(exchange.recipient(), size, field(kind), rows, cache)
 }
 
 fn cache(exchange: &Exchange, public: bool) -> Cache {
