@@ -17,7 +17,7 @@ use crate::support::util::{BoxFuture, lock, out_of_line};
 
 /// What is left of a call: these interceptors, and then the handler.
 #[derive(Clone, Copy)]
-struct Rest<'a, 'run> {
+struct Chain<'a, 'run> {
     run: Run<'run>,
     admitted: &'a Admitted,
     /// Whether those came from a hook.
@@ -48,7 +48,7 @@ pub(super) async fn call(run: Run<'_>, admitted: &Admitted) -> Result<Output, Er
 }
 
 async fn through_hooks(run: Run<'_>, admitted: &Admitted) -> Result<Output, Error> {
-    let rest = Rest {
+    let chain = Chain {
         run,
         admitted,
         has_new_arguments: false,
@@ -58,7 +58,7 @@ async fn through_hooks(run: Run<'_>, admitted: &Admitted) -> Result<Output, Erro
         values: &run.target.values(),
         failed_reply: &Mutex::default(),
     };
-    Ok(rest.go_on().await.or_else(|error| rest.reply_behind(error))?.0)
+    Ok(chain.go_on().await.or_else(|error| chain.reply_behind(error))?.0)
 }
 
 async fn handle<'run>(
@@ -90,7 +90,7 @@ async fn handle<'run>(
     result
 }
 
-impl Rest<'_, '_> {
+impl Chain<'_, '_> {
     async fn go_on(self) -> Result<Reply, Error> {
         let Some((interceptor, interceptors)) = self.interceptors.split_first() else {
             self.run.target.record(&self.admitted.arguments);
@@ -110,7 +110,7 @@ impl Rest<'_, '_> {
 
     async fn go_on_lending(self, lent: Vec<Lent>) -> Result<Reply, Error> {
         let values = &lent.into_iter().fold(self.values.clone(), Values::with);
-        let reply = Rest { values, ..self }.go_on().await?;
+        let reply = Chain { values, ..self }.go_on().await?;
         if reply.is_error() {
             let error = Error::tool(reply.text()).with_reason("the result is marked as an error");
             *lock(self.failed_reply) = Some(reply);
@@ -137,7 +137,7 @@ impl Rest<'_, '_> {
                 confirm::confirm(run, &admitted, question, &format!("{fingerprint}/")).await?;
             }
         }
-        Rest {
+        Chain {
             admitted: &admitted,
             has_new_arguments: true,
             ..self
@@ -195,7 +195,7 @@ impl Rest<'_, '_> {
     }
 }
 
-impl Proceed for Rest<'_, '_> {
+impl Proceed for Chain<'_, '_> {
     fn proceed(&self, arguments: Option<String>) -> BoxFuture<'_, Result<Reply, Error>> {
         match arguments {
             None => Box::pin(self.go_on()),

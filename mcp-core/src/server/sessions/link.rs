@@ -1,6 +1,6 @@
 //! How the instances that serve one session reach each other: by records for what must arrive, and by news for the rest.
 //!
-//! The JSON of [`State`], [`Slot`] and [`News`] is format 1 of each.
+//! The JSON of [`SessionState`], [`QuestionRecord`] and [`News`] is format 1 of each.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -25,7 +25,7 @@ const POLL_INTERVAL: Duration = Duration::from_secs(2);
 
 /// What a session remembers beyond its handshake.
 #[derive(Clone, Default, Deserialize, PartialEq, Serialize)]
-pub(super) struct State {
+pub(super) struct SessionState {
     pub(super) log_level: Option<LogLevel>,
     /// A digest of each URI.
     pub(super) subscriptions: BTreeSet<String>,
@@ -35,7 +35,7 @@ pub(super) struct State {
 /// The record of a question. Its asker makes it, so a client can store nothing that it was not asked for.
 #[derive(Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
-enum Slot {
+enum QuestionRecord {
     Open,
     /// The result as JSON text.
     Answered(String),
@@ -46,7 +46,7 @@ enum Slot {
 pub(super) enum News {
     Changed {
         version: u64,
-        state: State,
+        state: SessionState,
     },
     Answered,
     /// With the request's id, as a session keys it.
@@ -82,7 +82,7 @@ pub(super) struct Link {
     pub(super) fleet: Arc<Fleet>,
     pub(super) name: String,
     pub(super) caller: Option<Caller>,
-    /// `None` if the session is only for questions and cancellation, and so has no [`State`].
+    /// `None` if the session is only for questions and cancellation, and so has no [`SessionState`].
     pub(super) expires: Option<u64>,
     /// Notified when another instance has stored an answer.
     pub(super) answered: Notify,
@@ -102,16 +102,16 @@ impl Link {
         )
     }
 
-    pub(super) async fn read_state(&self) -> Result<Option<Versioned<State>>, Error> {
+    pub(super) async fn read_state(&self) -> Result<Option<Versioned<SessionState>>, Error> {
         self.fleet.records.read(&self.state_key()).await
     }
 
     /// Returns the new state, unless it is the same as before.
     pub(super) async fn change_state(
         &self,
-        mut change: impl FnMut(&mut State),
-    ) -> Result<Option<Versioned<State>>, Error> {
-        let change = |before: Option<State>| {
+        mut change: impl FnMut(&mut SessionState),
+    ) -> Result<Option<Versioned<SessionState>>, Error> {
+        let change = |before: Option<SessionState>| {
             let before = before.unwrap_or_default();
             let mut state = before.clone();
             change(&mut state);
@@ -130,7 +130,7 @@ impl Link {
         let opened = self
             .fleet
             .records
-            .update(&key, |slot| slot.is_none().then_some(Slot::Open));
+            .update(&key, |record| record.is_none().then_some(QuestionRecord::Open));
         opened.await?.map(drop).ok_or("two questions drew the same id".into())
     }
 
@@ -142,7 +142,8 @@ impl Link {
         } else {
             "null"
         };
-        let answer = |slot| matches!(slot, Some(Slot::Open)).then(|| Slot::Answered(json.to_owned()));
+        let answer =
+            |record| matches!(record, Some(QuestionRecord::Open)).then(|| QuestionRecord::Answered(json.to_owned()));
         let stored = self.fleet.records.update(&self.question_key(id, 0), answer).await?;
         if stored.is_some() {
             self.tell(News::Answered).await;
@@ -157,7 +158,7 @@ impl Link {
             let answered = self.answered.notified();
             match self.fleet.records.read(&key).await {
                 Ok(Some(Versioned {
-                    value: Slot::Answered(json),
+                    value: QuestionRecord::Answered(json),
                     ..
                 })) => return Ok(json),
                 Err(error) if error.kind() != OutcomeKind::Unavailable => return Err(error),

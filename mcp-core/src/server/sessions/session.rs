@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::link::{Link, News, State};
+use super::link::{Link, News, SessionState};
 use crate::backend::Versioned;
 use crate::backend::owner::short_digest;
 use crate::handler::error::Error;
@@ -38,7 +38,7 @@ struct Connection {
     revision: Option<Revision>,
     /// As JSON text, since few requests read them.
     capabilities: Option<Arc<str>>,
-    state: State,
+    state: SessionState,
     /// The version of the record that `state` is from.
     version: u64,
     /// The state's, for the calls in flight.
@@ -144,7 +144,7 @@ impl Session {
     /// Returns `false` if it follows `max` others already.
     pub(crate) async fn subscribe(&self, uri: &str, max: usize) -> Result<bool, Error> {
         let (digest, mut has_room) = (short_digest(json!(uri)), false);
-        let subscribing = self.change(|State { subscriptions, .. }| {
+        let subscribing = self.change(|SessionState { subscriptions, .. }| {
             has_room = subscriptions.len() < max || subscriptions.contains(&digest);
             subscriptions.extend(has_room.then(|| digest.clone()));
         });
@@ -167,7 +167,7 @@ impl Session {
         self.change(|state| state.is_closed = true).await
     }
 
-    async fn change(&self, mut change: impl FnMut(&mut State)) -> Result<(), Error> {
+    async fn change(&self, mut change: impl FnMut(&mut SessionState)) -> Result<(), Error> {
         let changed = match &self.0.link {
             Some(link) => link.change_state(change).await?,
             None => {
@@ -185,7 +185,7 @@ impl Session {
     }
 
     /// Takes this state, unless it has a later one.
-    pub(super) fn adopt(&self, Versioned { version, value }: Versioned<State>) {
+    pub(super) fn adopt(&self, Versioned { version, value }: Versioned<SessionState>) {
         let is_closed = value.is_closed;
         let mut connection = self.connection();
         if version >= connection.version {
@@ -277,13 +277,13 @@ impl Session {
 
 /// # Questions
 impl Session {
-    /// The id under which to send the question `key` of `call`, which waits for `patience`.
-    pub(crate) async fn expect_answer(&self, call: &Arc<Origin>, key: &str, patience: Duration) -> Result<u64, Error> {
+    /// The id under which to send the question `key` of `call`, which waits for `timeout`.
+    pub(crate) async fn expect_answer(&self, call: &Arc<Origin>, key: &str, timeout: Duration) -> Result<u64, Error> {
         let id = match &self.0.link {
             Some(link) => {
                 // Other instances ask too, and some clients keep an id in 32 bits with a sign.
                 let id = u64::from(u32::from_le_bytes(random()?) >> 1).max(1);
-                link.open_question(id, patience).await?;
+                link.open_question(id, timeout).await?;
                 id
             }
             None => {

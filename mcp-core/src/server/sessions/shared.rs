@@ -80,7 +80,7 @@ impl SharedSessions {
             name: link.name.clone(),
             caller: caller_digest(link.caller.as_ref()),
             revision: revision.as_str().to_owned(),
-            capabilities: token::fitted(&session.capabilities()?),
+            capabilities: token::fit_capabilities(&session.capabilities()?),
             expires: link.expires,
         };
         let can_ask = |capability: &Capability| capability.exists_in(revision) && capability.is_in(&token.capabilities);

@@ -93,7 +93,7 @@ impl Table {
         Ok(slot.session.clone())
     }
 
-    pub(super) fn give_back(&self, id: &HeaderValue) {
+    pub(super) fn release(&self, id: &HeaderValue) {
         if let Some(slot) = lock(&self.0).slots.get_mut(id) {
             slot.leases -= 1;
             slot.last_used = Instant::now();

@@ -54,7 +54,7 @@ pub(super) fn check_caller(opener: &str, caller: Option<&Caller>) -> Result<(), 
 }
 
 /// The capabilities as they were declared or, if those are too long, the ones that the server acts on.
-pub(super) fn fitted(capabilities: &str) -> Value {
+pub(super) fn fit_capabilities(capabilities: &str) -> Value {
     let fits = |value: &Value| value.to_string().len() <= MAX_CAPABILITIES_BYTES;
     let declared = json::parse(capabilities).unwrap_or_default();
     if fits(&declared) {
