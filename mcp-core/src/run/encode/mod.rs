@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-pub(crate) use error::{Asked, Challenger, ErrorReply, task_error};
+pub(crate) use error::{Challenger, ErrorReply, Requested, task_error};
 
 use crate::handler::error::Error;
 use crate::handler::item::ItemKind;
@@ -64,7 +64,8 @@ fn tool_fields(reply: &mut Writer<'_>, result: &ToolResult) {
     if let Some(json) = &structured
         && result.content.is_empty()
     {
-        content::open_text(reply, json).raw("}");
+        content::open_text(reply, json);
+        reply.raw("}");
     }
     reply.raw("]");
     if let Some(json) = &structured {
