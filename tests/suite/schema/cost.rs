@@ -363,3 +363,24 @@ fn repairing_a_value_that_fits_several_branches_at_every_level_ends() {
         assert_says(&server, &json!({ "v": deep }), "ran");
     }
 }
+
+#[tokio::test]
+async fn many_values_are_read_on_another_thread_and_one_long_string_is_not() {
+    #[derive(Deserialize, JsonSchema)]
+    struct Texts {
+        #[serde(deserialize_with = "reading_thread")]
+        #[schemars(with = "Vec<String>")]
+        texts: std::thread::ThreadId,
+    }
+
+    fn reading_thread<'de, D: serde::Deserializer<'de>>(texts: D) -> Result<std::thread::ThreadId, D::Error> {
+        Vec::<String>::deserialize(texts).map(|_| std::thread::current().id())
+    }
+
+    let here = std::thread::current().id();
+    let server = builder().tool(tool(), async move |Texts { texts }, _| Ok(Json(texts == here)));
+    let client = mcp_tower::testing::TestClient::new(&server.build().unwrap());
+    let is_read_here = async |texts: Value| client.call::<bool>("t", json!({ "texts": texts })).await.unwrap();
+    assert!(is_read_here(json!(["a line of prose, as people write it\n".repeat(8000)])).await);
+    assert!(!is_read_here(json!(vec![""; 100_000])).await);
+}
