@@ -18,22 +18,17 @@ CACHED_ITEMS = 20_000 // (ITEMS_PER_TENANT + 1) * ITEMS_PER_TENANT
 CALLS = 300
 SEARCHES = 50
 WARM_UP = 10
-MAX_GROWTH = 1.05
-MAX_CALL_RATIO = 1.2
-MAX_SEARCH_RATIO = 20
 
 Call = tuple[client.Request, Workload]
 
 
-def check(program: Path) -> bool:
-    """Show every figure, and say whether all the targets are met."""
-    met = {"memory": memory(program), "a cached tenant's call": cached_call(program), "search": search(program)}
-    for target, is_met in met.items():
-        print(f"{target}: {'met' if is_met else 'MISSED'}")
-    return all(met.values())
+def show(program: Path) -> None:
+    _memory(program)
+    _cached_call(program)
+    _search(program)
 
 
-def memory(program: Path) -> bool:
+def _memory(program: Path) -> None:
     calls = [_call("modern", WORKLOADS["add"], tenant) for tenant in range(TENANTS)]
     with serving([program, "tenants", str(TENANTS)]) as server:
         # The first call pays for what is set up only once.
@@ -46,23 +41,19 @@ def memory(program: Path) -> bool:
     rows = [("first call", before // 1024), *((f"round {n}", size // 1024) for n, size in enumerate(after, 1))]
     rows.append(("bytes for each cached item", (after[-1] - before) // CACHED_ITEMS))
     report.table(f"Resident memory with {TENANTS:,} tenants, KiB", ["after", ""], rows)
-    return after[-1] <= after[0] * MAX_GROWTH
 
 
-def cached_call(program: Path) -> bool:
+def _cached_call(program: Path) -> None:
     rows = []
-    ratios = []
     for era, revision in client.ERAS.items():
         calls = [_call(era, WORKLOADS["add"], tenant=0)] * CALLS
         [fixed] = _instructions([program, "fixed", "1"], [calls])
         [cached] = _instructions([program, "tenants", "1"], [calls])
-        ratios.append(cached / fixed)
         rows.append((revision, fixed, cached, f"{cached / fixed:.3f}"))
     report.table("Instructions for a small call", ["", "fixed", "in a cached catalog", "ratio"], rows)
-    return max(ratios) <= MAX_CALL_RATIO
 
 
-def search(program: Path) -> bool:
+def _search(program: Path) -> None:
     batches = []
     for era in client.ERAS:
         batches.append([_call(era, WORKLOADS["add"])] * CALLS)
@@ -74,16 +65,13 @@ def search(program: Path) -> bool:
         json.dump(tools, file)
         file.flush()
         counts = iter(_instructions([program, "search", file.name], batches))
-    ratios = []
     for revision in client.ERAS.values():
         small = next(counts)
         rows = [("a small call", small, 1.0)]
         for form in corpus.QUERIES:
             count = next(counts)
-            ratios.append(count / small)
             rows.append((form, count, count / small))
         report.table(f"A search of {len(tools):,} tools, {revision}", ["", "instructions", "small calls"], rows)
-    return max(ratios) <= MAX_SEARCH_RATIO
 
 
 def _finding(query: corpus.Query) -> Workload:

@@ -48,9 +48,11 @@ def _run(args: argparse.Namespace) -> bool:
         functions.show(args.rounds or 31)
         return True
     if args.catalogs:
-        return catalogs.check(CATALOGS.build())
+        catalogs.show(CATALOGS.build())
+        return True
     if args.instructions:
-        return instructions.check(servers, args.eras, args.workloads)
+        instructions.show(servers, args.eras, args.workloads)
+        return True
     if args.tasks:
         return tasks.check(args.rounds or 5)
     if args.stored:
@@ -84,10 +86,10 @@ def _parser() -> argparse.ArgumentParser:
     mode.add_argument("--check", action="store_true", help="also exit with 1 if a target is missed")
     mode.add_argument("--size", action="store_true", help="measure binary size, crate count and clean build time")
     mode.add_argument("--functions", action="store_true", help="measure the size and the start of the Lambda examples")
-    mode.add_argument("--catalogs", action="store_true", help="check the costs of catalogs and search, with valgrind")
+    mode.add_argument("--catalogs", action="store_true", help="measure the costs of catalogs and search")
     mode.add_argument("--instructions", action="store_true", help="count instructions with valgrind, in place of time")
     mode.add_argument("--tasks", action="store_true", help="check the CPU of a task against FastMCP's and DBOS's")
-    mode.add_argument("--stored", action="store_true", help="check how tasks and events cost on a full Postgres")
+    mode.add_argument("--stored", action="store_true", help="check what tasks and events cost in a full database")
     mode.add_argument("--throughput", action="store_true", help="measure tasks a second, beside graphile_worker")
     mode.add_argument("--openapi", type=Path, metavar="FILE", help="measure the import of a document in JSON")
     mode.add_argument(

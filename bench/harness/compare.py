@@ -49,16 +49,24 @@ def measure(names: list[str], eras: list[str], workloads: list[str], rounds: int
         for era in eras
         for workload in workloads
         for name in names
-        if workload != START and is_measured(cell := Cell(era, workload, name))
+        if workload != START and _servers(cell := Cell(era, workload, name), names)
     }
     return figures | interleave(costs, rounds)
 
 
+def _servers(cell: Cell, names: list[str]) -> list[str]:
+    """Those that must run for a cell, or none if it has no figure. The floor needs another, whose answer it copies."""
+    if not is_measured(cell):
+        return []
+    if cell.server != "floor":
+        return [cell.server]
+    models = [name for name in names if name != "floor" and is_measured(cell._replace(server=name))]
+    return ["floor", models[0]] if models else []
+
+
 def _cpu_micros(cell: Cell, binaries: dict[str, Path], seconds: float) -> float:
     """In a new process, since where its memory happens to lie makes each one faster or slower for all of its life."""
-    names = [cell.server]
-    if cell.server == "floor":
-        names += [name for name in binaries if name != "floor" and is_measured(cell._replace(server=name))][:1]
+    names = _servers(cell, list(binaries))
     with ExitStack() as stack:
         servers = {name: stack.enter_context(serving([binaries[name]])) for name in names}
         load = loads(servers, cell.era, cell.workload)[cell.server]

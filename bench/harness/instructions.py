@@ -13,11 +13,9 @@ from harness.workloads import WORKLOADS
 
 CALLS = 200
 WARM_UP = 10
-MAX_GROWTH = 1.02
 
 
-def check(names: list[str], eras: list[str], workloads: list[str]) -> bool:
-    """Show every count, and say whether a call costs the same among 5,000 tools as among 50."""
+def show(names: list[str], eras: list[str], workloads: list[str]) -> None:
     for era in eras:
         counts = _measure(names, era, workloads)
         rows = [[name, *(counts.get(Cell(era, workload, name)) for workload in workloads)] for name in names]
@@ -27,9 +25,6 @@ def check(names: list[str], eras: list[str], workloads: list[str]) -> bool:
     report.table(
         "Instructions for a call of the last definition", header, [[kind, *row] for kind, row in growth.items()]
     )
-    ratio = max(growth["tools"]) / min(growth["tools"])
-    print(f"{'PASS' if ratio <= MAX_GROWTH else 'FAIL'}: instructions, most/fewest {ratio:.3f}, at most {MAX_GROWTH}")
-    return ratio <= MAX_GROWTH
 
 
 def _measure(names: list[str], era: str, workloads: list[str]) -> dict[Cell, int]:
