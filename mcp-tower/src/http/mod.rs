@@ -208,7 +208,7 @@ impl McpService {
     }
 
     /// Says where to find the client's address. The default is a [`SocketAddr`](std::net::SocketAddr) in the request's
-    /// extensions, and headers such as `X-Forwarded-For` are never trusted unless this closure reads them.
+    /// extensions. A header such as `X-Forwarded-For` is taken for the address only if this closure reads it.
     ///
     /// ```
     /// # use std::net::SocketAddr;

@@ -3,6 +3,7 @@
 //! Only questions that came to nothing are counted, so any number of users can sign in at once.
 
 use std::collections::HashMap;
+use std::iter::once;
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
@@ -20,24 +21,20 @@ const MAX_MISSES: u64 = 10;
 /// Where a request came from, as the service notes in its extensions.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Sender {
-    /// `None` if no public address is known.
-    client: Option<IpAddr>,
-    /// Whether the peer is private or unknown, and so may be a proxy that stands for everyone.
-    is_proxied: bool,
+    pub(super) peer: Option<IpAddr>,
+    /// The client that a peer which may be a proxy says it stands for.
+    forwarded: Option<IpAddr>,
 }
 
 impl Sender {
-    /// Behind a proxy, the client is the last public address in `X-Forwarded-For`, since proxies add theirs after any
-    /// that the client wrote. There may be no proxy, so whoever is known only by that header also counts with the unknown.
+    /// The client is the last public address in `X-Forwarded-For`, since proxies add theirs after any that it wrote.
     pub(crate) fn new(peer: Option<IpAddr>, headers: &HeaderMap) -> Self {
-        let is_public = |address: &IpAddr| !is_private(*address);
         let lists = headers.get_all("x-forwarded-for").into_iter();
-        let hops = lists.flat_map(|list| list.to_str().unwrap_or_default().split(','));
-        let forwarded = || hops.filter_map(address_in).rfind(is_public);
-        let peer = peer.filter(is_public);
+        let hops = lists.flat_map(|list| list.as_bytes().split(|byte| *byte == b','));
+        let client = || hops.filter_map(address_in).rfind(|address| !is_private(*address));
         Self {
-            client: peer.or_else(forwarded).map(subscriber),
-            is_proxied: peer.is_none(),
+            peer: peer.map(subscriber),
+            forwarded: may_be_proxy(peer).then(client).flatten().map(subscriber),
         }
     }
 
@@ -45,24 +42,26 @@ impl Sender {
         request.extensions.get().copied().unwrap_or_default()
     }
 
-    #[cfg(feature = "sign-in")]
-    pub(super) fn address(self) -> Option<IpAddr> {
-        self.client
-    }
-
-    /// The counts that its misses go to, each with its limit. What a header claims never counts against a peer.
+    /// The counts that its misses go to, each with its limit. The header may be forged, so its peer always counts.
     fn counts(self) -> impl Iterator<Item = (Self, u64)> {
-        let own = self.client.map(|_| (self, MAX_MISSES));
-        let is_unknown = self.is_proxied || self.client.is_none();
-        let shared = is_unknown.then_some((Self::default(), MAX_MISSES * UNKNOWN_ADDRESSES));
-        own.into_iter().chain(shared)
+        let clients = if may_be_proxy(self.peer) { UNKNOWN_ADDRESSES } else { 1 };
+        let peer = Self {
+            forwarded: None,
+            ..self
+        };
+        once((peer, MAX_MISSES * clients)).chain(self.forwarded.map(|_| (self, MAX_MISSES)))
     }
 }
 
 /// Some proxies add the port.
-fn address_in(hop: &str) -> Option<IpAddr> {
-    let with_port = |_| hop.trim().parse().map(|socket: SocketAddr| socket.ip());
-    Some(hop.trim().parse().or_else(with_port).ok()?.to_canonical())
+fn address_in(hop: &[u8]) -> Option<IpAddr> {
+    let hop = str::from_utf8(hop).ok()?.trim();
+    let with_port = |_| hop.parse().map(|socket: SocketAddr| socket.ip());
+    Some(hop.parse().or_else(with_port).ok()?.to_canonical())
+}
+
+fn may_be_proxy(peer: Option<IpAddr>) -> bool {
+    peer.is_none_or(is_private)
 }
 
 fn is_private(address: IpAddr) -> bool {
@@ -71,7 +70,8 @@ fn is_private(address: IpAddr) -> bool {
             let is_shared = matches!(v4.octets(), [100, 64..128, ..]);
             v4.is_loopback() || v4.is_private() || v4.is_link_local() || is_shared
         }
-        IpAddr::V6(v6) => v6.is_loopback() || v6.is_unique_local() || v6.is_unicast_link_local(),
+        // The subscriber of `::1` is `::`.
+        IpAddr::V6(v6) => v6.is_loopback() || v6.is_unspecified() || v6.is_unique_local() || v6.is_unicast_link_local(),
     }
 }
 

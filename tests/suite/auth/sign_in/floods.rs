@@ -32,7 +32,9 @@ async fn documents_that_hang_do_not_lock_out_a_new_client() {
     let [stranger, user] = stranger_and_user(service(&Remote::new(), login()).allow_outbound([&origin])).await;
     let mut flood = JoinSet::new();
     for number in 0..257 {
-        let app = stranger.named(&format!("{origin}/{number}"), REDIRECT);
+        let forged = format!("198.51.{}.{}", number / 256, number % 256);
+        let app = stranger.with("x-peer", "10.0.0.5").with("x-forwarded-for", &forged);
+        let app = app.named(&format!("{origin}/{number}"), REDIRECT);
         flood.spawn(async move { Browser::default().authorize(&app, &[]).await });
     }
     flood.join_next().await.unwrap().unwrap().assert_is_dead_end(503);
@@ -47,9 +49,12 @@ async fn a_flood_of_failing_codes_is_kept_from_the_provider_and_locks_out_nobody
 
 #[tokio::test]
 async fn a_flood_of_codes_through_a_proxy_locks_out_nobody_else_behind_it() {
-    for proxy in ["10.0.0.1", "unknown"] {
+    for proxy in ["10.0.0.1", "::1", "unknown"] {
         // Each claims to be the other, and the proxies add the truth.
-        let hops = ["192.0.2.2, 192.0.2.1:4000, 10.0.0.2", "192.0.2.1, 192.0.2.2, 10.0.0.2"];
+        let hops = [
+            "é, 192.0.2.2, 192.0.2.1:4000, 10.0.0.2",
+            "192.0.2.1, 192.0.2.2, 10.0.0.2",
+        ];
         flood_with_codes(|[app, _]| hops.map(|hops| app.with("x-peer", proxy).with("x-forwarded-for", hops))).await;
     }
 }
@@ -57,6 +62,12 @@ async fn a_flood_of_codes_through_a_proxy_locks_out_nobody_else_behind_it() {
 #[tokio::test]
 async fn a_public_peer_cannot_pass_its_flood_off_as_anothers() {
     flood_with_codes(|[stranger, user]| [stranger.with("x-forwarded-for", "192.0.2.2"), user]).await;
+}
+
+#[tokio::test]
+async fn a_private_peer_cannot_lock_out_the_client_of_another() {
+    let claim = |app: &App, peer| app.with("x-peer", peer).with("x-forwarded-for", "192.0.2.2");
+    flood_with_codes(|[app, _]| [claim(&app, "10.0.0.5"), claim(&app, "10.0.0.1")]).await;
 }
 
 /// `route` says how the stranger and the user reach the server.

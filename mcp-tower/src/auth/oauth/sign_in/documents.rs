@@ -65,7 +65,7 @@ impl Documents {
         if let Some((_, client)) = cached.as_ref().filter(|(fetched, _)| fetched.elapsed() < MAX_AGE) {
             return Ok(client.clone());
         }
-        let address = sender.address().map(|address| address.to_string()).unwrap_or_default();
+        let address = sender.peer.map(|address| address.to_string()).unwrap_or_default();
         // A flood of other URLs must not lock out a client that is known.
         let Some(fetched) = self.fetches.run(&address, &site_of(url), fetch(http, url)).await else {
             return cached.map(|(_, client)| client).ok_or_else(FlowError::unavailable);
