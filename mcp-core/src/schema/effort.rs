@@ -35,6 +35,9 @@ const STEPS_PER_MEMBER: u64 = 8;
 /// To parse and decode a byte.
 const STEPS_PER_BYTE: u64 = 2;
 
+/// To parse a byte of a string whose format is `regex`. The other formats build no tree.
+const STEPS_PER_REGEX_BYTE: u64 = 64;
+
 /// To try one character of a pattern on one byte.
 const STEPS_PER_CANDIDATE: u64 = 8;
 
@@ -104,11 +107,15 @@ impl Rate {
             Value::Array(names) => names.len(),
             other => size(other),
         });
+        let mut of_string = Matching::of(keywords.get("pattern").and_then(Value::as_str).into_iter());
+        if keywords.get("format").is_some_and(|format| format == "regex") {
+            of_string.linear = of_string.linear.saturating_add(STEPS_PER_REGEX_BYTE);
+        }
         Self {
             per_value: STEPS_PER_SUBSCHEMA + compared.len() as u64 * STEPS_PER_MEMBER,
             per_object: names.sum::<usize>() as u64 * STEPS_PER_MEMBER,
             per_byte: compared.len() as u64 + u64::from(is_compared_whole(keywords)) * STEPS_PER_MEMBER,
-            of_string: Matching::of(keywords.get("pattern").and_then(Value::as_str).into_iter()),
+            of_string,
             of_name: Matching::of(walk::name_patterns(keywords)),
         }
     }

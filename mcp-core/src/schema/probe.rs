@@ -107,7 +107,12 @@ impl<'de> Deserializer<'de> for Probe<'de> {
                 _ => visitor.visit_f64(number.as_f64().unwrap_or_default()),
             },
             Value::String(text) => visitor.visit_borrowed_str(text),
-            Value::Array(items) => visitor.visit_seq(Items(self, items.iter().enumerate())),
+            Value::Array(items) => {
+                let mut items = Items(self, items.iter().enumerate());
+                let value = visitor.visit_seq(&mut items)?;
+                // A tuple leaves any items that it has no room for.
+                items.1.next().map_or(Ok(value), |_| Err(ProbeError::default()))
+            }
             Value::Object(_) => visitor.visit_map(self.fields()),
         }
     }

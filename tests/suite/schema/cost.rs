@@ -365,7 +365,7 @@ fn repairing_a_value_that_fits_several_branches_at_every_level_ends() {
 }
 
 #[tokio::test]
-async fn many_values_are_read_on_another_thread_and_one_long_string_is_not() {
+async fn many_values_are_read_on_another_thread_and_a_long_plain_string_is_not() {
     #[derive(Deserialize, JsonSchema)]
     struct Texts {
         #[serde(deserialize_with = "reading_thread")]
@@ -378,9 +378,14 @@ async fn many_values_are_read_on_another_thread_and_one_long_string_is_not() {
     }
 
     let here = std::thread::current().id();
-    let server = builder().tool(tool(), async move |Texts { texts }, _| Ok(Json(texts == here)));
-    let client = mcp_tower::testing::TestClient::new(&server.build().unwrap());
-    let is_read_here = async |texts: Value| client.call::<bool>("t", json!({ "texts": texts })).await.unwrap();
-    assert!(is_read_here(json!(["a line of prose, as people write it\n".repeat(8000)])).await);
-    assert!(!is_read_here(json!(vec![""; 100_000])).await);
+    let is_read_here = async |tool: Tool, texts: Value| {
+        let server = builder().tool(tool, async move |Texts { texts }, _| Ok(Json(texts == here)));
+        let client = mcp_tower::testing::TestClient::new(&server.build().unwrap());
+        client.call::<bool>("t", json!({ "texts": texts })).await.unwrap()
+    };
+    let prose = json!(["a line of prose, as people write it\n".repeat(8000)]);
+    assert!(is_read_here(tool(), prose.clone()).await);
+    assert!(!is_read_here(tool(), json!(vec![""; 100_000])).await);
+    let regexes = json!({ "type": "object", "properties": { "texts": { "items": { "format": "regex" } } } });
+    assert!(!is_read_here(tool().input_schema(regexes), prose).await);
 }

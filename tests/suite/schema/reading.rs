@@ -53,6 +53,13 @@ async fn assert_says(client: &TestClient, arguments: Value, expected: &str) {
     assert!(said.contains(expected), "{arguments}: {said}");
 }
 
+#[tokio::test]
+async fn a_list_that_is_too_long_for_its_tuple_is_named() {
+    let tool = tool().input_schema(json!({ "type": "object" }));
+    let client = client(showing::<Of<(i32, i32)>>(builder(), tool));
+    assert_says(&client, json!({ "v": [1, 2, 3] }), "v: ").await;
+}
+
 const ALIAS: &str = "the field `amount` is sent under a name that is not in the schema";
 
 #[tokio::test]
