@@ -111,8 +111,8 @@ impl Next<'_> {
     /// from [`CallInfo::value`]. The library keeps no strong reference to it.
     ///
     /// `Ok` means that the reply is fit to send: it is not marked as an error, and it has passed the output guards, the
-    /// schema and the limits on size. So commit then. If the call is cancelled, times out, panics or stops to ask
-    /// something, this future is dropped.
+    /// schema and the limits on size. No write has failed after using the value, not even one whose error was handled. So
+    /// commit then. If the call is cancelled, times out, panics or stops to ask something, this future is dropped.
     ///
     /// Once a step or a nested write has used the value, the handler fails if it stops and would run again.
     pub async fn run_with_value<T: Send + Sync + 'static>(self, value: &Arc<T>) -> Result<Reply, Error> {

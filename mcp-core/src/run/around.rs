@@ -15,6 +15,9 @@ use crate::handler::questions;
 use crate::support::json::SharedJson;
 use crate::support::util::{BoxFuture, lock, out_of_line};
 
+const HALF_WRITTEN: &str = "failed after using a value that an interceptor lent, and the call went on, so half of its \
+    writes could be committed; pass its error on, or retry outside that interceptor";
+
 /// What is left of a call: these interceptors, and then the handler.
 #[derive(Clone, Copy)]
 struct Chain<'a, 'run> {
@@ -116,6 +119,9 @@ impl Chain<'_, '_> {
             *lock(self.failed_reply) = Some(reply);
             return Err(error);
         }
+        if let Some(tool) = values.failed_write() {
+            return Err(format!("`{tool}` {HALF_WRITTEN}").into());
+        }
         review::rehearse(self.run, reply.0.clone()).await?;
         Ok(reply)
     }
@@ -191,7 +197,16 @@ impl Chain<'_, '_> {
     async fn handle(self, follows_other_arguments: bool) -> Result<Output, Error> {
         let mut call = self.view();
         call.follows_other_arguments = follows_other_arguments;
-        handle(self.run, self.admitted, Arc::new(call), self.shield).await
+        call.subject.values = self.values.for_run();
+        let item = &self.run.entry.item;
+        let write = (!item.read_only).then(|| call.subject.values.begin_write(item.name()));
+        let output = handle(self.run, self.admitted, Arc::new(call), self.shield).await?;
+        if let Some(write) = write
+            && !output.is_error()
+        {
+            write.finish();
+        }
+        Ok(output)
     }
 }
 

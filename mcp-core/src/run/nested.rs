@@ -76,7 +76,7 @@ fn resolve(
             .with_journal(|journal| journal.failures(&key_prefix)),
         key_prefix,
         outer_guards: from.subject.guards.clone(),
-        values: from.subject.values.clone(),
+        values: from.subject.values.for_run(),
         has_shielded: AtomicBool::new(false),
         outer: from.subject.nesting.clone(),
         deadline: own_deadline
@@ -111,6 +111,10 @@ async fn run_and_record(target: &Target, from: &CallInfo, call: &str) -> Result<
         started: Instant::now(),
         has_ended: false,
     };
+    let item = target.entry.as_ref().map(|entry| &entry.item);
+    let write = item
+        .filter(|item| !item.read_only)
+        .map(|item| target.values().begin_write(item.name()));
     let result = in_time(target, origin)
         .await
         .map_err(|error| target.explain(origin, error));
@@ -118,6 +122,11 @@ async fn run_and_record(target: &Target, from: &CallInfo, call: &str) -> Result<
         Ok(output) if output.is_error() => Err(Error::tool(Reply(output).text())),
         other => other,
     };
+    if let Some(write) = write
+        && result.is_ok()
+    {
+        write.finish();
+    }
     // Whatever its own hooks lent it is settled by now.
     origin.conversation.with_journal(|journal| journal.settle(call));
     if let Some(entry) = &target.entry {

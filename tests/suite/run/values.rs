@@ -1,6 +1,8 @@
 //! A value that an interceptor lends for the length of a call.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
 
 use mcp_tower::testing::TestClient;
 use mcp_tower::{
@@ -176,4 +178,93 @@ async fn plain_writes_are_made_again_after_a_question_and_other_steps_are_not() 
         (committed.take(), mailed.take()),
         (vec!["invoice".into()], vec!["mail".into()])
     );
+}
+
+/// Writes if it is told to, and then ends as it is told to.
+async fn half(how: Value, cx: Context) -> Result<ToolResult, Error> {
+    if how["writes"] == true {
+        write(&cx, "half")?;
+    }
+    if how["calls"] == true {
+        cx.call_tool("line", json!({})).await?;
+    }
+    match how["ends"].as_str() {
+        Some("error") => Err(Error::tool("overdrawn")),
+        Some("marked") => Ok(ToolResult::new().content(Content::text("overdrawn")).error()),
+        Some("panic") => panic!("on purpose"),
+        _ => std::future::pending().await,
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn half_of_a_nested_write_is_never_committed() {
+    for ends in ["error", "marked", "panic", "never"] {
+        for how in [
+            json!({ "ends": ends, "writes": true }),
+            json!({ "ends": ends, "calls": true }),
+        ] {
+            let (committed, builder) = builder();
+            let builder = builder
+                .tool(tool("half"), half)
+                .tool(tool("it"), async move |_: NoArgs, cx| {
+                    _ = tokio::time::timeout(Duration::from_secs(1), cx.call_tool("half", how)).await;
+                    Ok("went on")
+                });
+            let error = run(builder).await.unwrap_err();
+            assert!(error.cause().unwrap().contains("`half` failed after using"), "{error}");
+            assert!(!error.message().contains("not undone"), "{error}");
+            assert!(committed.take().is_empty());
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_nested_call_that_cannot_have_written_may_fail_beside_those_that_write() {
+    for (half_tool, how) in [
+        (tool("half").timeout(Duration::from_secs(1)), json!({ "ends": "never" })),
+        (tool("half").read_only(), json!({ "ends": "error", "writes": true })),
+    ] {
+        let (committed, builder) = builder();
+        let builder = builder
+            .tool(half_tool, half)
+            .tool(tool("it"), async move |_: NoArgs, cx| {
+                let (half, line) = tokio::join!(cx.call_tool("half", how), cx.call_tool("line", json!({})));
+                assert!(half.is_err());
+                line
+            });
+        assert_eq!(run(builder).await.unwrap(), "ok");
+        assert!(committed.take()[0].ends_with("line"));
+    }
+}
+
+struct Retry;
+
+impl Interceptor for Retry {
+    async fn around(&self, _: &CallInfo, next: Next<'_>) -> Result<Reply, Error> {
+        match next.run().await {
+            Ok(reply) => Ok(reply),
+            Err(_) => next.run().await,
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_retry_never_commits_a_write_twice() {
+    for is_outside in [true, false] {
+        let (committed, has_failed) = (Trail::default(), Arc::new(AtomicBool::new(false)));
+        let (builder, transactions) = (Server::builder("books", "1.0"), Transactions(committed.clone()));
+        let builder = match is_outside {
+            true => builder.interceptor(Retry).interceptor(transactions),
+            false => builder.interceptor(transactions).interceptor(Retry),
+        };
+        let builder = builder.tool(tool("it"), async move |_: NoArgs, cx| {
+            write(&cx, "invoice")?;
+            has_failed
+                .swap(true, Relaxed)
+                .then_some("ok")
+                .ok_or(Error::tool("busy"))
+        });
+        assert_eq!(run(builder).await.is_ok(), is_outside);
+        assert_eq!(committed.take(), vec!["invoice"; usize::from(is_outside)]);
+    }
 }
