@@ -10,7 +10,7 @@ use super::contract::Enforced;
 use super::error::SchemaError;
 use super::flatten::{flatten, flatten_literally, into_object};
 use super::formats::Formats;
-use super::hazards::Origin;
+use super::hazards::Provenance;
 use super::portable::{self, Use};
 use super::publish::Removed;
 use super::reading::Reading;
@@ -32,11 +32,11 @@ pub(crate) enum Source {
 }
 
 impl Source {
-    pub(crate) fn origin(&self) -> Origin {
+    pub(crate) fn provenance(&self) -> Provenance {
         match self {
-            Self::Derived(_) | Self::Imported(_) => Origin::Rewritten,
-            Self::Plain(_) => Origin::Plain,
-            Self::Explicit(_) => Origin::Explicit,
+            Self::Derived(_) | Self::Imported(_) => Provenance::Rewritten,
+            Self::Plain(_) => Provenance::Plain,
+            Self::Explicit(_) => Provenance::Explicit,
         }
     }
 }

@@ -20,7 +20,7 @@ const REWRITE: &str = "which some clients refuse; call `Tool::rewrite_given_sche
 
 /// How a published schema came about, which decides what can be done about it.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Origin {
+pub(crate) enum Provenance {
     Rewritten,
     /// Derived, for a user who has chosen references and lists of types.
     Plain,
@@ -86,7 +86,7 @@ pub(crate) enum Hazard {
 pub(crate) struct Hazards(pub(crate) BTreeSet<Hazard>);
 
 impl Hazards {
-    pub(crate) fn of_input(schema: &Value, origin: Origin, removed: &Removed) -> Self {
+    pub(crate) fn of_input(schema: &Value, provenance: Provenance, removed: &Removed) -> Self {
         let mut hazards = Self::default();
         if removed.has_empty_enum {
             hazards.add(Hazard::NoChoice { side: "input" });
@@ -97,17 +97,19 @@ impl Hazards {
         if let Some(pattern) = removed.patterns.first() {
             hazards.add(Hazard::DescribedPattern(pattern.clone()));
         }
-        if origin != Origin::Rewritten && ["anyOf", "oneOf", "allOf"].iter().any(|key| schema.get(key).is_some()) {
+        if provenance != Provenance::Rewritten
+            && ["anyOf", "oneOf", "allOf"].iter().any(|key| schema.get(key).is_some())
+        {
             hazards.add(Hazard::Union);
         }
-        walk::each(schema, &mut |schema| hazards.input(schema, origin));
+        walk::each(schema, &mut |schema| hazards.input(schema, provenance));
         hazards
     }
 
     /// Only clients read an output's schema, and they compile it to check results.
-    pub(crate) fn of_output(schema: &Value, origin: Origin) -> Self {
+    pub(crate) fn of_output(schema: &Value, provenance: Provenance) -> Self {
         let mut hazards = Self::default();
-        if origin != Origin::Rewritten {
+        if provenance != Provenance::Rewritten {
             walk::each(schema, &mut |schema| {
                 hazards.patterns(schema, Use::Output);
                 if schema.get("enum").and_then(Value::as_array).is_some_and(Vec::is_empty) {
@@ -124,13 +126,13 @@ impl Hazards {
         }
     }
 
-    fn input(&mut self, schema: &Object, origin: Origin) {
-        if origin != Origin::Rewritten {
+    fn input(&mut self, schema: &Object, provenance: Provenance) {
+        if provenance != Provenance::Rewritten {
             self.patterns(schema, Use::Input);
         }
         for (keyword, value) in schema {
             match (keyword.as_str(), value) {
-                ("$ref", _) if origin == Origin::Rewritten => self.add(Hazard::Recursion),
+                ("$ref", _) if provenance == Provenance::Rewritten => self.add(Hazard::Recursion),
                 ("properties" | "items" | "additionalProperties", _) if has_untyped_part(keyword, value) => {
                     self.add(Hazard::Untyped);
                 }
@@ -144,7 +146,7 @@ impl Hazards {
                 _ => {}
             }
         }
-        if origin == Origin::Explicit {
+        if provenance == Provenance::Explicit {
             self.rewritable(schema);
         }
     }

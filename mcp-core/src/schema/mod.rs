@@ -45,7 +45,7 @@ pub(crate) use cost::compiled_size;
 pub(crate) use decode::{DecodeError, decode};
 pub(crate) use derive::{Generate, Leniency, Schemas, Source, Wrap, field_order};
 pub(crate) use error::{ArgumentsError, SchemaError};
-pub(crate) use hazards::{Hazard, Hazards, Origin};
+pub(crate) use hazards::{Hazard, Hazards, Provenance};
 pub use inline::References;
 pub(crate) use node::is_blank;
 pub(crate) use path::Path;

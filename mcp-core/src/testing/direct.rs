@@ -19,7 +19,7 @@ pub(super) async fn send(client: &TestClient, message: &Value) -> Result<Replied
         session.set_log_level(LogLevel::Debug).await.map_err(TestError::new)?;
     }
     let mut call = client.server.call(prepare(client, message, &session, &probe));
-    call.origin().outbox.keep_all();
+    call.origin().mailbox.keep_all();
     while let Some(message) = call.next().await {
         let value = super::client::parse(&message.parts().concat())?;
         if message.is_reply() {

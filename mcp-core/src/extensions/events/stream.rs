@@ -101,7 +101,7 @@ impl Stream<'_> {
     async fn send(&mut self, kind: &str, params: &impl Serialize) {
         let origin = self.origin;
         let mut message = Message::on_stream(origin.id(), &format!("notifications/events/{kind}"), params);
-        origin.control.until(|| origin.outbox.waiting() == 0).await;
+        origin.control.until(|| origin.mailbox.waiting() == 0).await;
         while !origin.memory.cover(&mut message) {
             // Streams that each waited with a page in hand could wait for one another.
             if kind == "event" && !self.hold.is_empty() {
@@ -163,7 +163,7 @@ impl Stream<'_> {
                 value = &mut waiting => return value,
             }
             // Waiting for the client here would leave a read halfway, with its turn.
-            if self.origin.outbox.waiting() == 0 {
+            if self.origin.mailbox.waiting() == 0 {
                 self.send("heartbeat", &json!({ "cursor": self.cursor })).await;
             }
             self.last_sent = Instant::now();

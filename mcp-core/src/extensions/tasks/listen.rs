@@ -85,7 +85,7 @@ async fn relay(engine: Arc<Engine>, origin: Arc<Origin>, inventory: Arc<Inventor
 /// Sends the task's status now and whenever it changes, until it has ended.
 async fn send_statuses(client: Client<'_>, id: &str) -> Result<(), Error> {
     let origin = client.origin;
-    let has_room = |bytes| origin.outbox.waiting() < MAX_FOLLOWED && origin.memory.resize(&mut Hold::default(), bytes);
+    let has_room = |bytes| origin.mailbox.waiting() < MAX_FOLLOWED && origin.memory.resize(&mut Hold::default(), bytes);
     let (mut follower, mut last_sent) = (client.follow(id), None);
     loop {
         let opened = follower.next().await?;

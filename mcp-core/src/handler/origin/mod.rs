@@ -1,8 +1,8 @@
 //! Whoever started a run and waits for its end: a request, or a task's worker.
 
 mod control;
+mod mailbox;
 mod memory;
-mod outbox;
 mod progress;
 mod reply_limits;
 
@@ -16,8 +16,8 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 pub(crate) use control::{Control, Counted, DeadlineTimer, Pause};
+pub(crate) use mailbox::{Mailbox, Post};
 pub(crate) use memory::Memory;
-pub(crate) use outbox::{Outbox, Post};
 pub use progress::Progress;
 pub(crate) use reply_limits::ReplyLimits;
 
@@ -59,7 +59,7 @@ pub(crate) struct Origin {
     pub(crate) task_offer: OnceLock<Arc<dyn TaskOffer>>,
     pub(crate) control: Control,
     pub(crate) conversation: Conversation,
-    pub(crate) outbox: Outbox,
+    pub(crate) mailbox: Mailbox,
     pub(crate) memory: Memory,
 }
 
@@ -129,7 +129,7 @@ impl Origin {
             task_offer: OnceLock::new(),
             control: Control::new(None),
             conversation: Conversation::default(),
-            outbox: Outbox::default(),
+            mailbox: Mailbox::default(),
         }
     }
 
@@ -202,7 +202,7 @@ impl Origin {
 
     /// Queues a message that goes before the reply.
     pub(crate) fn post(&self, post: Post, message: Message) {
-        if self.outbox.post(post, message) {
+        if self.mailbox.post(post, message) {
             self.control.wake();
         }
     }

@@ -67,7 +67,7 @@ impl Check<'_> {
     }
 
     pub(super) fn output(&mut self, source: Source) -> Option<Value> {
-        let origin = source.origin();
+        let provenance = source.provenance();
         let is_untrusted = self.screen("output", &source)?;
         let schemas = self.schema("output", Schemas::output(source))?;
         // Some types of result publish no schema.
@@ -78,9 +78,9 @@ impl Check<'_> {
         let contract = self.schema("output", Contract::new(schemas.enforced, &self.compiler.patterns))?;
         self.output = Some(OutputContract {
             contract,
-            wrap: (origin != schema::Origin::Explicit).then_some(wrap),
+            wrap: (provenance != schema::Provenance::Explicit).then_some(wrap),
         });
-        let hazards = Hazards::of_output(&schemas.published, origin);
+        let hazards = Hazards::of_output(&schemas.published, provenance);
         hazards.0.iter().for_each(|hazard| self.warn(hazard));
         Some(schemas.published)
     }

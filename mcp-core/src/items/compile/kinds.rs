@@ -30,11 +30,11 @@ impl Check<'_> {
             Some(schema) => given(schema, tool.rewrite_input),
             None => self.derived(input_type),
         };
-        let origin = source.origin();
+        let provenance = source.provenance();
         let (input, removed) = self
             .described_input(source, input_type, tool.leniency)
             .unwrap_or_default();
-        let mut hazards = Hazards::of_input(&input, origin, &removed);
+        let mut hazards = Hazards::of_input(&input, provenance, &removed);
         if is_derived && self.handler.untyped {
             hazards.add(Hazard::Untyped);
         }

@@ -136,7 +136,7 @@ pub(super) async fn ask_in_session(exchange: &Exchange) -> Result<(), Error> {
         .session
         .as_ref()
         .ok_or("a legacy client was asked outside a session")?;
-    if origin.outbox.is_closed() || session.is_closed() {
+    if origin.mailbox.is_closed() || session.is_closed() {
         return Err(Error::tool("the client left before it could be asked"));
     }
     let round = origin.conversation.begin_round(settings.max_rounds)?;

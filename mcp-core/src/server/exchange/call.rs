@@ -89,7 +89,7 @@ impl Call {
     pub fn poll_next(&mut self, cx: &mut task::Context<'_>) -> Poll<Option<Message>> {
         let has_ended = self.poll_handler(cx).is_ready();
         let origin = &self.exchange.origin;
-        match origin.outbox.take() {
+        match origin.mailbox.take() {
             Some(message) => {
                 origin.control.wake();
                 Poll::Ready(Some(message))
@@ -202,14 +202,14 @@ impl Call {
         }
         let exchange = &self.exchange;
         if interruption == Interruption::Cancelled {
-            exchange.origin.outbox.discard();
+            exchange.origin.mailbox.discard();
         }
         exchange.origin.control.cancel();
         let result = interruption.result(exchange);
         if exchange.origin.control.is_shielded() {
             self.reply = conclude(exchange, result).reply;
             self.interruption = Some(interruption);
-            exchange.origin.outbox.close();
+            exchange.origin.mailbox.close();
         } else {
             self.end(result);
         }
@@ -231,7 +231,7 @@ impl Call {
             withdraw_questions(session, &exchange.origin);
         }
         exchange.origin.release_worker();
-        exchange.origin.outbox.close();
+        exchange.origin.mailbox.close();
         if matches!(outcome.kind, OutcomeKind::InputRequired | OutcomeKind::Task) {
             exchange.origin.control.cancel();
         }
@@ -260,7 +260,7 @@ impl Drop for Call {
         }
         // For a legacy client, a disconnect is not a cancellation.
         if self.has_started && self.exchange.expects_reply && !self.exchange.is_modern() {
-            self.exchange.origin.outbox.discard();
+            self.exchange.origin.mailbox.discard();
         } else {
             self.interrupt(Interruption::Cancelled);
         }

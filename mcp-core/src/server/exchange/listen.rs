@@ -287,7 +287,7 @@ async fn relay(exchange: &Exchange, subscription: Subscription, mut saw_any: [bo
     let current = || exchange.server.catalogs.choose(origin);
     loop {
         // Until the last message is taken, changes pile up in the subscription, where repeats merge.
-        origin.control.until(|| origin.outbox.waiting() == 0).await;
+        origin.control.until(|| origin.mailbox.waiting() == 0).await;
         let Some(change) = subscription.next().await else {
             return Ok(());
         };

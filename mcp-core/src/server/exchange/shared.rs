@@ -140,7 +140,7 @@ impl Exchange {
             task_offer: OnceLock::new(),
             control,
             conversation: Default::default(),
-            outbox: Default::default(),
+            mailbox: Default::default(),
             memory,
         });
         Self {

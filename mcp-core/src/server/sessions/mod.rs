@@ -92,10 +92,10 @@ impl Sessions {
         Ok(match &self.location {
             Location::Process(table) => {
                 let (id, session) = table.open(caller, self.limits)?;
-                SessionLease(session, Store::Table(table.clone(), id))
+                SessionLease(session, LeasedFrom::Table(table.clone(), id))
             }
             Location::Backend { sessions, has_state } => {
-                SessionLease(sessions.open(caller, *has_state)?, Store::Shared(sessions.clone()))
+                SessionLease(sessions.open(caller, *has_state)?, LeasedFrom::Shared(sessions.clone()))
             }
         })
     }
@@ -108,11 +108,11 @@ impl Sessions {
         Ok(match &self.location {
             Location::Process(table) => SessionLease(
                 table.lease(id, caller, self.limits)?,
-                Store::Table(table.clone(), id.clone()),
+                LeasedFrom::Table(table.clone(), id.clone()),
             ),
             Location::Backend { sessions, .. } => SessionLease(
                 Box::pin(sessions.resume(id, caller)).await?,
-                Store::Shared(sessions.clone()),
+                LeasedFrom::Shared(sessions.clone()),
             ),
         })
     }
@@ -142,11 +142,11 @@ impl fmt::Debug for Sessions {
 }
 
 /// One request's use of a session, which is not idle meanwhile.
-pub struct SessionLease(Session, Store);
+pub struct SessionLease(Session, LeasedFrom);
 
 opaque_debug!(SessionLease);
 
-enum Store {
+enum LeasedFrom {
     Table(Arc<Table>, HeaderValue),
     Shared(Arc<SharedSessions>),
 }
@@ -160,14 +160,14 @@ impl SessionLease {
     /// The id to tell the client, unless its handshake failed or it needs none.
     pub fn established_id(&self) -> Option<HeaderValue> {
         match &self.1 {
-            Store::Table(_, id) => self.0.is_initialized().then(|| id.clone()),
-            Store::Shared(sessions) => sessions.id_of(&self.0),
+            LeasedFrom::Table(_, id) => self.0.is_initialized().then(|| id.clone()),
+            LeasedFrom::Shared(sessions) => sessions.id_of(&self.0),
         }
     }
 
     /// Ends the session. This fails only if the backend does.
     pub async fn close(&self) -> Result<(), AdmissionError> {
-        if let Store::Table(table, id) = &self.1 {
+        if let LeasedFrom::Table(table, id) = &self.1 {
             table.remove(id);
         }
         // One from before the service had sessions with a state has nothing to end.
@@ -181,10 +181,10 @@ impl SessionLease {
 impl Drop for SessionLease {
     fn drop(&mut self) {
         match &self.1 {
-            Store::Table(table, id) if self.0.is_initialized() => table.release(id),
+            LeasedFrom::Table(table, id) if self.0.is_initialized() => table.release(id),
             // The handshake failed, so no client knows this session's id.
-            Store::Table(table, id) => table.remove(id),
-            Store::Shared(_) => {}
+            LeasedFrom::Table(table, id) => table.remove(id),
+            LeasedFrom::Shared(_) => {}
         }
     }
 }

@@ -22,7 +22,7 @@ pub(crate) enum Post {
 
 /// The flags let a call that posts nothing finish without taking the lock.
 #[derive(Default)]
-pub(crate) struct Outbox {
+pub(crate) struct Mailbox {
     used: AtomicBool,
     closed: AtomicBool,
     queue: Mutex<Queue>,
@@ -35,7 +35,7 @@ struct Queue {
     keeps_all: bool,
 }
 
-impl Outbox {
+impl Mailbox {
     /// Returns whether the message was queued.
     pub(crate) fn post(&self, post: Post, message: Message) -> bool {
         self.used.store(true, SeqCst);
