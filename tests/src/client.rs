@@ -109,7 +109,7 @@ impl Client {
             .unwrap();
         for (name, value) in &self.headers {
             match value {
-                Some(value) => request.headers_mut().insert(name, value.parse().unwrap()),
+                Some(value) => request.headers_mut().insert(name, value.as_bytes().try_into().unwrap()),
                 None => request.headers_mut().remove(name),
             };
         }
