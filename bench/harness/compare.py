@@ -44,14 +44,12 @@ def measure(names: list[str], eras: list[str], workloads: list[str], rounds: int
             if is_measured(Cell(era, START, name))
         }
         figures |= interleave(starts, rounds * STARTS_PER_ROUND)
-    costs = {
-        cell: partial(_cpu_micros, cell, binaries, seconds)
-        for era in eras
-        for workload in workloads
-        for name in names
-        if workload != START and _servers(cell := Cell(era, workload, name), names)
-    }
-    return figures | interleave(costs, rounds)
+    # One workload at a time: among the others, even the floor's list can cost twice what it does alone.
+    for workload in [workload for workload in workloads if workload != START]:
+        cells = [Cell(era, workload, name) for era in eras for name in names]
+        costs = {cell: partial(_cpu_micros, cell, binaries, seconds) for cell in cells if _servers(cell, names)}
+        figures |= interleave(costs, rounds)
+    return figures
 
 
 def _servers(cell: Cell, names: list[str]) -> list[str]:
